@@ -1,0 +1,1 @@
+"""A Kubernetes node autoscaler and resource-pool capacity controller."""

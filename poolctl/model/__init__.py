@@ -1,0 +1,1 @@
+"""Pods, nodes, resources and selectors, as plain immutable values."""

@@ -1,0 +1,35 @@
+"""Everything that one plan is made from."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from poolctl.model.groups import GroupStatus, Memory
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.storage import Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume, VolumeAttachment
+from poolctl.model.workloads import DaemonSet, DisruptionBudget, Namespace, PriorityClass, Service, TopologyPolicy
+
+
+class ClusterState(Struct, frozen=True, kw_only=True):
+    """Objects may come in any order, but each only once."""
+
+    pods: Sequence[Pod] = ()
+    nodes: Sequence[Node] = ()
+    daemon_sets: Sequence[DaemonSet] = ()
+    budgets: Sequence[DisruptionBudget] = ()
+    priority_classes: Sequence[PriorityClass] = ()
+    namespaces: Sequence[Namespace] = ()
+    services: Sequence[Service] = ()
+    topology_policies: Sequence[TopologyPolicy] = ()
+    claims: Sequence[Claim] = ()
+    volumes: Sequence[Volume] = ()
+    storage_classes: Sequence[StorageClass] = ()
+    csi_nodes: Sequence[CSINode] = ()
+    csi_drivers: Sequence[CSIDriver] = ()
+    storage_capacities: Sequence[StorageCapacity] = ()
+    volume_attachments: Sequence[VolumeAttachment] = ()
+    # A group with no status is sized by its nodes, or by its simulated provider's `targetSize`.
+    groups: Sequence[GroupStatus] = ()
+    memory: Memory = Memory()
+    stale: str = ""  # why this may be out of date or partial; nothing is removed while it is set

@@ -1,0 +1,74 @@
+"""What providers report about node groups, and what the controller remembers between cycles.
+
+These are stored in snapshots, so they hold only JSON types and their field names are a format.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from poolctl.model.taints import Taint
+
+
+class _Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class Machine(_Stored, frozen=True):
+    provider_id: str
+    state: Literal["creating", "running", "deleting"] = "running"
+    created: float | None = None  # the provider's time, or else when the controller first saw it
+
+
+class MachineTemplate(_Stored, frozen=True):
+    """What a provider knows of a group's next node."""
+
+    allocatable: dict[str, int] = {}  # in the units of Resources
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    volume_limits: dict[str, int] = {}
+
+
+class GroupStatus(_Stored, frozen=True):
+    name: str
+    target_size: int = 0  # machines ordered; those being deleted are not counted
+    machines: tuple[Machine, ...] | None = None  # None when the provider does not list them
+    min_size: int | None = None  # the provider's own bounds, which narrow the config's
+    max_size: int | None = None
+    template: MachineTemplate | None = None
+    error: str = ""  # it could not be read, or is refused: the rest is unknown and the group is left alone
+    out_of_stock: str = ""  # why the provider cannot fill the current order
+    rolling: str = ""  # who else is replacing its machines
+    warnings: tuple[str, ...] = ()
+
+
+class Order(_Stored, frozen=True):
+    """One machine that was bought, with the packing that it was bought for."""
+
+    group: str
+    at: float
+    pattern: dict[str, int] = {}  # pod count by pod class fingerprint
+    node: str = ""  # the Node that it became, once one has registered
+
+
+class Backoff(_Stored, frozen=True):
+    name: str  # a node group, or a pod class fingerprint
+    until: float
+    message: str = ""
+
+
+class Pause(_Stored, frozen=True):
+    scope: Literal["all", "pool", "group", "zone"] = "all"
+    name: str = ""
+    only_removals: bool = False
+
+
+class Memory(_Stored, frozen=True):
+    """The part of the controller's stored state that a plan depends on."""
+
+    orders: tuple[Order, ...] = ()
+    group_backoffs: tuple[Backoff, ...] = ()
+    class_backoffs: tuple[Backoff, ...] = ()  # pods that kept waiting after nodes were bought for them
+    pauses: tuple[Pause, ...] = ()
+    replacing: tuple[str, ...] = ()  # nodes whose successors were ordered; each drains once those are Ready
+    drain_backoffs: tuple[Backoff, ...] = ()  # nodes whose last drain was undone

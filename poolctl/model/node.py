@@ -1,0 +1,39 @@
+"""A node, reduced to what the planner reads. The same type stands for real, ordered and imagined nodes."""
+
+from msgspec import Struct
+
+from poolctl.model import keys
+from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
+from poolctl.model.resources import NO_RESOURCES, Resources
+from poolctl.model.taints import Taint
+
+NO_VOLUME_LIMITS: FrozenMap[int] = FrozenMap()
+
+
+class Node(Struct, frozen=True, gc=False):
+    name: str
+    allocatable: Resources = NO_RESOURCES
+    labels: Labels = NO_LABELS
+    annotations: Labels = NO_LABELS  # only keys.NODE_ANNOTATION_PREFIXES
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    uid: str = ""
+    provider_id: str = ""
+    created: float = 0.0
+    deleting: bool = False
+    ready: bool = True
+    ready_changed: float | None = None  # when the Ready condition last changed; None if there is no such time
+    pressures: tuple[str, ...] = ()  # MemoryPressure, DiskPressure and PIDPressure, where true
+    # Attach limits by CSI driver, for a node that does not exist yet. A real node's are in its CSINode.
+    volume_limits: FrozenMap[int] = NO_VOLUME_LIMITS
+
+    def label(self, *aliases: str) -> str | None:
+        return next((self.labels[key] for key in aliases if key in self.labels), None)
+
+    @property
+    def zone(self) -> str:
+        return self.label(*keys.ZONES) or ""
+
+    @property
+    def machine_type(self) -> str:
+        return self.label(*keys.INSTANCE_TYPES) or ""

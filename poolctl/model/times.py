@@ -1,0 +1,33 @@
+"""Instants and durations. Inside poolctl both are seconds, instants since the Unix epoch."""
+
+import re
+from datetime import UTC, datetime
+
+_UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?(ms|[dhms]) ?")
+
+
+def parse_duration(text: str) -> float:
+    """A duration such as 90s, 10m or 1h30m."""
+    text = text.strip()
+    if text == "0":
+        return 0.0
+    if not text or _PART.sub("", text):
+        raise ValueError(f"{text[:60]!r} is not a duration; write it with a unit, like 30s, 10m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+
+
+def format_duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return "".join(f"{count}{unit}" for count, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if count) or "0s"
+
+
+def parse_time(text: str) -> float:
+    """An RFC 3339 time. One with no offset is UTC, so that the result never depends on the host."""
+    moment = datetime.fromisoformat(text.strip().upper())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

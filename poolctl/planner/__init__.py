@@ -1,0 +1,1 @@
+"""What one cycle should do. Pure: no I/O and no clock."""

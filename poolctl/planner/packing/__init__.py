@@ -1,0 +1,1 @@
+"""Choosing machines for counts of pod shapes."""

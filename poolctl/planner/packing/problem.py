@@ -1,0 +1,38 @@
+"""The packing problem, in plain numbers: I items (pod shapes), M machines and D dimensions."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A bound over several machines: the sum of `weights` over the nodes bought is at most `most`."""
+
+    weights: NDArray[np.float64]  # [M]
+    most: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    # Dimension 0 is cpu in millicores and 1 is memory in bytes. The rest are pod count, GPUs, ports and the like.
+    demand: NDArray[np.int64]  # [I, D]
+    count: NDArray[np.int64]  # [I]
+    capacity: NDArray[np.int64]  # [M, D], after DaemonSets
+    price: NDArray[np.float64]  # [M]; 0 for a node that is already paid for
+    per_node: NDArray[np.int64]  # [I, M]: the most pods of the item on one such node; 0 where it may not run
+    available: NDArray[np.int64]  # [M]: the most nodes of each machine
+    limits: tuple[Limit, ...] = ()
+    # What DaemonSets take of cpu and memory, which the scheduler's scores count as used.
+    overhead: NDArray[np.int64] | None = None  # [M, 2]
+    # The item of each pod, in the scheduler's queue order. Empty when the order is unknown.
+    queue: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True)
+class Bin:
+    """One node to buy."""
+
+    machine: int
+    items: dict[int, int]  # pod count by item

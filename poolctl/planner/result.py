@@ -1,0 +1,118 @@
+"""The plan: plain data, whose JSON form is a public format. Excluded fields are for the actuator and the reports."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
+    )
+
+
+class GroupChange(_Record):
+    name: str
+    pool: str
+    current: int
+    target: int
+    machine_type: str = ""
+    zone: str = ""
+    price_per_hour: float | None = None
+
+
+class NewNode(_Record):
+    name: str
+    node_group: str
+    reason: Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement"] = "WaitingPods"
+    pattern: dict[str, int] = Field(default={}, exclude=True)  # to be stored as Order.pattern
+
+
+class Removal(_Record):
+    """For a machine that never registered, `name` is its provider id."""
+
+    name: str
+    node_group: str
+    reason: Literal["Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready"]
+    waits_for: list[str] = []
+    message: str = ""
+
+
+class Placement(_Record):
+    pod: str
+    node: str  # an existing node, one of `new_nodes`, or ordered-GROUP-N for a machine that has not registered
+
+
+class Unplaced(_Record):
+    pod: str
+    reason: str
+    message: str
+
+
+class KeptNode(_Record):
+    name: str
+    reason: str
+    message: str
+    node_group: str = ""
+    saves_per_hour: float | None = None  # set when only a timer or the drain limit keeps it
+    unneeded: bool = Field(default=False, exclude=True)  # its unneeded-since timer should be running
+
+
+class Reservation(_Record):
+    """A capacity group. Counts are slots of its shape; amounts are quantities by resource name."""
+
+    name: str
+    pool: str
+    buffer: bool
+    count: int
+    idle_slots: int  # unused, and really free once this plan is carried out
+    missing_slots: int  # unused, but with no room; `message` says why
+    message: str
+    reserved: dict[str, str]
+    used: dict[str, str]
+    unused: dict[str, str]
+    borrowed: dict[str, str]  # idle room that trough pods are using
+    overflow: dict[str, str]  # members beyond the reservation: `in_buffer` plus `in_elastic`
+    in_buffer: dict[str, str]
+    in_elastic: dict[str, str]
+    idle_cost_per_hour: float | None
+
+
+class PoolSummary(_Record):
+    name: str
+    current: int
+    target: int
+    headroom_slots: int = 0  # idle headroom slots after this plan, counted up to `headroom.max`
+    elastic_capacity: dict[str, str] = {}  # the pool's room beyond all reservations
+    elastic_used: dict[str, str] = {}  # overflow, and pods in no capacity group
+    trough_used: dict[str, str] = {}
+
+
+class Cost(_Record):
+    """A figure is None when a price that it needs is unknown."""
+
+    current_per_hour: float | None
+    target_per_hour: float | None
+    added_per_hour: float | None
+    added_lower_bound_per_hour: float | None
+
+
+class Plan(_Record):
+    api_version: Literal["poolctl.io/v1"] = "poolctl.io/v1"
+    kind: Literal["Plan"] = "Plan"
+    node_groups: list[GroupChange]
+    new_nodes: list[NewNode]
+    remove_nodes: list[Removal]
+    placements: list[Placement]
+    unplaced: list[Unplaced]
+    kept_nodes: list[KeptNode]
+    cost: Cost
+    pools: list[PoolSummary] = []
+    capacity_groups: list[Reservation] = []
+    displaced: list[str] = []  # trough pods that the plan expects to be preempted or to lose their node
+    warnings: list[str] = []
+    # The fingerprint of each waiting pod's class, by pod key: the keys of patterns and of class back-offs.
+    fingerprints: dict[str, str] = Field(default={}, exclude=True)
+    # If the cluster, providers and config stay as they are, planning again before this time decides the same.
+    valid_until: float = Field(default=float("inf"), exclude=True)

@@ -1,0 +1,1 @@
+"""Where a pod may run, and where the scheduler prefers it."""

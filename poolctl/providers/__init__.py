@@ -1,0 +1,1 @@
+"""Resizing node groups."""
