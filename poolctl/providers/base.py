@@ -1,0 +1,110 @@
+"""What a provider implements. Callers use `poolctl.providers.fleet.Fleet`, which routes by group.
+
+Every write is safe to repeat after a crash or a timeout: it reads the provider's state just before it writes, is
+sent once, and does nothing when the state already shows its effect.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from poolctl.model.errors import PoolctlError
+from poolctl.model.groups import GroupStatus
+from poolctl.model.node import Node
+
+if TYPE_CHECKING:
+    from poolctl.config.schema import Config, NodeGroup
+    from poolctl.kube.client import KubeClient
+
+# How long a write whose outcome is unknown may still land. Until then, an unchanged size proves nothing.
+SETTLE_TIME = 60.0
+
+
+class ProviderError(PoolctlError):
+    """The call failed, and the group's size and machines are as they were."""
+
+
+class NotNow(ProviderError):
+    """Nothing is wrong with the group, but it has changed or is changing. Read again and replan; do not back off."""
+
+
+class OutcomeUnknown(PoolctlError):
+    """A write was sent and not answered. It may have taken effect, or may yet."""
+
+
+@dataclass(frozen=True)
+class ProviderContext:
+    config: "Config"
+    client: "KubeClient"  # the cluster that the nodes join
+    namespace: str  # where poolctl keeps its state
+    # Call this immediately before every write, and let what it raises pass: only the Lease holder may write.
+    before_write: Callable[[], None]
+
+
+class Provider(ABC):
+    """Some node groups of one type. The constructor does no I/O, and methods may be called from several threads."""
+
+    def __init__(self, groups: Sequence["NodeGroup"], context: ProviderContext) -> None:
+        self.groups = {group.name: group for group in groups}
+        self.context = context
+
+    @classmethod
+    def endpoint(cls, group: "NodeGroup") -> Hashable:
+        """Groups with equal endpoints share one instance. Instances are read side by side."""
+        return None
+
+    @abstractmethod
+    def read(self) -> list[GroupStatus]:
+        """One status per group, with no write. Set `error` on a group that fails; raise if all of them do."""
+
+    @abstractmethod
+    def grow(self, group: str, seen: int, target: int) -> None:
+        """Raise the size from `seen` to `target`. See `needs_growth`."""
+
+    @abstractmethod
+    def cancel(self, group: str, seen: int, target: int) -> int:
+        """Give up unfilled capacity, and return the size that is left. See `size_after_cancel`."""
+
+    @abstractmethod
+    def check_removal(self, group: str, provider_id: str, node: Node | None, leaving: int) -> None:
+        """Raise ProviderError if this machine could not be removed after `leaving` others of its group."""
+
+    @abstractmethod
+    def remove(self, group: str, provider_id: str, node: Node | None) -> None:
+        """End this machine and lower the size by one. Do nothing if it has gone or is going."""
+
+    def catch_up(self) -> float:
+        """Make the writes that have come due, and return when the next one is. Real clouds need none."""
+        return math.inf
+
+    def close(self) -> None:  # noqa: B027
+        """Release connections."""
+
+
+def needs_growth(current: int, seen: int, target: int) -> bool:
+    """Whether to write `target`, given the size just read and the size that the plan was made from."""
+    if current >= target:
+        return False
+    _require_unchanged(current, seen)
+    return True
+
+
+def size_after_cancel(current: int, seen: int, target: int, floor: int) -> int:
+    """The size to write. `floor` is at least the number of machines, since below it the cloud picks victims."""
+    lowest = max(target, floor)
+    if current <= lowest:
+        return current
+    _require_unchanged(current, seen)
+    return lowest
+
+
+def require_above_minimum(size: int, minimum: int, leaving: int = 0) -> None:
+    if size - leaving <= minimum:
+        raise ProviderError(f"removing it would take the group below its provider's minimum size of {minimum}")
+
+
+def _require_unchanged(current: int, seen: int) -> None:
+    if current != seen:
+        raise NotNow(f"its size changed from {seen} to {current} after it was read")

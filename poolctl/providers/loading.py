@@ -1,0 +1,58 @@
+"""Finding providers by entry point, and building them for a config."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import closing
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING
+
+from poolctl.model.errors import InputError, PoolctlError
+from poolctl.model.groups import GroupStatus
+from poolctl.providers.base import Provider, ProviderContext
+from poolctl.providers.fleet import Fleet
+
+if TYPE_CHECKING:
+    from poolctl.config.schema import Config, NodeGroup
+    from poolctl.kube.client import KubeClient
+
+ENTRY_POINT_GROUP = "poolctl.providers"
+_EXTRAS = {"aws": "aws", "externalgrpc": "grpc"}
+
+
+def provider_class(kind: str) -> type[Provider]:
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if kind not in installed.names:
+        raise InputError(f"no provider of type {kind!r} is installed; there are: {', '.join(sorted(installed.names))}")
+    try:
+        loaded = installed[kind].load()
+    except ImportError as error:
+        if kind in _EXTRAS:
+            raise PoolctlError(
+                f"the {kind} provider needs the extra {_EXTRAS[kind]!r} ({error}); "
+                f'in poolctl\'s source directory, run: pip install ".[{_EXTRAS[kind]}]"'
+            ) from error
+        raise PoolctlError(f"the {kind} provider could not be loaded: {error}") from error
+    if not (isinstance(loaded, type) and issubclass(loaded, Provider)):
+        raise PoolctlError(f"the {kind} provider, {installed[kind].value}, is not a subclass of Provider")
+    return loaded
+
+
+def open_fleet(config: "Config", client: "KubeClient", namespace: str, before_write: Callable[[], None]) -> Fleet:
+    """The providers of all node groups that have one. It does no I/O. Close the result when done."""
+    context = ProviderContext(config, client, namespace, before_write)
+    groups = [(group.provider.type, group) for pool in config.pools for group in pool.node_groups if group.provider]
+    classes = {kind: provider_class(kind) for kind in sorted({kind for kind, _ in groups})}
+    batches: dict[tuple[str, Hashable], list[NodeGroup]] = defaultdict(list)
+    for kind, group in groups:
+        batches[kind, classes[kind].endpoint(group)].append(group)
+    return Fleet([classes[kind](batch, context) for (kind, _), batch in batches.items()])
+
+
+def read_groups(config: "Config", client: "KubeClient", namespace: str) -> list[GroupStatus]:
+    """Every group's status, for commands that never write."""
+    with closing(open_fleet(config, client, namespace, _refuse_write)) as fleet:
+        return fleet.read()
+
+
+def _refuse_write() -> None:
+    raise PoolctlError("a provider tried to write during a read-only command")
