@@ -1,0 +1,173 @@
+"""Checks between the parts of a config: names, references, sizes and overlapping node groups."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+from poolctl.config.schema import Config, NodeGroup, Overrides, Pool
+from poolctl.config.values import near_match
+from poolctl.model import keys
+
+Location = tuple[str | int, ...]
+
+# Looking for near matches costs names times references, so a config that is wrong throughout gets only some.
+_MAX_HINTS = 50
+
+
+class Problem(NamedTuple):
+    location: Location
+    message: str
+
+
+def inconsistencies(config: Config) -> Iterator[Problem]:
+    yield from _duplicates(config)
+    yield from _references(config)
+    for index, pool in enumerate(config.pools):
+        yield from _pool_sizes(("pools", index), pool)
+    yield from _labels(config)
+    yield from _overlaps(config)
+    yield from _unpriced(config)
+
+
+def _groups(config: Config) -> Iterator[tuple[Location, Pool, NodeGroup]]:
+    for i, pool in enumerate(config.pools):
+        for j, group in enumerate(pool.node_groups):
+            yield ("pools", i, "nodeGroups", j), pool, group
+
+
+def _repeats(entries: Iterable[tuple[Location, Hashable]], message: str) -> Iterator[Problem]:
+    seen = set()
+    for location, value in entries:
+        if value in seen:
+            yield Problem(location, message)
+        seen.add(value)
+
+
+def _duplicates(config: Config) -> Iterator[Problem]:
+    for key, noun, entries in (
+        ("machineTypes", "machine type", config.machine_types),
+        ("pools", "pool", config.pools),
+        ("capacityGroups", "capacity group", config.capacity_groups),
+    ):
+        names = (((key, i, "name"), entry.name) for i, entry in enumerate(entries))
+        yield from _repeats(names, f"another {noun} has this name")
+    groups = list(_groups(config))
+    yield from _repeats((((*at, "name"), group.name) for at, _, group in groups), "another node group has this name")
+    yield from _repeats(
+        (
+            ((*at, "provider"), group.provider.target)
+            for at, _, group in groups
+            if group.provider and group.provider.target
+        ),
+        "another node group resizes the same machines; node groups must not overlap",
+    )
+    yield from _repeats(
+        ((("capacityGroups", i, "buffer"), each.pool) for i, each in enumerate(config.capacity_groups) if each.buffer),
+        "its pool already has a buffer group; a pool can have only one",
+    )
+
+
+def _references(config: Config) -> Iterator[Problem]:
+    types = {each.name for each in config.machine_types}
+    pools = {pool.name for pool in config.pools}
+    unknown = [
+        ((*at, "machineType"), "machine type", name, types)
+        for at, _, group in _groups(config)
+        for name in group.machine_types
+        if name not in types
+    ]
+    unknown += [
+        (("capacityGroups", i, "pool"), "pool", each.pool, pools)
+        for i, each in enumerate(config.capacity_groups)
+        if each.pool not in pools
+    ]
+    for count, (location, noun, name, known) in enumerate(unknown):
+        yield Problem(location, f"unknown {noun} {name!r}{near_match(name, known) if count < _MAX_HINTS else ''}")
+
+
+def _pool_sizes(at: Location, pool: Pool) -> Iterator[Problem]:
+    for index, group in enumerate(pool.node_groups):
+        if group.max_size is not None and group.min_size > group.max_size:
+            yield Problem((*at, "nodeGroups", index, "minSize"), f"{group.min_size} is above maxSize {group.max_size}")
+    floor = sum(group.min_size for group in pool.node_groups)
+    maxima = [group.max_size for group in pool.node_groups if group.max_size is not None]
+    ceiling = sum(maxima) if len(maxima) == len(pool.node_groups) else None
+    yield from _level_sizes(at, pool, pool, floor, ceiling)
+    for index, schedule in enumerate(pool.schedules):
+        yield from _level_sizes((*at, "schedules", index), schedule, pool, floor, ceiling)
+
+
+def _level_sizes(at: Location, level: Overrides, pool: Pool, floor: int, ceiling: int | None) -> Iterator[Problem]:
+    """The sizes that a pool or a schedule sets, against each other and the sums of the node groups' sizes."""
+    least, most = level.min_size, level.max_size
+    if least is not None:
+        if most is not None and least > most:
+            yield Problem((*at, "minSize"), f"{least} is above maxSize {most}")
+        elif most is None and pool.max_size is not None and least > pool.max_size:
+            yield Problem((*at, "minSize"), f"{least} is above the pool's maxSize {pool.max_size}")
+        elif ceiling is not None and least > ceiling:
+            yield Problem((*at, "minSize"), f"{least} is above {ceiling}, the sum of the node groups' maxSize")
+    if most is not None:
+        if least is None and most < pool.min_size:
+            yield Problem((*at, "maxSize"), f"{most} is below the pool's minSize {pool.min_size}")
+        elif most < floor:
+            yield Problem((*at, "maxSize"), f"{most} is below {floor}, the sum of the node groups' minSize")
+    if level.headroom and level.headroom.min > level.headroom.max:
+        yield Problem((*at, "headroom", "min"), f"{level.headroom.min} is above max {level.headroom.max}")
+
+
+def _own_labels(pool: Pool, group: NodeGroup) -> dict[str, str]:
+    """The labels that follow from where a group stands in the config."""
+    labels = {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
+    for key, values in ((keys.INSTANCE_TYPE, group.machine_types), (keys.ZONE, group.zones)):
+        if len(values) == 1:
+            labels[key] = values[0]
+    return labels
+
+
+def _labels(config: Config) -> Iterator[Problem]:
+    for at, pool, group in _groups(config):
+        labels = {**pool.labels, **group.labels}
+        for key, value in _own_labels(pool, group).items():
+            if labels.get(key, value) != value:
+                where = at if key in group.labels else at[:2]
+                yield Problem(
+                    (*where, "labels", key), f"{labels[key]!r} contradicts node group {group.name}'s {value!r}"
+                )
+        if not group.node_selector:
+            yield Problem(
+                (*at, "nodeSelector"), "an empty selector would claim every node; name a label or leave it out"
+            )
+
+
+def _overlaps(config: Config) -> Iterator[Problem]:
+    """A selector overlaps another group if it would match that group's new nodes."""
+    type_labels = {each.name: each.labels for each in config.machine_types}
+    carriers: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for _, pool, group in _groups(config):
+        of_type = type_labels.get(group.machine_types[0], {}) if len(group.machine_types) == 1 else {}
+        for label in {
+            **of_type,
+            **pool.labels,
+            **group.labels,
+            **_own_labels(pool, group),
+            **group.node_selector,
+        }.items():
+            carriers[label].add(group.name)
+    for at, _, group in _groups(config):
+        if not group.node_selector:
+            continue
+        smallest, *rest = sorted((carriers[label] for label in group.node_selector.items()), key=len)
+        if others := smallest.intersection(*rest) - {group.name}:
+            yield Problem(
+                (*at, "nodeSelector"), f"also selects the nodes of {min(others)}; node groups must not overlap"
+            )
+
+
+def _unpriced(config: Config) -> Iterator[Problem]:
+    if config.settings.limits.cost_per_hour is None:
+        return
+    unpriced = {each.name for each in config.machine_types if each.price_per_hour is None}
+    for at, _, group in _groups(config):
+        if group.price_per_hour is None and (not group.machine_types or unpriced.intersection(group.machine_types)):
+            yield Problem(at, "has no pricePerHour, nor has its machine type, so limits.costPerHour cannot be kept")

@@ -1,0 +1,46 @@
+"""When a schedule's window opens: crontab(5) in a named time zone."""
+
+import math
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from poolctl.config.values import near_match, quoted
+
+_NICKNAMES = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+
+
+def check_expression(expression: str) -> str:
+    fields = _NICKNAMES.get(expression, expression)
+    problem = f"{quoted(expression)} is not a crontab time"
+    if len(fields.split()) != 5:
+        raise ValueError(f"{problem}; write minute, hour, day of month, month and day of week, like '0 8 * * 1-5'")
+    try:
+        CronSim(fields, datetime(2000, 1, 1, tzinfo=UTC))
+    except CronSimError as error:
+        raise ValueError(f"{problem}: {str(error).lower()}") from error
+    return expression
+
+
+def check_time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        raise ValueError(f"unknown time zone {quoted(name)}{near_match(name, available_timezones())}") from error
+    return name
+
+
+def next_start(expression: str, time_zone: str, after: float) -> float:
+    """The first start later than `after`. As in cron, a time that the clocks skip or repeat starts once."""
+    moments = CronSim(_NICKNAMES.get(expression, expression), datetime.fromtimestamp(after, ZoneInfo(time_zone)))
+    # During a repeated hour, a later wall-clock time can be an earlier instant.
+    return next((start for start in map(datetime.timestamp, moments) if start > after), math.inf)

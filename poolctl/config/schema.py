@@ -1,0 +1,188 @@
+"""The config file. Attributes are its keys in snake case; durations are seconds and shares are fractions."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from poolctl.config.cron import check_expression, check_time_zone
+from poolctl.config.providers import ProviderEntry
+from poolctl.config.values import (
+    Amounts,
+    Count,
+    CountMap,
+    Drains,
+    Duration,
+    Integer,
+    LabelKey,
+    LabelMap,
+    Name,
+    OneOrMore,
+    PositiveDuration,
+    Price,
+    Section,
+    Shape,
+    Share,
+    Step,
+    TaintEntry,
+    Text,
+    TolerationEntry,
+)
+from poolctl.model import keys
+from poolctl.model.frozen import FrozenMap, Labels
+from poolctl.model.resources import Resources
+
+API_VERSION = "poolctl.io/v1"
+KIND = "AutoscalerConfig"
+MAX_WINDOW = 366 * 86400.0
+
+ScaleDown = Literal["never", "empty", "underused", "replace"]
+
+
+class Trough(Section):
+    """A pod is a trough pod if it has one of these priority classes, or a priority below this one."""
+
+    priority_classes: tuple[Text, ...] = ("best-effort-evictable",)
+    below_priority: Integer = -10
+
+
+class EnabledPredicate(Section):
+    name: Text
+    args: dict[str, Any] = Field(default_factory=dict)
+
+
+def _name_alone(entry: object) -> object:
+    return {"name": entry} if isinstance(entry, str) else entry
+
+
+class Predicates(Section):
+    enable: tuple[Annotated[EnabledPredicate, BeforeValidator(_name_alone)], ...] = ()
+    disable: tuple[Text, ...] = ()
+
+
+class Limits(Section):
+    nodes: Count | None = None
+    cost_per_hour: Price | None = None
+    resources: Amounts = Field(default_factory=Resources)
+
+
+class Settings(Section):
+    interval: PositiveDuration = 10.0
+    young_pod_threshold: Duration = 10.0
+    provision_timeout: PositiveDuration = 900.0
+    unready_after: PositiveDuration = 1200.0
+    trough: Trough = Field(default_factory=Trough)
+    predicates: Predicates = Field(default_factory=Predicates)
+    limits: Limits = Field(default_factory=Limits)
+    # Pools and schedules may override the rest: read them through policy.pool_policy.
+    scale_down: ScaleDown = "replace"
+    scale_down_after: Duration = 600.0
+    max_concurrent_drains: Drains | None = None
+    drain_timeout: PositiveDuration = 900.0
+    minimum_saving: Share = 0.15
+    evictable_local_volumes: tuple[Text, ...] = ()
+
+
+class MachineType(Section):
+    name: Name
+    allocatable: Amounts = Field(default_factory=Resources)  # what is left out is learnt from nodes or the provider
+    price_per_hour: Price | None = None
+    labels: LabelMap = Field(default_factory=Labels)
+    volume_limits: CountMap = Field(default_factory=FrozenMap[int])
+
+
+class Headroom(Section):
+    resources: Shape
+    min: Count = 0
+    max: Count = Field(default_factory=lambda given: given.get("min", 0))
+    node_selector: LabelMap = Field(default_factory=Labels)
+    tolerations: tuple[TolerationEntry, ...] = ()
+
+
+class Overrides(Section):
+    """What both a pool and a schedule may set. None leaves the value to the level above."""
+
+    min_size: Count | None = None
+    max_size: Count | None = None
+    headroom: Headroom | None = None
+    zone_balance: bool | None = None
+    auto_scaling_enabled: bool | None = None
+    minimum_scale_up_step: Step | None = None
+    scale_down: ScaleDown | None = None
+    scale_down_after: Duration | None = None
+    max_concurrent_drains: Drains | None = None
+    drain_timeout: PositiveDuration | None = None
+    minimum_saving: Share | None = None
+    evictable_local_volumes: tuple[Text, ...] | None = None
+
+
+def _within_a_year(seconds: float) -> float:
+    if seconds > MAX_WINDOW:
+        raise ValueError("must be at most 366d")
+    return seconds
+
+
+class Schedule(Overrides):
+    start: Annotated[Text, AfterValidator(check_expression)]
+    duration: Annotated[PositiveDuration, AfterValidator(_within_a_year)]
+    time_zone: Annotated[Text, AfterValidator(check_time_zone)] = "UTC"
+
+
+class NodeGroup(Section):
+    name: Name
+    machine_types: OneOrMore[Name] = Field(default=(), alias="machineType")  # empty: learnt from nodes or the provider
+    zones: OneOrMore[Name] = Field(default=(), alias="zone")
+    capacity_type: Literal["on-demand", "spot"] = "on-demand"
+    priority: Integer = 0
+    min_size: Count = 0
+    max_size: Count | None = None
+    price_per_hour: Price | None = None
+    node_selector: LabelMap = Field(default_factory=lambda given: Labels({keys.NODE_GROUP: given.get("name", "")}))
+    labels: LabelMap = Field(default_factory=Labels)
+    taints: tuple[TaintEntry, ...] = ()
+    steered: bool = False
+    provider: ProviderEntry | None = None  # without one, the group can be planned but not resized
+
+
+class Pool(Overrides):
+    name: Name
+    min_size: Count = 0
+    zone_balance: bool = False
+    auto_scaling_enabled: bool = True
+    minimum_scale_up_step: Step = 1
+    labels: LabelMap = Field(default_factory=Labels)
+    taints: tuple[TaintEntry, ...] = ()
+    startup_taints: tuple[LabelKey, ...] = ()
+    schedules: tuple[Schedule, ...] = ()
+    node_groups: tuple[NodeGroup, ...]
+
+
+class CapacityGroup(Section):
+    name: Text
+    pool: Name
+    count: Count
+    resources: Shape
+    buffer: bool = False
+    namespaces: tuple[Name, ...] = ()  # who may draw on it; empty means anyone
+    node_selector: LabelMap = Field(default_factory=Labels)
+    tolerations: tuple[TolerationEntry, ...] = ()
+    zone_balance: bool = False
+
+
+class Config(Section):
+    api_version: Literal["poolctl.io/v1"]
+    kind: Literal["AutoscalerConfig"]
+    settings: Settings = Field(default_factory=Settings)
+    machine_types: tuple[MachineType, ...] = ()
+    pools: tuple[Pool, ...]
+    capacity_groups: tuple[CapacityGroup, ...] = ()
+
+    @property
+    def node_groups(self) -> list[tuple[Pool, NodeGroup]]:
+        return [(pool, group) for pool in self.pools for group in pool.node_groups]
+
+    def machine_type(self, name: str) -> MachineType:
+        return next(each for each in self.machine_types if each.name == name)
+
+    def to_mapping(self) -> dict[str, Any]:
+        """The keys that were set, as a file would have them. `parse_config` reads this back."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)

@@ -1,0 +1,38 @@
+"""The one document of a config file, and where its entries stand."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from os import PathLike
+from typing import Any
+
+from poolctl.config.consistency import Location
+from poolctl.model.errors import InputError
+from poolctl.model.yaml_documents import Lines, yaml_documents
+
+MAX_BYTES = 4 * 2**20
+
+
+def read_yaml_file(path: str | PathLike[str]) -> tuple[Any, Callable[[Location], int | None]]:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the config: {error.strerror}") from error
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 2**20} MiB for a config")
+    lines: Lines = {}
+    documents = list(islice(yaml_documents(content, str(path), lines=lines), 2))
+    if len(documents) != 1:
+        raise InputError(f"{path}: {'holds several documents; a config is one' if documents else 'is empty'}")
+    return documents[0], partial(_line_of, documents[0], lines)
+
+
+def _line_of(document: Any, lines: Lines, location: Location) -> int | None:
+    """The line of an entry, or of the nearest one around it that the file has."""
+    line = None
+    for step in location:
+        if (id(document), step) not in lines:
+            break
+        line, document = lines[id(document), step], document[step]
+    return line

@@ -1,0 +1,126 @@
+"""A YAML reader with limits. It builds values from libyaml's events, so it can stop as soon as one is passed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import yaml
+
+from poolctl.model.errors import InputError
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 2_000_000  # what a document's aliases may add to it, once expanded
+NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+
+# The line of each entry, by the id of its mapping or list and its key or index.
+Lines = dict[tuple[int, str | int], int]
+
+
+def text_or_null(text: str) -> str | None:
+    """Leave types to the schema, so that `1.10`, `010`, `on` and `no` stay what was typed."""
+    return None if text in NULLS else text
+
+
+def yaml_documents(
+    stream: bytes | IO[bytes], source: str, plain: Callable[[str], object] = text_or_null, lines: Lines | None = None
+) -> Iterator[Any]:
+    """Each document that is not empty. `plain` gives the value of an unquoted scalar; keys are always text."""
+    parser = yaml.CSafeLoader(stream)
+    try:
+        while parser.check_event():
+            if isinstance(parser.get_event(), yaml.DocumentStartEvent):
+                document = _Builder(parser.get_event, plain, lines).value(parser.get_event(), 0)
+                if document is not None:
+                    yield document
+    except yaml.MarkedYAMLError as error:
+        where = f"{source}:{error.problem_mark.line + 1}" if error.problem_mark else source
+        context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+        raise InputError(f"{where}: invalid YAML: {error.problem}{context}") from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source}: is not UTF-8 text: {error.reason} at byte {error.position}") from error
+
+
+def _refuse(event: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+
+
+@dataclass(frozen=True, slots=True)
+class _Anchored:
+    value: Any
+    size: int
+    height: int
+
+
+class _Builder:
+    def __init__(self, next_event: Callable[[], Any], plain: Callable[[str], object], lines: Lines | None) -> None:
+        self._next = next_event
+        self._plain = plain
+        self._lines = lines
+        self._anchors: dict[str, _Anchored] = {}
+        self._size = self._aliased = self._deepest = 0
+
+    def value(self, event: Any, depth: int) -> Any:
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._unanchored(event, depth)
+        size, deepest, self._deepest = self._size, self._deepest, depth
+        value = self._unanchored(event, depth)
+        self._anchors[event.anchor] = _Anchored(value, self._size - size, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest)
+        return value
+
+    def _unanchored(self, event: Any, depth: int) -> Any:
+        self._size += 1
+        if event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:"):
+            raise _refuse(event, f"the tag {event.tag[:60]!r} is not supported; quote a value that begins with '!'")
+        if type(event) is yaml.ScalarEvent:
+            is_text = event.style if event.tag is None else event.tag.endswith(":str")
+            return event.value if is_text else self._plain(event.value)
+        self._reach(event, depth + 1)
+        return self._mapping(depth + 1) if type(event) is yaml.MappingStartEvent else self._list(depth + 1)
+
+    def _reach(self, event: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise _refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        self._deepest = max(self._deepest, depth)
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        anchored = self._anchors.get(event.anchor)
+        if anchored is None:
+            raise _refuse(event, f"*{event.anchor[:60]} names no earlier anchor; quote a value that begins with '*'")
+        self._reach(event, depth + anchored.height)
+        self._size += anchored.size
+        self._aliased += anchored.size
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise _refuse(event, f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values")
+        return anchored.value
+
+    def _list(self, depth: int) -> list[Any]:
+        items: list[Any] = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            if self._lines is not None:
+                self._lines[id(items), len(items)] = event.start_mark.line + 1
+            items.append(self.value(event, depth))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        inherited: list[Any] = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            if type(event) is not yaml.ScalarEvent:
+                raise _refuse(event, "a key must be text; is this a template that was not filled in?")
+            key, value = event.value, self.value(self._next(), depth)
+            if key == "<<" and not event.style:
+                inherited += value if isinstance(value, list) else [value]
+                if not all(isinstance(each, dict) for each in inherited):
+                    raise _refuse(event, "'<<' merges only mappings")
+            elif key in entries:
+                raise _refuse(event, f"the key {key[:70]!r} appears twice in one mapping")
+            else:
+                entries[key] = value
+                if self._lines is not None:
+                    self._lines[id(entries), key] = event.start_mark.line + 1
+        for mapping in inherited:
+            entries.update({key: value for key, value in mapping.items() if key not in entries})
+        return entries
