@@ -89,8 +89,13 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def is_name(text: str) -> bool:
+    """Names become label values, so they follow the same rule."""
+    return bool(_WORD.fullmatch(text))
+
+
 def _label_value(text: str) -> str:
-    if text and not _WORD.fullmatch(text):
+    if text and not is_name(text):
         raise ValueError(f"{quoted(text)} cannot be the value of a label; use {_WORD_RULE}")
     return text
 

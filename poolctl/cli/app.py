@@ -1,0 +1,74 @@
+"""The `poolctl` program: its commands, and how errors become exit statuses."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from poolctl.cli import plan, validate
+from poolctl.cli.options import SHARED_FLAGS, SHARED_VALUES, examples
+from poolctl.model.errors import InputError, PoolctlError
+from poolctl.report.text import printable
+
+app = typer.Typer(
+    name="poolctl",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+app.command(epilog=plan.EXAMPLES)(plan.plan)
+app.command(epilog=validate.EXAMPLES)(validate.validate)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"poolctl {version('poolctl')}")
+        raise typer.Exit
+
+
+@app.callback(
+    epilog=examples(
+        ("Plan the built-in example", "poolctl plan --dry-run --demo"),
+        ("Plan your cluster, with no config", "poolctl plan --dry-run"),
+        ("Plan a dump", "kubectl get pods,nodes,ds,pdb -A -o json | poolctl plan --from -"),
+    )
+)
+def _poolctl(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """A Kubernetes node autoscaler and capacity controller.
+
+    Exit status: 0 done, 1 could not do it, 2 bad usage or input.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. Always ends by raising SystemExit."""
+    try:
+        app(_command_first(list(sys.argv[1:] if arguments is None else arguments)), prog_name="poolctl")
+    except PoolctlError as error:
+        for line in str(error).split("\n"):
+            typer.echo(f"error: {printable(line)}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """As with kubectl, shared options may also stand before the command."""
+    count = 0
+    while count < len(arguments):
+        if arguments[count] in SHARED_VALUES:
+            count += 2
+        elif arguments[count] in SHARED_FLAGS or arguments[count].partition("=")[0] in SHARED_VALUES:
+            count += 1
+        else:
+            break
+    options, rest = arguments[:count], arguments[count:]
+    words = next((index for index, word in enumerate(rest) if word.startswith("-")), len(rest))
+    return [*rest[:words], *options, *rest[words:]]

@@ -1,0 +1,44 @@
+"""`poolctl plan`."""
+
+from typing import Annotated
+
+import typer
+
+from poolctl.cli import options
+from poolctl.cli.options import Format
+from poolctl.cli.output import write_data, write_report
+
+EXAMPLES = options.examples(
+    ("The built-in example", "poolctl plan --dry-run --demo"),
+    ("Your cluster, with pools inferred from its nodes", "poolctl plan --dry-run --context prod"),
+    ("A dump, with your config, for a script", "poolctl plan --config pools.yaml --from dump.json -o json"),
+)
+
+
+def plan(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Optional: plan never writes.")] = False,
+    config: options.ConfigFile = None,
+    dumps: options.Dumps = None,
+    demo: options.Demo = False,
+    now: options.Now = None,
+    output: options.Output = Format.TABLE,
+    everything: options.Everything = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    namespace: options.Namespace = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Show what one cycle would do, and why.
+
+    It never writes. Without --config, pools, node groups and machine types are inferred from the nodes' labels.
+    """
+    from poolctl.cli.inputs import make_plan, read_inputs
+
+    inputs = read_inputs(config, dumps, demo, now, kubeconfig, context, namespace, verbose)
+    result = make_plan(inputs)
+    if output is Format.TABLE:
+        from poolctl.report.plan_table import plan_report
+
+        write_report(plan_report(result, inputs.state, inputs.inferred, everything=everything))
+    else:
+        write_data(result.model_dump(mode="json") | ({"inferred": inputs.inferred} if inputs.inferred else {}), output)

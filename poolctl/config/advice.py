@@ -1,0 +1,44 @@
+"""What is allowed in a config, but may not be what its writer meant."""
+
+from collections.abc import Iterator
+
+from poolctl.config.schema import Config, Pool
+from poolctl.model.resources import CPU, MEMORY, Resources
+
+
+def advice(config: Config) -> Iterator[str]:
+    types = {each.name: each for each in config.machine_types}
+    for pool, group in config.node_groups:
+        where = f"pools[{pool.name}].nodeGroups[{group.name}]"
+        known = [types[name] for name in group.machine_types]
+        if group.provider is None:
+            yield f"{where} has no provider: it can be planned, but apply and run refuse it"
+        if not known or not all(CPU in each.allocatable and MEMORY in each.allocatable for each in known):
+            yield f"{where} has no allocatable cpu or memory: it can grow only once a node or its provider gives them"
+        if group.price_per_hour is None and (not known or any(each.price_per_hour is None for each in known)):
+            yield f"{where} has no pricePerHour: costs that include it are shown as unknown"
+
+    pools = {pool.name: pool for pool in config.pools}
+    shapes = [(f"capacityGroups[{each.name}]", pools[each.pool], each.resources) for each in config.capacity_groups]
+    shapes += [
+        (f"pools[{pool.name}].headroom", pool, pool.headroom.resources) for pool in config.pools if pool.headroom
+    ]
+    for where, pool, shape in shapes:
+        if _too_large(config, pool, shape):
+            yield f"{where} asks for {shape} a slot, which is more than any machine type of its pool has"
+
+    floor = sum(max(pool.min_size, sum(group.min_size for group in pool.node_groups)) for pool in config.pools)
+    if (most := config.settings.limits.nodes) is not None and most < floor:
+        yield f"settings.limits.nodes is {most}, so the minSize values, {floor} in all, cannot be reached"
+
+
+def _too_large(config: Config, pool: Pool, shape: Resources) -> bool:
+    """Only amounts that the config states count against a shape, since the rest may yet be learnt."""
+    return all(
+        any(
+            amount < shape[resource]
+            for name in group.machine_types
+            for resource, amount in config.machine_type(name).allocatable.items()
+        )
+        for group in pool.node_groups
+    )
