@@ -29,3 +29,7 @@ def money(amount: float | None, *, signed: bool = False) -> str:
     digits = digits[:-2] + digits[-2:].rstrip("0")
     sign = "" if digits == "0.00" else "-" if amount < 0 else "+" if signed else ""
     return f"{sign}${digits}"
+
+
+def hourly(amount: float | None) -> str:
+    return "unknown" if amount is None else f"{money(amount)}/h"

@@ -1,0 +1,37 @@
+"""Pods by the workload that a person would name: a Deployment rather than its ReplicaSets and pods."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from poolctl.model.pod import Pod
+from poolctl.snapshot.pod_facts import application
+
+# A last word with a digit in it, or five of the letters that Kubernetes uses for generated names.
+_SERIAL = re.compile(r"(?<=-)(?:[a-z]*[0-9][a-z0-9]*|[bcdfghjklmnpqrstvwxz]{5})$")
+
+
+class Workload(NamedTuple):
+    name: str
+    pods: list[Pod]
+
+
+def by_workload(pods: Iterable[Pod]) -> list[Workload]:
+    """The largest first."""
+    found: dict[str, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        found[f"{pod.namespace}/{_workload_name(pod)}"].append(pod)
+    workloads = (
+        Workload(members[0].key if len(members) == 1 and name.endswith("*") else name, members)
+        for name, members in found.items()
+    )
+    return sorted(workloads, key=lambda workload: (-len(workload.pods), workload.name))
+
+
+def _workload_name(pod: Pod) -> str:
+    if pod.owner is None:
+        return application(pod, fallback=_SERIAL.sub("*", pod.name))
+    if pod.owner.kind == "ReplicaSet" and (revision := pod.labels.get("pod-template-hash")):
+        return pod.owner.name.removesuffix(f"-{revision}")
+    return pod.owner.name
