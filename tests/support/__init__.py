@@ -1,0 +1,1 @@
+"""Real Kubernetes parts for tests and benchmarks."""
