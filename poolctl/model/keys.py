@@ -17,6 +17,8 @@ REMOVABLE = ("poolctl.io/removable", "node.titus.netflix.com/removable")
 UNREMOVABLE = ("poolctl.io/unremovable", "node.titus.netflix.com/unremovable")
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 UNNEEDED_SINCE = "poolctl.io/unneeded-since"  # annotation, RFC 3339
+DRAIN_REASON = "poolctl.io/drain-reason"  # annotation: the Removal.reason of a leaving node
+DRAINED_BY = "poolctl.io/drained-by"  # annotation: the namespace of the controller that drains it
 
 # Taints.
 HOLD = "poolctl.io/hold"
