@@ -1,0 +1,76 @@
+"""Nodes."""
+
+from poolctl.kube.wire.common import (
+    YES,
+    AnnotatedMeta,
+    Condition,
+    Flag,
+    Object,
+    Quantities,
+    Wire,
+    labels_of,
+    shared,
+    to_labels,
+    to_resources,
+    to_time,
+)
+from poolctl.kube.wire.placement import Effect
+from poolctl.model import keys
+from poolctl.model.node import Node
+from poolctl.model.taints import Taint
+
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+
+
+class WireTaint(Wire):
+    key: str
+    effect: Effect
+    value: str | None = None
+
+
+class NodeSpec(Wire):
+    taints: list[WireTaint] | None = None
+    unschedulable: Flag = None
+    providerID: str | None = None
+
+
+class NodeCondition(Condition):
+    last_transition_time: str | None = None
+
+
+class NodeStatus(Wire):
+    allocatable: Quantities = None
+    capacity: Quantities = None
+    conditions: list[NodeCondition] | None = None
+
+
+class WireNode(Object, kw_only=True):
+    metadata: AnnotatedMeta
+    spec: NodeSpec | None = None
+    status: NodeStatus | None = None
+
+
+def to_node(wire: WireNode) -> Node:
+    meta, spec, status = wire.metadata, wire.spec or NodeSpec(), wire.status or NodeStatus()
+    conditions = {condition.type: condition for condition in status.conditions or ()}
+    ready = conditions.get("Ready") or NodeCondition()
+    changed = ready.last_transition_time
+    allocatable = to_resources(status.allocatable, "status.allocatable")
+    annotations = (meta.annotations or {}).items()
+    return Node(
+        name=meta.name,
+        allocatable=shared(allocatable or to_resources(status.capacity, "status.capacity")),
+        labels=labels_of(meta),
+        annotations=to_labels(
+            {key: text for key, text in annotations if key.startswith(keys.NODE_ANNOTATION_PREFIXES)}
+        ),
+        taints=shared(tuple(Taint(taint.key, taint.value or "", taint.effect) for taint in spec.taints or ())),
+        unschedulable=spec.unschedulable in YES,
+        uid=meta.uid or "",
+        provider_id=spec.providerID or "",
+        created=to_time(meta.creation_timestamp),
+        deleting=bool(meta.deletion_timestamp),
+        ready=ready.status in YES,
+        ready_changed=to_time(changed, "status.conditions[Ready].lastTransitionTime") if changed else None,
+        pressures=tuple(name for name in _PRESSURES if name in conditions and conditions[name].status in YES),
+    )

@@ -1,0 +1,144 @@
+"""Pods. This is the hot path: whatever replicas have in common is converted once, and then shared."""
+
+from functools import lru_cache
+from sys import intern
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from poolctl.kube.wire.common import (
+    CACHE_SIZE,
+    YES,
+    Condition,
+    Meta,
+    Object,
+    OwnerReference,
+    Wire,
+    controller_of,
+    parse_labels,
+    shared,
+    to_time,
+)
+from poolctl.kube.wire.pod_spec import WireSpec, take_claims, to_spec
+from poolctl.kube.wire.requests import ContainerStatus, PodSize
+from poolctl.model import keys
+from poolctl.model.frozen import NO_LABELS, Labels
+from poolctl.model.pod import Owner, Pod, PodSpec
+from poolctl.model.resources import Resources
+
+_ANNOTATIONS = sorted(keys.POD_ANNOTATIONS)
+
+# A struct rather than a dict, so that the other annotations, which can be large, are skipped unread.
+if TYPE_CHECKING:
+    PodAnnotations = msgspec.Struct
+else:
+    PodAnnotations = msgspec.defstruct(
+        "PodAnnotations",
+        [(f"key{index}", str | None, msgspec.field(default=None, name=key)) for index, key in enumerate(_ANNOTATIONS)],
+        frozen=True,
+        gc=False,
+    )
+
+
+class PodMeta(Meta):
+    annotations: PodAnnotations | None = None
+
+
+class PodStatus(Wire):
+    phase: str | None = None
+    nominated_node_name: str | None = None
+    qos_class: str | None = None
+    conditions: list[Condition] | None = None
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
+
+
+class WirePod(Object, kw_only=True):
+    metadata: PodMeta
+    spec: WireSpec
+    status: PodStatus | None = None
+
+
+_NO_STATUS = PodStatus()
+_Statuses = list[ContainerStatus] | None
+
+# Caches are keyed on the needed fields, encoded again: the cheapest hashable form of them.
+_encode = msgspec.json.encode
+_decode_spec = msgspec.json.Decoder(WireSpec).decode
+_decode_statuses = msgspec.json.Decoder(tuple[_Statuses, _Statuses]).decode
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _spec(encoded: bytes, qos: str | None) -> PodSpec:
+    return shared(to_spec(_decode_spec(encoded), "spec", qos))
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _resized(encoded_spec: bytes, encoded_statuses: bytes, infeasible: bool) -> Resources | None:
+    main, init = _decode_statuses(encoded_statuses)
+    size = PodSize(_decode_spec(encoded_spec), "spec")
+    held = size.held({"status.containerStatuses": main, "status.initContainerStatuses": init}, infeasible=infeasible)
+    return None if held == size.requests() else held
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _labels(text: bytes) -> Labels:
+    return shared(parse_labels(text))
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def to_annotations(annotations: PodAnnotations) -> Labels:
+    values = zip(_ANNOTATIONS, msgspec.structs.astuple(annotations), strict=True)
+    return Labels((key, value) for key, value in values if value is not None) or NO_LABELS
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _owner(references: tuple[OwnerReference, ...]) -> Owner | None:
+    owner = controller_of(references)
+    return None if owner is None else shared(Owner(owner.kind or "", owner.name or "", owner.uid or ""))
+
+
+def _unpin(spec: WireSpec) -> None:
+    """Drop the affinity that ties a DaemonSet's pod to one node. Once bound, it only stops pods sharing a spec."""
+    nodes = spec.affinity.node_affinity if spec.affinity else None
+    if nodes and nodes.required and all(term.match_fields for term in nodes.required.node_selector_terms or ()):
+        nodes.required = None
+
+
+def to_pod(wire: WirePod) -> Pod:
+    meta, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
+    owner = _owner(meta.owner_references) if meta.owner_references else None
+    node_name, spec.node_name = spec.node_name, None
+    if spec.affinity and node_name and owner and owner.kind == "DaemonSet":
+        _unpin(spec)
+    claims, ephemeral_claims = take_claims(spec, meta.name) if spec.volumes else ((), ())
+    encoded = _encode(spec)
+
+    ready = infeasible = False
+    for condition in status.conditions or ():
+        if condition.type == "Ready":
+            ready = condition.status in YES
+        elif condition.type == "PodResizePending":
+            infeasible = condition.reason == "Infeasible"
+    resized = None
+    if node_name and (status.container_statuses or status.init_container_statuses):
+        resized = _resized(encoded, _encode((status.container_statuses, status.init_container_statuses)), infeasible)
+
+    return Pod(
+        namespace=intern(meta.namespace or "default"),
+        name=meta.name,
+        spec=_spec(encoded, status.qos_class),
+        uid=meta.uid or "",
+        created=to_time(meta.creation_timestamp),
+        labels=_labels(bytes(meta.labels)),
+        annotations=to_annotations(meta.annotations) if meta.annotations else NO_LABELS,
+        owner=owner,
+        node_name=intern(node_name) if node_name else "",
+        nominated_node=status.nominated_node_name or "",
+        phase=intern(status.phase or "Pending"),
+        ready=ready,
+        deleting=bool(meta.deletion_timestamp),
+        claims=claims,
+        ephemeral_claims=ephemeral_claims,
+        resized=resized,
+    )
