@@ -1,6 +1,7 @@
 """When a schedule's window opens: crontab(5) in a named time zone."""
 
 import math
+import re
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -19,8 +20,13 @@ _NICKNAMES = {
 }
 
 
+def _fields(expression: str) -> str:
+    # Sunday is both 0 and 7, and cronsim reads its name only as 0.
+    return re.sub(r"(?i)\b(mon|tue|wed|thu|fri|sat)-sun\b", r"\1-7", _NICKNAMES.get(expression, expression))
+
+
 def check_expression(expression: str) -> str:
-    fields = _NICKNAMES.get(expression, expression)
+    fields = _fields(expression)
     problem = f"{quoted(expression)} is not a crontab time"
     if len(fields.split()) != 5:
         raise ValueError(f"{problem}; write minute, hour, day of month, month and day of week, like '0 8 * * 1-5'")
@@ -41,6 +47,6 @@ def check_time_zone(name: str) -> str:
 
 def next_start(expression: str, time_zone: str, after: float) -> float:
     """The first start later than `after`. As in cron, a time that the clocks skip or repeat starts once."""
-    moments = CronSim(_NICKNAMES.get(expression, expression), datetime.fromtimestamp(after, ZoneInfo(time_zone)))
+    moments = CronSim(_fields(expression), datetime.fromtimestamp(after, ZoneInfo(time_zone)))
     # During a repeated hour, a later wall-clock time can be an earlier instant.
     return next((start for start in map(datetime.timestamp, moments) if start > after), math.inf)

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from poolctl.config import schema
 from poolctl.config.consistency import Location, Problem
-from poolctl.config.providers import section_for
+from poolctl.config.providers import GrpcTls, section_for
 from poolctl.config.values import Section, TaintSection, TolerationSection, near_match, quoted
 
 # The section under each key that holds one, or a list of them.
@@ -27,6 +27,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "capacityGroups": schema.CapacityGroup,
     "taints": TaintSection,
     "tolerations": TolerationSection,
+    "tls": GrpcTls,
 }
 _EXPECTED = {
     "bool": "true or false",

@@ -14,7 +14,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import core_schema
 
 from poolctl.model.frozen import FrozenMap, Labels
-from poolctl.model.resources import Resources, parse_amount
+from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources, parse_amount
 from poolctl.model.taints import Taint, Toleration
 from poolctl.model.times import format_duration, parse_duration
 
@@ -25,7 +25,7 @@ _WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _PERCENT = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,6})?) ?%")
 _WORD_RULE = "up to 63 letters, digits, '-', '_' or '.', beginning and ending with a letter or digit"
-_NATIVE_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
+_NATIVE_RESOURCES = (CPU, MEMORY, PODS, EPHEMERAL_STORAGE)
 
 
 def quoted(value: object) -> str:
@@ -118,6 +118,8 @@ def _resources(quantities: Mapping[str, str]) -> Resources:
     for name, quantity in sorted(quantities.items()):
         try:
             amounts[name] = parse_amount(name, quantity)
+            if name in (MEMORY, EPHEMERAL_STORAGE) and re.fullmatch(r"[1-9][0-9]{0,5}m", quantity):
+                raise ValueError(f"{quantity!r} is in thousandths of a byte; did you mean {quantity[:-1]}Mi?")
         except ValueError as error:
             problems.append(f"{name}: {error}")
     if problems:

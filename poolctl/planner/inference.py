@@ -174,11 +174,12 @@ def _selector(
     origin: _Origin, nodes: list[Node], carriers: Mapping[tuple[str, str], set[str]], *, split: bool
 ) -> Labels | None:
     """Labels that select these nodes and no others, if there are any."""
-    if not origin.label:
+    # Every new node gets poolctl's pool label, so it cannot tell one group from the others in its pool.
+    if origin.label in ("", keys.POOL):
         return None
     selector = {origin.label: origin.name}
-    if origin.manager != _OWN:
-        for aliases in (keys.POOLS, *((keys.INSTANCE_TYPES, keys.ZONES, _SPOT_VALUES) if split else ())):
+    if split and origin.manager != _OWN:
+        for aliases in (keys.INSTANCE_TYPES, keys.ZONES, _SPOT_VALUES):
             shared = (key for key in aliases if key in nodes[0].labels)
             if key := next((key for key in shared if len({node.labels.get(key) for node in nodes}) == 1), None):
                 selector[key] = nodes[0].labels[key]

@@ -10,6 +10,7 @@ from poolctl.model import keys
 from poolctl.model.pod import Pod, PodSpec
 from poolctl.model.resources import Resources
 from poolctl.model.selectors import Requirement
+from poolctl.model.times import format_time
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -113,12 +114,28 @@ def format_pod(pod: Pod, form: PodFormat = PodFormat.COMPACT) -> dict[str, Any]:
     if form is not PodFormat.COMPACT:
         data["requests"] = held_resources(pod).to_quantities()
     if form is PodFormat.DETAILS:
+        spec, machine_types = pod.spec, required_machine_types(pod)
         data |= {
+            "uid": pod.uid,
+            "created": format_time(pod.created),
+            "phase": pod.phase,
+            "deleting": pod.deleting,
+            "nominatedNode": pod.nominated_node,
+            "owner": pod.owner and f"{pod.owner.kind}/{pod.owner.name}",
+            "labels": dict(sorted(pod.labels.items())),
+            "annotations": dict(sorted(pod.annotations.items())),
             "application": application(pod),
             "jobType": job_type(pod),
             "capacityGroup": pod.capacity_group,
-            "machineTypes": required_machine_types(pod),
-            "preemptedPods": preempted_pods(pod),
-            "pod": msgspec.to_builtins(pod, order="deterministic"),
+            "preemptedPods": list(preempted_pods(pod)),
+            "limits": spec.limits.to_quantities(),
+            "qos": spec.qos,
+            "priority": spec.priority,
+            "priorityClass": spec.priority_class,
+            "machineTypes": None if machine_types is None else list(machine_types),
+            "nodeSelector": dict(sorted(spec.node_selector.items())),
+            "nodeAffinity": [str(term) for term in spec.node_affinity or ()],
+            "tolerations": [msgspec.structs.asdict(each) for each in spec.tolerations],
+            "claims": [*pod.claims, *pod.ephemeral_claims],
         }
-    return msgspec.to_builtins(data)  # type: ignore[no-any-return]
+    return data
