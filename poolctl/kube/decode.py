@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from poolctl.kube.kinds import BY_NAME, KINDS, POD, Json, Kind, assemble
-from poolctl.kube.wire.common import Object, Wire, describe_error
+from poolctl.kube.kinds import BY_NAME, KINDS, Kind, assemble
+from poolctl.kube.wire.common import Wire, describe_error
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import InputError
 

@@ -23,6 +23,7 @@ class Kind:
     wire: type[Object]
     convert: Callable[[Any], Any]  # from `wire` to the model; raises ValueError, naming the field
     namespaced: bool = False
+    predicate: str = ""  # the opt-in predicate that alone reads it
 
     @cached_property
     def parse(self) -> Callable[[Json], Object]:
@@ -50,9 +51,11 @@ DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets", "daemon_sets",
                   daemon_sets.WireDaemonSet, daemon_sets.to_daemon_set, namespaced=True)
 RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", "runtime_classes",
                      daemon_sets.WireRuntimeClass, daemon_sets.to_runtime_class)
-SERVICE = Kind("Service", "v1", "services", "services", workloads.WireService, workloads.to_service, namespaced=True)
+SERVICE = Kind("Service", "v1", "services", "services", workloads.WireService, workloads.to_service,
+               namespaced=True, predicate="CheckServiceAffinity")
 TOPOLOGY_POLICY = Kind("TopologySchedulingPolicy", "scheduling.sigs.k8s.io/v1alpha1", "topologyschedulingpolicies",
-                       "topology_policies", workloads.WirePolicy, workloads.to_topology_policy, namespaced=True)
+                       "topology_policies", workloads.WirePolicy, workloads.to_topology_policy,
+                       namespaced=True, predicate="TopologyScheduling")
 
 KINDS = (
     NODE, POD, DAEMON_SET, RUNTIME_CLASS, SERVICE, TOPOLOGY_POLICY,

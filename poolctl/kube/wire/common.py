@@ -143,7 +143,7 @@ def to_resources(quantities: Quantities, field: str) -> Resources:
 
 class Condition(Wire):
     type: str | None = None
-    status: Flag | Literal["Unknown", ""] = None
+    status: bool | str | None = None
     reason: str | None = None
 
 

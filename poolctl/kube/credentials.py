@@ -1,0 +1,150 @@
+"""Finding the cluster as kubectl does, and keeping the credentials for it fresh."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+import urllib3
+from kubernetes import config
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+
+from poolctl.model.errors import InputError, PoolctlError
+from poolctl.model.yaml_documents import yaml_documents
+
+CONNECTIONS = 48  # a watch for each kind, and the actuator's parallel writes
+RENEW_AFTER = 240.0
+LOGIN_TIMEOUT = 120.0  # a credential plug-in may be waiting for a person
+
+_TRANSPORT = ("host", "ssl_ca_cert", "cert_file", "key_file", "verify_ssl", "tls_server_name", "proxy")
+
+Loader = Callable[[Any], None]  # fills in a Configuration
+
+
+def find_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Loader:
+    """--kubeconfig, else $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+    if kubeconfig and not os.path.exists(kubeconfig):
+        raise InputError(f"--kubeconfig: {kubeconfig} does not exist")
+    named = [kubeconfig] if kubeconfig else (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
+    paths = [os.path.expanduser(name) for name in named if name]
+    files = {path: content for path in paths if (content := _read_kubeconfig(path))}
+    if not files:
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or context):
+            return _load_in_cluster
+        raise PoolctlError(
+            f"found no cluster: there is no kubeconfig in {', '.join(paths)}. "
+            "Name one with --kubeconfig or KUBECONFIG, read a dump with --from FILE, or try --demo"
+        )
+    # kubectl takes the first file's current context; the kubernetes package would take the last one's.
+    context = context or next(filter(None, (each.get("current-context") for each in files.values())), None)
+    if not context:
+        raise InputError(f"{', '.join(files)}: no current-context is set; choose one with --context")
+    return partial(_load_kubeconfig, os.pathsep.join(files), context)
+
+
+def _read_kubeconfig(path: str) -> dict[str, Any] | None:
+    try:
+        content = next(yaml_documents(Path(path).read_bytes(), path), None)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the kubeconfig: {error.strerror}") from error
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path}: is not a kubeconfig")
+    return content
+
+
+def _load_kubeconfig(paths: str, context: str, settings: Any) -> None:
+    try:
+        config.load_kube_config(paths, context, settings, persist_config=False)
+    except Exception as error:  # the package lets many kinds of error out for a malformed file
+        raise InputError(f"{paths}: cannot use the context {context!r}: {error}") from error
+    if not settings.host:
+        raise InputError(f"{paths}: the cluster of the context {context!r} has no server")
+
+
+def _load_in_cluster(settings: Any) -> None:
+    try:
+        config.load_incluster_config(settings)
+    except (config.ConfigException, OSError) as error:
+        raise PoolctlError(f"cannot use the pod's service account: {error}") from error
+
+
+class Access(NamedTuple):
+    server: str
+    authorization: str | None
+    pool: urllib3.PoolManager
+    transport: tuple[object, ...]
+
+
+class Credentials:
+    """Loads them in a thread of its own, since the kubernetes package runs credential plug-ins with no timeout."""
+
+    def __init__(self, load: Loader) -> None:
+        self._load = load
+        self._lock = threading.Lock()
+        self._loading: Future[None] | None = None
+        self._access: Access | None = None
+        try:
+            self._start_loading().result(LOGIN_TIMEOUT)
+        except TimeoutError:
+            raise PoolctlError(f"the kubeconfig's credential plug-in gave no answer in {LOGIN_TIMEOUT:.0f}s") from None
+
+    def current(self) -> Access:
+        if time.monotonic() - self._loaded_at > RENEW_AFTER:
+            self._start_loading()
+        assert self._access is not None
+        return self._access
+
+    def renew(self, refused: Access, timeout: float) -> bool:
+        """Whether there are now other credentials than those that were refused."""
+        if self.current() == refused:
+            with suppress(PoolctlError, TimeoutError):
+                self._start_loading().result(timeout)
+        return self.current() != refused
+
+    def _start_loading(self) -> Future[None]:
+        with self._lock:
+            if self._loading is None or self._loading.done():
+                self._loaded_at = time.monotonic()
+                self._loading = Future()
+                threading.Thread(target=self._finish, args=[self._loading], name="credentials", daemon=True).start()
+            return self._loading
+
+    def _finish(self, loading: Future[None]) -> None:
+        try:
+            self._access = self._open()
+        except Exception as error:
+            loading.set_exception(error)
+        else:
+            loading.set_result(None)
+
+    def _open(self) -> Access:
+        settings = Configuration(host="", proxy="", retries=False)
+        settings.host, settings.connection_pool_maxsize, settings.keep_alive = "", CONNECTIONS, True
+        self._load(settings)
+        if "://" not in settings.host:
+            settings.host = f"https://{settings.host}"
+        try:
+            address = urlsplit(settings.host)
+            if not settings.proxy and address.hostname not in ("localhost", "127.0.0.1", "::1"):
+                settings.proxy = getproxies().get(address.scheme)
+            pool = RESTClientObject(settings).pool_manager
+        except (ValueError, ImportError) as error:
+            raise InputError(f"cannot use the server {settings.host}: {error}") from error
+        transport = tuple(getattr(settings, name) for name in _TRANSPORT)
+        if before := self._access:
+            if settings.host != before.server:
+                raise PoolctlError("the kubeconfig now names another server")  # never change cluster while running
+            if transport == before.transport:
+                pool = before.pool
+        token = settings.api_key.get("BearerToken")
+        return Access(settings.host, token.strip() if token else None, pool, transport)

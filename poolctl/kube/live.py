@@ -1,0 +1,83 @@
+"""One reading of a live cluster."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from poolctl.kube.client import KubeClient
+from poolctl.kube.errors import ApiError
+from poolctl.kube.kinds import DAEMON_SET, KINDS, NODE, POD, RUNTIME_CLASS, Json, Kind, assemble
+from poolctl.kube.wire.common import Object, describe_error
+from poolctl.model.cluster import ClusterState
+
+
+class Reading(NamedTuple):
+    """One object from the server: its model value, or else why it has none."""
+
+    key: str
+    resource_version: str
+    value: Any = None
+    problem: str = ""
+
+
+def read_object(kind: Kind, content: Json) -> Reading:
+    try:
+        wire = kind.parse(content)
+        meta = wire.metadata
+        return Reading(kind.key(meta.namespace, meta.name), str(meta.resource_version or ""), kind.convert(wire))
+    except ValueError as error:
+        problem = describe_error(error)
+    try:
+        meta = msgspec.json.decode(content, type=Object).metadata
+    except ValueError as error:
+        raise ApiError(f"the server sent a {kind.name} that cannot be identified: {describe_error(error)}") from error
+    key = kind.key(meta.namespace, meta.name)
+    return Reading(key, str(meta.resource_version or ""), problem=f"cannot read {kind.name} {key}: {problem}")
+
+
+def wanted_kinds(predicates: Collection[str]) -> list[Kind]:
+    """A kind that only an opt-in predicate reads needs no right unless that predicate is enabled."""
+    return [kind for kind in KINDS if not kind.predicate or kind.predicate in predicates]
+
+
+def is_absent(kind: Kind, error: ApiError) -> bool:
+    """The server does not serve this kind, as when its CRD is not installed."""
+    return error.status == 404 and kind not in (NODE, POD)
+
+
+def explain(kind: Kind, verb: str, error: ApiError) -> str:
+    if error.status != 403:
+        return str(error)
+    resource = f"{kind.plural}.{kind.group}".rstrip(".")
+    return f"poolctl needs the right to {verb} {resource} in all namespaces: {error}"
+
+
+def summarize(problems: Iterable[str]) -> str:
+    first, *others = sorted(set(problems)) or [""]
+    return f"{first} (and {len(others)} more)" if others else first
+
+
+def _needs_runtime_classes(found: Mapping[Kind, list[Any]]) -> bool:
+    return any(each.runtime_class for each in found[DAEMON_SET])
+
+
+def _list(client: KubeClient, kind: Kind, problems: list[str]) -> list[Any]:
+    try:
+        readings, _ = client.read_list(kind.path, lambda content: read_object(kind, content))
+    except ApiError as error:
+        if is_absent(kind, error):
+            return []
+        raise ApiError(explain(kind, "list", error), error.status) from error
+    problems += (reading.problem for reading in readings if reading.problem)
+    return [reading.value for reading in readings if not reading.problem]
+
+
+def read_cluster(client: KubeClient, predicates: Collection[str] = ()) -> ClusterState:
+    """`predicates` names the opt-in predicates that are enabled. An object that cannot be read makes it stale."""
+    found: dict[Kind, list[Any]] = {}
+    problems: list[str] = []
+    for kind in wanted_kinds(predicates):
+        if kind is not RUNTIME_CLASS or _needs_runtime_classes(found):
+            found[kind] = _list(client, kind, problems)
+    return assemble(found, summarize(problems))
