@@ -4,44 +4,197 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
+from msgspec.structs import replace
 
-from poolctl.kube.kinds import BY_NAME, KINDS, Kind, assemble
-from poolctl.kube.wire.common import Wire, describe_error
+from poolctl.kube import snapshot
+from poolctl.kube.collector import Collector
+from poolctl.kube.kinds import BY_NAME, KINDS, POD, Json, Kind
+from poolctl.kube.source import OpenList, Value
+from poolctl.kube.wire.common import Object, describe_error
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import InputError
 
+MAX_LIST_DEPTH = 16
 
-class HeadMeta(Wire):
-    name: Any = None
-    namespace: Any = None
+_NOT_DUMPS = {"Status": "v1", "Table": "meta.k8s.io/v1", snapshot.KIND: snapshot.API_VERSION}
+_MISSPELT = {spelling: kind for kind in KINDS for spelling in (kind.name.lower(), kind.plural)}
 
 
-class Head(Wire):
+class _Head(Struct, rename="camel"):
     """Enough of any object to tell what it is."""
 
     api_version: str | None = None
     kind: str | None = None
-    metadata: HeadMeta | None = None
     items: Raw = Raw()
 
 
-read_head = msgspec.json.Decoder(Head).decode
+class _Identity(Struct):
+    name: Any = None
+    namespace: Any = None
+
+
+class _Identified(Struct):
+    metadata: _Identity
+
+
+_read_head = msgspec.json.Decoder(_Head | list[Raw] | None).decode
 
 
 def decode_object(obj: Mapping[str, Any], kind: str = "") -> Any:
-    """One object as its model value, such as a Pod or a Node. Items of a typed list need `kind`."""
+    """One object as its model value, such as a Pod or a Node. An item of a typed list needs `kind`."""
     known = BY_NAME[kind or obj["kind"]]
     return known.convert(known.parse(msgspec.json.encode(obj)))
 
 
 def cluster_from_objects(objects: Iterable[Mapping[str, Any]]) -> ClusterState:
     """The state that these objects describe. Kinds that poolctl does not read are skipped."""
-    found: dict[Kind, list[Any]] = {kind: [] for kind in KINDS}
-    for obj in objects:
-        if kind := BY_NAME.get(obj["kind"]):
+    collector = Collector()
+    Decoder(collector, "objects").read(map(msgspec.json.encode, objects))
+    return collector.state()
+
+
+def _known_kind(name: str, api_version: str | None) -> Kind | None:
+    """Other API groups reuse these names, as Longhorn does Node and Knative does Service."""
+    kind = _MISSPELT.get(name.lower())
+    group = (api_version or "").rpartition("/")[0]
+    if kind is None or ("." in group and group != kind.group):
+        return None
+    if name != kind.name:
+        raise ValueError(f"kind: {name!r} is unknown; did you mean {kind.name}?")
+    return kind
+
+
+class Decoder:
+    """Reads the values of one file into a collector."""
+
+    def __init__(self, collector: Collector, source: str) -> None:
+        self._collector = collector
+        self._source = source
+        self._likely: tuple[Kind, str | None] = POD, POD.api_version  # objects come in runs of one kind
+        self.found = False  # whether there was anything but empty documents
+        self.used = False  # whether there was an object of a kind that poolctl reads
+        self.skipped: set[str] = set()
+
+    def read(self, documents: Iterable[Value]) -> None:
+        self._read_items(OpenList(iter(documents)), "document ", 0)
+
+    def _read_items(self, listing: OpenList, place: str, depth: int) -> list[tuple[int, bytes]]:
+        """Returns the items that name no kind, unless the list had named one for them before they came."""
+        if depth > MAX_LIST_DEPTH:
+            raise InputError(f"{self._source}: lists are nested deeper than the limit of {MAX_LIST_DEPTH} levels")
+        implied = str((listing.fields or {}).get("kind") or "").removesuffix("List")
+        kindless = []
+        for number, item in enumerate(listing.items, 1):
             try:
-                found[kind].append(decode_object(obj))
+                if isinstance(item, OpenList):
+                    self._read_list(item, depth + 1)
+                elif not self._read_likely(item, implied) and not self._read_any(item, listing, depth):
+                    if listing.fields is None:
+                        raise ValueError("is not a Kubernetes object: it has no kind")
+                    kindless.append((number, bytes(item)))
             except ValueError as error:
-                raise InputError(f"{kind.name} {obj['metadata'].get('name')}: {describe_error(error)}") from error
-    return assemble(found)
+                raise self._refuse(f"{place}{number}", item, implied, error) from error
+        return kindless
+
+    def _read_likely(self, item: Json, implied: str) -> bool:
+        """Spare a pass over the item by assuming that it is of the last one's kind."""
+        kind, api_version = self._likely
+        try:
+            wire = kind.parse(item)
+        except msgspec.ValidationError:
+            return False
+        if (wire.kind or implied) != kind.name or wire.api_version != api_version:
+            return False
+        self._add(kind, wire)
+        return True
+
+    def _read_any(self, item: Json, within: OpenList, depth: int) -> bool:
+        """False if its kind is not known yet."""
+        try:
+            head = _read_head(item)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"is not a Kubernetes object ({describe_error(error)})") from error
+        if head is None:
+            return True
+        if isinstance(head, list):
+            self._read_list(OpenList(iter(head)), depth + 1)
+        elif (head.kind or "").endswith("List") or (head.items and head.kind in (None, snapshot.KIND)):
+            members = msgspec.json.decode(item, type=dict[str, Raw])
+            items = msgspec.json.decode(members.pop("items", b"null"), type=list[Raw] | None)
+            if not head.items and (head.kind or "").removesuffix("List") in ("", *BY_NAME):
+                raise ValueError("lacks the field `items`; is the dump cut off?")
+            fields = {key: msgspec.json.decode(value) for key, value in members.items()}
+            self._read_list(OpenList(iter(items or ()), fields), depth + 1)
+        elif head.kind:
+            self._read_object(item, head.kind, head.api_version)
+        elif (fields := within.fields or {}) and (implied := _implied_kind(fields)):
+            self._read_object(item, implied, str(fields.get("apiVersion") or ""))
+        else:
+            return False
+        return True
+
+    def _read_object(self, item: Json, name: str, api_version: str | None) -> None:
+        self.found = True
+        if name in _NOT_DUMPS and api_version == _NOT_DUMPS[name]:
+            raise ValueError(f"is a {name} with no objects in it; is the dump cut off, or an error that was saved?")
+        if kind := _known_kind(name, api_version):
+            wire = kind.parse(item)
+            self._add(kind, wire)
+            self._likely = kind, wire.api_version
+        else:
+            self.skipped.add(name)
+
+    def _add(self, kind: Kind, wire: Object) -> None:
+        meta = wire.metadata
+        key = kind.key(meta.namespace, meta.name)
+        self._collector.add(kind, key, kind.convert(wire), self._source, str(meta.resource_version or ""))
+        self.found = self.used = True
+
+    def _read_list(self, listing: OpenList, depth: int) -> None:
+        kindless = self._read_items(listing, "item ", depth)
+        self.found = True
+        fields = listing.fields or {}
+        name, metadata = str(fields.get("kind") or ""), fields.get("metadata")
+        metadata = metadata if isinstance(metadata, dict) else {}
+        if name == snapshot.KIND:
+            snapshot.restore(fields, [item for _, item in kindless], self._collector, self._source)
+        elif listing.may_be_cut and not name.endswith("List") and "name" not in metadata:
+            raise InputError(f"{self._source}: the dump is cut off: its `items` are not followed by `kind: List`")
+        elif "name" not in metadata:  # otherwise it is some object with a field called items
+            implied = _implied_kind(fields)
+            for number, item in kindless:
+                try:
+                    if not implied:
+                        raise ValueError("is not a Kubernetes object: it has no kind")
+                    self._read_object(item, implied, str(fields.get("apiVersion") or ""))
+                except ValueError as error:
+                    raise self._refuse(f"item {number}", item, implied, error) from error
+        if metadata.get("continue"):
+            stale = f"{self._source} holds only a page of a longer list"
+            self._collector.extras = replace(self._collector.extras, stale=stale)
+
+    def _refuse(self, place: str, item: Value, implied: str, error: ValueError) -> InputError:
+        return InputError(f"{self._source}: {_describe(place, item, implied)}: {describe_error(error)}")
+
+
+def _implied_kind(fields: Mapping[str, Any]) -> str:
+    """The kind of a typed list's items."""
+    name = str(fields.get("kind") or "")
+    return name.removesuffix("List") if name.endswith("List") else ""
+
+
+def _describe(place: str, item: Value, implied: str) -> str:
+    """An object by kind and name, as far as it has them, and otherwise by its place."""
+    if isinstance(item, OpenList):
+        return place
+    name = implied
+    try:
+        name = msgspec.json.decode(item, type=_Head).kind or implied
+        identity = msgspec.json.decode(item, type=_Identified).metadata
+    except ValueError:
+        identity = _Identity()
+    if not identity.name:
+        return f"{place} ({name[:100]})" if name else place
+    key = BY_NAME[name].key(identity.namespace, identity.name) if name in BY_NAME else identity.name
+    return f"{name[:100] or place} {str(key)[:330]}"

@@ -33,3 +33,4 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     groups: Sequence[GroupStatus] = ()
     memory: Memory = Memory()
     stale: str = ""  # why this may be out of date or partial; nothing is removed while it is set
+    taken: float | None = None  # when the snapshot that this was read from was taken

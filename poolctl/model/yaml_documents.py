@@ -1,8 +1,9 @@
 """A YAML reader with limits. It builds values from libyaml's events, so it can stop as soon as one is passed."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any, Protocol
 
 import yaml
 
@@ -10,10 +11,17 @@ from poolctl.model.errors import InputError
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 2_000_000  # what a document's aliases may add to it, once expanded
+ALIASED_PER_VALUE = (
+    20  # and as many more for each value written out, since a long dump may use an alias in every object
+)
 NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 
 # The line of each entry, by the id of its mapping or list and its key or index.
 Lines = dict[tuple[int, str | int], int]
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
 
 
 def text_or_null(text: str) -> str | None:
@@ -22,16 +30,30 @@ def text_or_null(text: str) -> str | None:
 
 
 def yaml_documents(
-    stream: bytes | IO[bytes], source: str, plain: Callable[[str], object] = text_or_null, lines: Lines | None = None
+    stream: Readable | bytes, source: str, plain: Callable[[str], object] = text_or_null, lines: Lines | None = None
 ) -> Iterator[Any]:
     """Each document that is not empty. `plain` gives the value of an unquoted scalar; keys are always text."""
+    with yaml_errors(source):
+        for builder in document_builders(stream, plain, lines):
+            document = builder.value(builder.next_event(), 0)
+            if document is not None:
+                yield document
+
+
+def document_builders(
+    stream: Readable | bytes, plain: Callable[[str], object] = text_or_null, lines: Lines | None = None
+) -> Iterator["Builder"]:
+    """A builder at the start of each document, for a caller that reads it piece by piece within `yaml_errors`."""
     parser = yaml.CSafeLoader(stream)
+    while parser.check_event():
+        if isinstance(parser.get_event(), yaml.DocumentStartEvent):
+            yield Builder(parser, plain, lines)
+
+
+@contextmanager
+def yaml_errors(source: str) -> Iterator[None]:
     try:
-        while parser.check_event():
-            if isinstance(parser.get_event(), yaml.DocumentStartEvent):
-                document = _Builder(parser.get_event, plain, lines).value(parser.get_event(), 0)
-                if document is not None:
-                    yield document
+        yield
     except yaml.MarkedYAMLError as error:
         where = f"{source}:{error.problem_mark.line + 1}" if error.problem_mark else source
         context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -51,13 +73,18 @@ class _Anchored:
     height: int
 
 
-class _Builder:
-    def __init__(self, next_event: Callable[[], Any], plain: Callable[[str], object], lines: Lines | None) -> None:
-        self._next = next_event
+class Builder:
+    def __init__(self, parser: Any, plain: Callable[[str], object], lines: Lines | None) -> None:
+        self.next_event: Callable[[], Any] = parser.get_event
+        self.peek_event: Callable[[], Any] = parser.peek_event
         self._plain = plain
         self._lines = lines
         self._anchors: dict[str, _Anchored] = {}
-        self._size = self._aliased = self._deepest = 0
+        self._written = self._aliased = self._long_text = self._deepest = 0
+
+    @property
+    def _size(self) -> int:
+        return self._written + self._aliased + self._long_text
 
     def value(self, event: Any, depth: int) -> Any:
         if type(event) is yaml.AliasEvent:
@@ -71,14 +98,19 @@ class _Builder:
         return value
 
     def _unanchored(self, event: Any, depth: int) -> Any:
-        self._size += 1
+        self._written += 1
         if event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:"):
             raise _refuse(event, f"the tag {event.tag[:60]!r} is not supported; quote a value that begins with '!'")
         if type(event) is yaml.ScalarEvent:
+            self._long_text += len(event.value) >> 5
             is_text = event.style if event.tag is None else event.tag.endswith(":str")
             return event.value if is_text else self._plain(event.value)
         self._reach(event, depth + 1)
-        return self._mapping(depth + 1) if type(event) is yaml.MappingStartEvent else self._list(depth + 1)
+        if type(event) is yaml.SequenceStartEvent:
+            return self._list(depth + 1)
+        entries: dict[str, Any] = {}
+        self.fill(entries, depth + 1)
+        return entries
 
     def _reach(self, event: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
@@ -90,27 +122,30 @@ class _Builder:
         if anchored is None:
             raise _refuse(event, f"*{event.anchor[:60]} names no earlier anchor; quote a value that begins with '*'")
         self._reach(event, depth + anchored.height)
-        self._size += anchored.size
         self._aliased += anchored.size
-        if self._aliased > MAX_ALIASED_VALUES:
+        if self._aliased > MAX_ALIASED_VALUES + ALIASED_PER_VALUE * self._written:
             raise _refuse(event, f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values")
         return anchored.value
 
     def _list(self, depth: int) -> list[Any]:
         items: list[Any] = []
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
+        while type(event := self.next_event()) is not yaml.SequenceEndEvent:
             if self._lines is not None:
                 self._lines[id(items), len(items)] = event.start_mark.line + 1
             items.append(self.value(event, depth))
         return items
 
-    def _mapping(self, depth: int) -> dict[str, Any]:
-        entries: dict[str, Any] = {}
+    def fill(self, entries: dict[str, Any], depth: int, until_list: str | None = None) -> bool:
+        """Read a mapping's entries. True if it stopped early, just before a list under the key `until_list`."""
         inherited: list[Any] = []
-        while type(event := self._next()) is not yaml.MappingEndEvent:
+        while type(event := self.next_event()) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent:
                 raise _refuse(event, "a key must be text; is this a template that was not filled in?")
-            key, value = event.value, self.value(self._next(), depth)
+            key = event.value
+            self._long_text += len(key) >> 5
+            if key == until_list and key not in entries and type(self.peek_event()) is yaml.SequenceStartEvent:
+                break
+            value = self.value(self.next_event(), depth)
             if key == "<<" and not event.style:
                 inherited += value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in inherited):
@@ -123,4 +158,4 @@ class _Builder:
                     self._lines[id(entries), key] = event.start_mark.line + 1
         for mapping in inherited:
             entries.update({key: value for key, value in mapping.items() if key not in entries})
-        return entries
+        return type(event) is not yaml.MappingEndEvent
