@@ -8,6 +8,7 @@ INSTANCE_TYPES = (INSTANCE_TYPE, "beta.kubernetes.io/instance-type")
 ZONE = "topology.kubernetes.io/zone"
 ZONES = (ZONE, "failure-domain.beta.kubernetes.io/zone")
 REGION = "topology.kubernetes.io/region"
+REGIONS = (REGION, "failure-domain.beta.kubernetes.io/region")
 
 # On nodes.
 POOL = "poolctl.io/pool"

@@ -26,6 +26,8 @@ class Node(Struct, frozen=True, gc=False):
     pressures: tuple[str, ...] = ()  # MemoryPressure, DiskPressure and PIDPressure, where true
     # Attach limits by CSI driver, for a node that does not exist yet. A real node's are in its CSINode.
     volume_limits: FrozenMap[int] = NO_VOLUME_LIMITS
+    # When the cloud picks a new node's zone or type: each node that it could become. `labels` has what they share.
+    alternatives: tuple["Node", ...] = ()
 
     def label(self, *aliases: str) -> str | None:
         return next((self.labels[key] for key in aliases if key in self.labels), None)

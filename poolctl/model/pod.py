@@ -79,6 +79,7 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     disks: tuple[InlineDisk, ...] = ()
     local_volumes: tuple[str, ...] = ()  # names of hostPath volumes and of emptyDirs that are not in memory
     images: tuple[str, ...] = ()
+    host_name: str = ""  # holds it to one node. Unset on input, so that the planner can move bound pods
 
 
 class Owner(Struct, frozen=True, cache_hash=True):

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+T = TypeVar("T")
+
+NODE_NAME_FIELD = "metadata.name"
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -59,8 +63,30 @@ class LabelSelector(Struct, frozen=True, cache_hash=True):
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
 
+    @property
+    def anchor(self) -> Requirement | None:
+        """An `In` requirement that every match meets, by which matches can be looked up."""
+        return next((each for each in self.requirements if each.operator == "In"), None)
+
     def __str__(self) -> str:
         return ", ".join(map(str, self.requirements)) or "any labels"
+
+
+class SelectorIndex(Generic[T]):
+    """Finds the selectors that match some labels without trying them all."""
+
+    def __init__(self, entries: Iterable[tuple[LabelSelector, T]]) -> None:
+        self._entries = list(entries)
+        self._by_label: dict[tuple[str, str] | None, list[int]] = {}
+        for position, (selector, _) in enumerate(self._entries):
+            anchor = selector.anchor
+            for label in {(anchor.key, value) for value in anchor.values} if anchor else (None,):
+                self._by_label.setdefault(label, []).append(position)
+
+    def matching(self, labels: Mapping[str, str]) -> list[T]:
+        """In the order in which they were given."""
+        found = sorted(position for label in (None, *labels.items()) for position in self._by_label.get(label, ()))
+        return [item for selector, item in map(self._entries.__getitem__, found) if selector.matches(labels)]
 
 
 class NodeSelectorTerm(Struct, frozen=True, cache_hash=True):
@@ -71,7 +97,7 @@ class NodeSelectorTerm(Struct, frozen=True, cache_hash=True):
         if not self.expressions and not self.fields:
             return False
         return all(each.matches(labels) for each in self.expressions) and all(
-            each.operator in ("In", "NotIn") and len(each.values) == 1 and each.matches({"metadata.name": name})
+            each.operator in ("In", "NotIn") and len(each.values) == 1 and each.matches({NODE_NAME_FIELD: name})
             for each in self.fields
         )
 

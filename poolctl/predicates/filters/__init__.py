@@ -1,0 +1,1 @@
+"""Rules that keep a pod off a node."""

@@ -1,0 +1,1 @@
+"""Rules that rank the nodes that a pod fits."""

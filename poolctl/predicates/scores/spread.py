@@ -1,0 +1,82 @@
+"""PreferredSpread: `ScheduleAnyway` constraints or, for a pod with no constraints, the scheduler's default spread."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poolctl.model import keys
+from poolctl.model.pod import SpreadConstraint
+from poolctl.model.selectors import LabelSelector
+from poolctl.predicates.base import Predicate
+from poolctl.predicates.filters.services import service_labels
+from poolctl.predicates.filters.spread import Scope, spread_selector, spread_tally
+from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.trial import Counts, Tally, Trial
+
+_DEFAULTS = (SpreadConstraint(None, keys.HOSTNAME, 3), SpreadConstraint(None, keys.ZONE, 5))
+_SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+
+
+class _Preference(NamedTuple):
+    constraint: SpreadConstraint
+    peers: Tally
+    scope: Scope
+
+    def crowding(self, trial: Trial, rows: Counts) -> NDArray[np.float64]:
+        key, peers = self.constraint.topology_key, self.peers.values
+        domains = trial.domains(key)
+        ids = domains.ids[rows]
+        if key == keys.HOSTNAME:
+            counts, size = peers[rows], len(rows)
+        else:
+            counts = np.bincount(domains.ids, peers * self.scope.mask(trial))[ids]
+            size = int(np.count_nonzero(np.bincount(ids)))
+        crowding: NDArray[np.float64] = (counts * math.log(size + 2) + (self.constraint.max_skew - 1)) * (ids > 0)
+        return crowding
+
+
+def _default_peers(pod: PodClass, trial: Trial) -> Tally | None:
+    """The pods of its Services and its controller. A shared controller stands in for the controller's selector."""
+    selector = LabelSelector.of(service_labels(pod, trial))
+    owner = pod.owner
+    if owner is None or owner.kind not in _SPREAD_OWNERS:
+        return spread_tally(trial, pod.namespace, selector) if selector.requirements else None
+    family = (pod.namespace, owner)
+    return trial.tally(
+        ("siblings", family, selector),
+        lambda each: (each.namespace, each.owner) == family and not each.deleting and selector.matches(each.labels),
+        lambda: trial.classes.having(lambda each: [(each.namespace, each.owner)], "owner", family),
+    )
+
+
+def _preferences(pod: PodClass, trial: Trial) -> list[_Preference]:
+    if not pod.spec.spread:
+        peers = _default_peers(pod, trial)
+        return [_Preference(each, peers, Scope.of(pod, each, (), trial)) for each in _DEFAULTS if peers]
+    soft = [each for each in pod.spec.spread if not each.required]
+    needed = tuple(sorted({each.topology_key for each in soft}))
+    return [
+        _Preference(
+            each, spread_tally(trial, pod.namespace, spread_selector(pod, each)), Scope.of(pod, each, needed, trial)
+        )
+        for each in soft
+    ]
+
+
+class PreferredSpread(Predicate):
+    name = "PreferredSpread"
+    weight = 2
+
+    def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
+        preferences = trial.cached((self.name, pod), lambda: _preferences(pod, trial))
+        if not preferences:
+            return None
+        labelled = Scope(preferences[0].scope.keys, ()).mask(trial)[rows]
+        scores = np.zeros(len(rows), np.int64)
+        if labelled.any():
+            crowding = (sum(each.crowding(trial, rows[labelled]) for each in preferences) + np.float64(0.5)).astype(int)
+            most, least = crowding.max(), crowding.min()
+            scores[labelled] = 100 * (most + least - crowding) // most if most else 100
+        return scores

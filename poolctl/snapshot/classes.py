@@ -1,0 +1,163 @@
+"""Pod classes. Pods that no predicate can tell apart share one class, and the planner works per class."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from poolctl.config.schema import Settings
+from poolctl.model import keys
+from poolctl.model.cluster import ClusterState
+from poolctl.model.frozen import Labels
+from poolctl.model.pod import Owner, Pod, PodSpec
+from poolctl.model.resources import PODS, Resources
+from poolctl.model.selectors import LabelSelector
+from poolctl.snapshot.storage import Mount, Storage
+
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+@dataclass(eq=False)
+class PodClass:
+    """Compared by identity. `id` follows input order, so it must never break a tie."""
+
+    id: int
+    pod: Pod  # any one member
+    namespace: str
+    labels: Labels  # only those that something selects on
+    spec: PodSpec
+    owner: Owner | None
+    mounts: tuple[Mount, ...]
+    deleting: bool
+    pools: tuple[str, ...]
+    capacity_group: str
+    requests: Resources  # what a member holds on a node, its one pod included
+    priority: int
+    preempts: bool
+    trough: bool
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A name for what the class asks of a node, which stays the same from cycle to cycle."""
+        asks = (self.namespace, msgspec.structs.replace(self.spec, images=()), self.mounts, self.pools)
+        return hashlib.blake2b(msgspec.json.encode(asks, order="deterministic"), digest_size=6).hexdigest()
+
+
+class Priorities:
+    """Resolves priority as admission would, for manifests that never passed through it."""
+
+    def __init__(self, state: ClusterState, settings: Settings) -> None:
+        self._classes = {each.name: each for each in state.priority_classes}
+        defaults = [each for each in state.priority_classes if each.global_default]
+        if defaults:
+            self._classes[""] = min(defaults, key=lambda each: (each.value, each.name))
+        self._trough = settings.trough
+
+    def priority(self, spec: PodSpec) -> int:
+        if spec.priority is not None:
+            return spec.priority
+        known = self._classes.get(spec.priority_class)
+        return known.value if known else _SYSTEM_PRIORITIES.get(spec.priority_class, 0)
+
+    def preempts(self, spec: PodSpec) -> bool:
+        known = self._classes.get(spec.priority_class)
+        return (spec.preemption_policy or (known.preemption_policy if known else "")) != "Never"
+
+    def is_trough(self, spec: PodSpec) -> bool:
+        below = self._trough.below_priority
+        return spec.priority_class in self._trough.priority_classes or (
+            below is not None and self.priority(spec) < below
+        )
+
+
+class PodClasses:
+    """Every class in a cluster. With `all_labels`, pods that differ in any label or annotation are kept apart."""
+
+    def __init__(self, state: ClusterState, settings: Settings, *, all_labels: bool = False) -> None:
+        self.all: list[PodClass] = []
+        self.priorities = Priorities(state, settings)
+        self.storage = Storage(state)
+        self._indexes: dict[str, tuple[int, dict[Hashable, list[PodClass]]]] = {}
+        self._selected = None if all_labels else _selected_keys(state)
+        self._by_value: dict[Hashable, PodClass] = {}
+        self._by_label: dict[tuple[str, str], list[PodClass]] = {}
+        # Each entry keeps its pod alive, so that the ids in its key cannot be reused.
+        self._by_identity: dict[Hashable, tuple[PodClass, Pod]] = {}
+        for daemon_set in state.daemon_sets:
+            self.of(daemon_set.pod)
+
+    def of(self, pod: Pod) -> PodClass:
+        if pod.claims or pod.ephemeral_claims or pod.resized is not None:
+            return self._classify(pod)
+        key = (id(pod.spec), id(pod.labels), id(pod.annotations), id(pod.owner), pod.namespace, pod.deleting)
+        known = self._by_identity.get(key)
+        if known is None:
+            known = self._by_identity[key] = (self._classify(pod), pod)
+        return known[0]
+
+    def selected_by(self, selector: LabelSelector) -> Sequence[PodClass]:
+        """The classes with matching labels, in any namespace."""
+        anchor = selector.anchor
+        candidates: Iterable[PodClass] = self.all
+        if anchor:
+            candidates = (each for value in set(anchor.values) for each in self._by_label.get((anchor.key, value), ()))
+        return [each for each in candidates if selector.matches(each.labels)]
+
+    def having(
+        self, values: Callable[[PodClass], Iterable[Hashable]], index: str, value: Hashable
+    ) -> Sequence[PodClass]:
+        """The classes with `value` among their distinct `values`, from the index of that name."""
+        seen, by_value = self._indexes.get(index) or (0, {})
+        for pod_class in self.all[seen:]:
+            for each in values(pod_class):
+                by_value.setdefault(each, []).append(pod_class)
+        self._indexes[index] = (len(self.all), by_value)
+        return by_value.get(value, ())
+
+    def _classify(self, pod: Pod) -> PodClass:
+        selected, spec = self._selected, pod.spec
+        labels = pod.labels if selected is None else Labels(each for each in pod.labels.items() if each[0] in selected)
+        traits = (
+            pod.namespace,
+            labels,
+            spec,
+            pod.owner,
+            self.storage.mounts(pod),
+            pod.deleting,
+            pod.pools,
+            pod.capacity_group,
+        )
+        key = (traits, pod.resized, pod.annotations if selected is None else None)
+        known = self._by_value.get(key)
+        if known is None:
+            requests = spec.requests if pod.resized is None else pod.resized
+            known = self._by_value[key] = PodClass(
+                len(self.all),
+                pod,
+                *traits,
+                requests=Resources({**{name: amount for name, amount in requests.items() if amount}, PODS: 1}),
+                priority=self.priorities.priority(spec),
+                preempts=self.priorities.preempts(spec),
+                trough=self.priorities.is_trough(spec),
+            )
+            self.all.append(known)
+            for label in labels.items():
+                self._by_label.setdefault(label, []).append(known)
+        return known
+
+
+def _selected_keys(state: ClusterState) -> frozenset[str]:
+    specs = {id(pod.spec): pod.spec for pod in state.pods}
+    selectors = [policy.selector for policy in state.topology_policies]
+    found = {keys.TOPOLOGY_POLICY, *(key for service in state.services for key in service.selector)}
+    for spec in (*specs.values(), *(each.pod.spec for each in state.daemon_sets)):
+        for term in (*spec.affinity, *spec.anti_affinity, *(term for _, term in spec.preferred_affinity)):
+            selectors.append(term.selector)
+            found.update(term.match_label_keys, term.mismatch_label_keys)
+        for constraint in spec.spread:
+            selectors.append(constraint.selector)
+            found.update(constraint.match_label_keys)
+    found.update(each.key for selector in selectors if selector for each in selector.requirements)
+    return frozenset(found)

@@ -1,0 +1,220 @@
+"""A cluster to experiment on: nodes are rows, pods are counts per class, and every change can be undone.
+
+Rules see it through two kinds of column, made on first use and kept up to date from then on. A tally sums
+something over each node's pods. A partition numbers the nodes that look alike in some respect.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poolctl.model.cluster import ClusterState
+from poolctl.model.node import Node
+from poolctl.snapshot.classes import PodClass, PodClasses
+
+T = TypeVar("T")
+Mask = NDArray[np.bool_]
+Counts = NDArray[np.int64]
+
+# Absurdly overcommitted nodes are clamped here rather than overflowing.
+_FLOOR = -(2**62)
+
+
+class Tally:
+    """For each node, `base(node)` plus the `weight` of each pod on it."""
+
+    __slots__ = ("_store", "base", "values", "weight")
+
+    def __init__(self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, start: list[int]) -> None:
+        self.weight = weight
+        self.base = base
+        self._store: Counts = np.array([max(value, _FLOOR) for value in start], np.int64)
+        self.values: Counts = self._store
+
+    def append(self, node: Node) -> None:
+        self._store, self.values = _appended(self._store, len(self.values), self.base(node) if self.base else 0)
+
+
+class Partition:
+    """`ids[row]` is equal for nodes with equal `look(node)`, and 0 where that is None."""
+
+    __slots__ = ("_look", "_store", "ids", "index")
+
+    def __init__(self, look: Callable[[Node], Hashable], nodes: Iterable[Node]) -> None:
+        self._look = look
+        self.index: dict[Hashable, int] = {None: 0}
+        self._store: Counts = np.array([self._id(node) for node in nodes], np.int64)
+        self.ids: Counts = self._store
+
+    def _id(self, node: Node) -> int:
+        return self.index.setdefault(self._look(node), len(self.index))
+
+    def append(self, node: Node) -> None:
+        self._store, self.ids = _appended(self._store, len(self.ids), self._id(node))
+
+    def among(self, values: Iterable[Hashable]) -> Mask:
+        wanted = np.zeros(len(self.index), np.bool_)
+        wanted[[self.index[value] for value in values if value in self.index]] = True
+        return wanted[self.ids]
+
+
+def _appended(store: Counts, size: int, value: int) -> tuple[Counts, Counts]:
+    if size == len(store):
+        store = np.concatenate([store, np.zeros(size // 2 + 32, np.int64)])
+    store[size] = value
+    return store, store[: size + 1]
+
+
+class Trial:
+    """Starts with `nodes` and the unfinished pods that are bound to them."""
+
+    def __init__(self, state: ClusterState, classes: PodClasses, nodes: Iterable[Node]) -> None:
+        self.state = state
+        self.classes = classes
+        self.nodes = list(nodes)
+        self.rows = {node.name: row for row, node in enumerate(self.nodes)}
+        self.residents: list[dict[PodClass, int]] = [{} for _ in self.nodes]
+        self.node_version = 0  # changes whenever the set of nodes does
+        self._tallies: dict[Hashable, Tally] = {}
+        self._partitions: dict[Hashable, Partition] = {}
+        self._cache: dict[Hashable, Any] = {}
+        self._per_version: dict[Hashable, Any] = {}
+        self._homes: list[dict[int, int]] = []  # by class id: its count on each row
+        self._effects: list[list[tuple[Tally, int]]] = []  # by class id: the tallies that it weighs in
+        self._undo: list[tuple[PodClass, int, int] | Callable[[], object]] = []
+        for pod in state.pods:
+            if not pod.finished:
+                pod_class, row = classes.of(pod), self.rows.get(pod.node_name)
+                if row is not None:
+                    counts = self.residents[row]
+                    counts[pod_class] = counts.get(pod_class, 0) + 1
+        self._adopt_new_classes()
+        for row, counts in enumerate(self.residents):
+            for pod_class, count in counts.items():
+                self._homes[pod_class.id][row] = count
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def homes(self, pod_class: PodClass) -> dict[int, int]:
+        """How many pods of the class are on each row that has any."""
+        self._adopt_new_classes()
+        return self._homes[pod_class.id]
+
+    def tally(
+        self,
+        key: Hashable,
+        weight: Callable[[PodClass], int],
+        among: Callable[[], Iterable[PodClass]] | None = None,
+        base: Callable[[Node], int] | None = None,
+    ) -> Tally:
+        """The tally named `key`. `among` only saves time: it lists the classes that may have a weight."""
+        tally = self._tallies.get(key)
+        if tally is None:
+            self._adopt_new_classes()
+            weights = [(each, value) for each in (among() if among else self.classes.all) if (value := weight(each))]
+            start = [base(node) for node in self.nodes] if base else [0] * len(self.nodes)
+            for pod_class, value in weights:
+                for row, count in self._homes[pod_class.id].items():
+                    start[row] += value * count
+            tally = self._tallies[key] = Tally(weight, base, start)
+            for pod_class, value in weights:
+                self._effects[pod_class.id].append((tally, value))
+        return tally
+
+    def partition(self, key: Hashable, look: Callable[[Node], Hashable]) -> Partition:
+        if key not in self._partitions:
+            self._partitions[key] = Partition(look, self.nodes)
+        return self._partitions[key]
+
+    def domains(self, label: str) -> Partition:
+        """Nodes by their value of a label."""
+        return self._partitions.get(label) or self.partition(label, lambda node: node.labels.get(label))
+
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """For what depends on the cluster's objects, but not on the trial's nodes or pods."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        return cast(T, self._cache[key])
+
+    def cached_for_nodes(self, key: Hashable, make: Callable[[], T]) -> T:
+        """For what depends on the trial's nodes, but not on their pods."""
+        if key not in self._per_version:
+            self._per_version[key] = make()
+        return cast(T, self._per_version[key])
+
+    def add_node(self, node: Node) -> int:
+        row = self.rows[node.name] = len(self.nodes)
+        self.nodes.append(node)
+        self.residents.append({})
+        for tally in self._tallies.values():
+            tally.append(node)
+        for partition in self._partitions.values():
+            partition.append(node)
+        self._nodes_changed()
+        self._undo.append(self._drop_last_node)
+        return row
+
+    def add(self, pod_class: PodClass, row: int, count: int = 1) -> None:
+        """Put pods on a node without asking whether they fit. A negative count takes them off."""
+        self._apply(pod_class, row, count)
+        self._undo.append((pod_class, row, count))
+
+    def on_revert(self, undo: Callable[[], object]) -> None:
+        """Let a caller's own records be rolled back with the trial."""
+        self._undo.append(undo)
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def revert(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            step = self._undo.pop()
+            if isinstance(step, tuple):
+                self._apply(step[0], step[1], -step[2])
+            else:
+                step()
+
+    @contextmanager
+    def what_if(self) -> Iterator[None]:
+        mark = self.mark()
+        try:
+            yield
+        finally:
+            self.revert(mark)
+
+    def _apply(self, pod_class: PodClass, row: int, count: int) -> None:
+        if pod_class.id >= len(self._effects):
+            self._adopt_new_classes()
+        for tally, weight in self._effects[pod_class.id]:
+            tally.values[row] += weight * count
+        residents, homes = self.residents[row], self._homes[pod_class.id]
+        total = residents.get(pod_class, 0) + count
+        if total:
+            residents[pod_class] = homes[row] = total
+        else:
+            residents.pop(pod_class, None)
+            homes.pop(row, None)
+
+    def _drop_last_node(self) -> None:
+        del self.rows[self.nodes.pop().name]
+        self.residents.pop()
+        for tally in self._tallies.values():
+            tally.values = tally.values[:-1]
+        for partition in self._partitions.values():
+            partition.ids = partition.ids[:-1]
+        self._nodes_changed()
+
+    def _nodes_changed(self) -> None:
+        self.node_version += 1
+        self._per_version.clear()
+
+    def _adopt_new_classes(self) -> None:
+        for pod_class in self.classes.all[len(self._effects) :]:
+            self._homes.append({})
+            self._effects.append(
+                [(each, value) for each in self._tallies.values() if (value := each.weight(pod_class))]
+            )
