@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from poolctl.cli import plan, validate
+from poolctl.cli import plan, snapshot, validate
 from poolctl.cli.options import SHARED_FLAGS, SHARED_VALUES, examples
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.report.text import printable
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 
 app.command(epilog=plan.EXAMPLES)(plan.plan)
+app.command(epilog=snapshot.EXAMPLES)(snapshot.snapshot)
 app.command(epilog=validate.EXAMPLES)(validate.validate)
 
 

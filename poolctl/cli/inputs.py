@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 import structlog
 
 from poolctl.cli.logs import configure_logging, progress
+from poolctl.cli.options import Source
 from poolctl.config.load import load_config
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
@@ -60,43 +60,42 @@ def config_for_writing(path: Path | None, dumps: Sequence[str] | None, demo: boo
     return config
 
 
-def read_inputs(
-    config_file: Path | None,
-    dumps: Sequence[str] | None,
-    demo: bool,
-    now: str | None,
-    kubeconfig: str | None,
-    context: str | None,
-    namespace: str | None = None,
-    verbose: bool = False,
-) -> Inputs:
-    """Read what the options name, for a command that runs once and never writes."""
-    configure_logging(logging.DEBUG if verbose else logging.WARNING)
-    if demo and dumps:
-        raise InputError("--demo and --from each name the cluster to read; give only one")
-    moment = None if now is None else _moment(now)
-    config = checked_config(config_file) if config_file else None
-    if demo:
-        from poolctl.cli import demo as example
-
-        return Inputs(example.cluster(), config or example.config(), example.NOW if moment is None else moment)
-
-    # What is read lives until the command ends, so collecting garbage meanwhile would only cost time.
-    gc.disable()
-    try:
-        state = _read_dumps(dumps) if dumps else _read_live(config, kubeconfig, context, namespace)
-    finally:
-        gc.freeze()
-        gc.enable()
-    log.info("read the cluster", nodes=len(state.nodes), pods=len(state.pods))
-    moment = time.time() if moment is None else moment
+def read_inputs(source: Source) -> Inputs:
+    """What to plan with, for a command that runs once and never writes. With no --config, one is inferred."""
+    state, config, now = read_source(source)
     if config is not None:
-        return Inputs(state, config, moment)
+        return Inputs(state, config, now)
 
     from poolctl.planner.inference import infer
 
     inference = infer(state)
-    return Inputs(inference.state, inference.config, moment, inference.notes)
+    return Inputs(inference.state, inference.config, now, inference.notes)
+
+
+def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
+    """The cluster as it was read, the config if there is one, and the time."""
+    configure_logging(logging.DEBUG if source.verbose else logging.WARNING)
+    if source.demo and source.dumps:
+        raise InputError("--demo and --from each name the cluster to read; give only one")
+    now = None if source.now is None else _moment(source.now)
+    config = checked_config(source.config) if source.config else None
+    if source.demo:
+        from poolctl.cli import demo
+
+        return demo.cluster(), config or demo.config(), demo.NOW if now is None else now
+
+    # What is read lives until the command ends, so collecting garbage meanwhile would only cost time.
+    gc.disable()
+    try:
+        state = _read_dumps(source.dumps) if source.dumps else _read_live(source, config, now)
+    finally:
+        gc.freeze()
+        gc.enable()
+    log.info("read the cluster", nodes=len(state.nodes), pods=len(state.pods))
+    if now is None:
+        # Whole seconds, as Kubernetes and snapshots write times.
+        now = time.time() // 1 if state.taken is None else state.taken
+    return state, config, now
 
 
 def make_plan(inputs: Inputs) -> "Plan":
@@ -125,17 +124,8 @@ def _read_dumps(dumps: Sequence[str]) -> ClusterState:
         return read_dumps(dumps)
 
 
-def _read_live(
-    config: Config | None, kubeconfig: str | None, context: str | None, namespace: str | None
-) -> ClusterState:
-    from poolctl.kube.client import KubeClient
-    from poolctl.kube.live import read_cluster
-    from poolctl.providers.loading import read_groups
+def _read_live(source: Source, config: Config | None, now: float | None) -> ClusterState:
+    from poolctl.cli.live import read_live
 
     with progress("Reading the cluster") as say:
-        client = KubeClient.connect(kubeconfig, context)
-        state = read_cluster(client)
-        if config is None:
-            return state
-        say("Reading the providers")
-        return msgspec.structs.replace(state, groups=read_groups(config, client, namespace))
+        return read_live(source, config, now, say)

@@ -1,12 +1,16 @@
 """Options that several commands share. Each is the type of a parameter."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-SHARED_FLAGS = ("--demo", "-v", "--verbose")
+SHARED_FLAGS = ("--demo", "--dry-run", "--all", "-v", "--verbose")
 SHARED_VALUES = ("--config", "--from", "--now", "-o", "--output", "--kubeconfig", "--context", "--namespace")
 
 
@@ -57,6 +61,35 @@ Namespace = Annotated[
 ]
 Everything = Annotated[bool, typer.Option("--all", help="List every row and name that a table would cut short.")]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Log each step to standard error.")]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The options that say what a command reads."""
+
+    config: ConfigFile = None
+    dumps: Dumps = None
+    demo: Demo = False
+    now: Now = None
+    kubeconfig: Kubeconfig = None
+    context: Context = None
+    namespace: Namespace = None
+    verbose: Verbose = False
+
+
+def with_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `Source`. It receives them together, as its parameter `source`."""
+    shared = inspect.signature(Source).parameters
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "source"]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(source=Source(**{name: given.pop(name) for name in shared}), **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
 
 
 def examples(*entries: tuple[str, str]) -> str:

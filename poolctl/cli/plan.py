@@ -15,18 +15,12 @@ EXAMPLES = options.examples(
 )
 
 
+@options.with_source
 def plan(
+    source: options.Source,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Optional: plan never writes.")] = False,
-    config: options.ConfigFile = None,
-    dumps: options.Dumps = None,
-    demo: options.Demo = False,
-    now: options.Now = None,
     output: options.Output = Format.TABLE,
     everything: options.Everything = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.Context = None,
-    namespace: options.Namespace = None,
-    verbose: options.Verbose = False,
 ) -> None:
     """Show what one cycle would do, and why.
 
@@ -34,7 +28,7 @@ def plan(
     """
     from poolctl.cli.inputs import make_plan, read_inputs
 
-    inputs = read_inputs(config, dumps, demo, now, kubeconfig, context, namespace, verbose)
+    inputs = read_inputs(source)
     result = make_plan(inputs)
     if output is Format.TABLE:
         from poolctl.report.plan_table import plan_report
