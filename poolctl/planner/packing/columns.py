@@ -108,14 +108,14 @@ def single_item_columns(problem: Problem) -> Columns:
     return Columns(machines, np.diag(problem.per_node[np.arange(len(machines)), machines]))
 
 
-def dive(problem: Problem, relaxed: Relaxation, work: Work) -> Iterator[tuple[list[Bin], Problem, Relaxation]]:
-    """Buy the surest nodes and solve again for the rest. Yields all bought so far, the rest and its relaxation."""
+def dive(problem: Problem, relaxed: Relaxation, work: Work) -> Iterator[tuple[list[Bin], Problem, float]]:
+    """Buy the surest nodes and solve again for the rest. Yields all bought so far, the rest and about its cost."""
     bins: list[Bin] = []
     while bought := _surest(problem, relaxed):
         bins = bins + bought
         problem = remainder(problem, bought)
         again = None if work.spent or not problem.count.any() else _relax_rest(problem, relaxed, work)
-        yield bins, problem, again or replace(relaxed, cost=0.0)
+        yield bins, problem, 0.0 if again is None else again.cost
         if again is None:
             return
         relaxed = again

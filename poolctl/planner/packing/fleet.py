@@ -81,14 +81,30 @@ def remainder(problem: Problem, bins: Sequence[Bin]) -> Problem:
     for node in bins:
         for item, pods in node.items.items():
             count[item] -= pods
-    sizes = sizes_of(problem, bins)
+    return with_count(without_nodes(problem, sizes_of(problem, bins)), count)
+
+
+def without_nodes(problem: Problem, sizes: Ints) -> Problem:
     limits = tuple(Limit(limit.weights, limit.most - float(limit.weights @ sizes)) for limit in problem.limits)
-    return with_count(replace(problem, available=problem.available - sizes, limits=limits), count)
+    return replace(problem, available=problem.available - sizes, limits=limits)
 
 
 def with_count(problem: Problem, count: Ints) -> Problem:
     """The same machines for other pods, whose order is unknown."""
     return replace(problem, count=count, queue=problem.queue[:0])
+
+
+def with_machines(problem: Problem, machines: Ints) -> Problem:
+    """The same pods with only these machines, numbered anew."""
+    return replace(
+        problem,
+        capacity=problem.capacity[machines],
+        price=problem.price[machines],
+        per_node=problem.per_node[:, machines],
+        available=problem.available[machines],
+        limits=tuple(Limit(limit.weights[machines], limit.most) for limit in problem.limits),
+        overhead=None if problem.overhead is None else problem.overhead[machines],
+    )
 
 
 def queue_of(problem: Problem) -> Ints:

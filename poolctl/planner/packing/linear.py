@@ -14,6 +14,7 @@ class LinearProgram:
 
         self._highs = highspy.Highs()  # type: ignore[no-untyped-call]
         self._optimal = highspy.HighsModelStatus.kOptimal
+        self._refused = highspy.HighsStatus.kError
         for option, value in (("output_flag", False), ("threads", 1), ("presolve", "off"), ("solver", "simplex")):
             self._highs.setOptionValue(option, value)
         self._rows, self._entries = len(lower), 0
@@ -32,12 +33,21 @@ class LinearProgram:
         columns, rows = matrix.nonzero()
         self.add(costs, columns, rows, matrix[columns, rows])
 
+    def revise(self, costs: Floats, least: Floats, most: Floats) -> None:
+        """Give the first columns new costs and bounds."""
+        columns = np.arange(len(costs), dtype=np.int32)
+        self._highs.changeColsCost(len(columns), columns, costs)
+        self._highs.changeColsBounds(len(columns), columns, least, most)
+
     def solve(self, work: Work, *, primal: bool = False) -> tuple[Floats, Floats] | None:
         """The columns' amounts and the rows' prices, or None if the optimum was out of reach."""
         per_pivot = 8 + self._rows / 8 + self._entries / 400
         self._highs.setOptionValue("simplex_strategy", 4 if primal else 1)
         self._highs.setOptionValue("simplex_iteration_limit", 1_000 + 20 * self._rows)
-        self._highs.run()
+        if self._highs.run() == self._refused:
+            # The first program in a process fixes the number of threads, and that program may not have been ours.
+            self._highs.setOptionValue("threads", 0)
+            self._highs.run()
         work.spend(400 + self._entries / 8 + per_pivot * self._highs.getInfo().simplex_iteration_count)
         if self._highs.getModelStatus() != self._optimal:
             return None

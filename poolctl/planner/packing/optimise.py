@@ -1,18 +1,18 @@
 """The cheapest packing that a given amount of work finds."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from poolctl.planner.packing.columns import Columns, Relaxation, dive, relax, single_item_columns
+from poolctl.planner.packing.deal import deal
 from poolctl.planner.packing.fleet import (
-    Floats,
     machines_of,
     node_costs,
     patterns_of,
     pods_in,
-    price_of,
     rank,
+    remainder,
 )
 from poolctl.planner.packing.greedy import greedy, rough_values
 from poolctl.planner.packing.problem import Bin, Problem
@@ -22,59 +22,69 @@ from poolctl.planner.packing.tidy import tidy
 from poolctl.planner.packing.work import Work
 
 _MOST_ITEMS = 400  # beyond these, the linear program cannot converge in the work allowed
-_MOST_MACHINES = 150
+_MOST_FREE = 60  # kinds of free node; more are filled greedily before anything is bought
+_STEPS_PER_ITEM = 1_500  # with less, column generation does not catch up with the quick packers
 _SEARCH_STEPS = 30_000
 _TAIL_PODS = 24
 _TAIL_STEPS = 8_000
 
 
-@dataclass(frozen=True)
-class Packing:
-    bins: list[Bin]
-    relaxed: Relaxation | None = None
+def optimise(problem: Problem, work: Work) -> list[Bin]:
+    """Pack any problem. Pods are left out only where no way was found to hold them all."""
+    simple = simplify(problem)
+    return simple.restore(optimise_simplified(simple.problem, work))
 
 
-def optimise(problem: Problem, work: Work) -> Packing:
-    """Pack a simplified problem. Pods are left out only where no way was found to hold them all."""
-    found: list[list[Bin]] = []
+def optimise_simplified(problem: Problem, work: Work) -> list[Bin]:
+    if not problem.count.any():
+        return []
+    best: list[Bin] = []
     if problem.count.sum() <= MOST_PODS:
         outcome = search(problem, work.at_most(_SEARCH_STEPS))
+        best = outcome.bins or []
         if outcome.settled:
-            return Packing(outcome.bins or [])
-        found.append(outcome.bins or [])
-    found.append(greedy(problem, rough_values(problem), work))
-    best = min(found, key=lambda bins: rank(problem, bins))
-    all_free = pods_in(best) == problem.count.sum() and price_of(problem, best) == 0
-    if all_free or len(problem.count) > _MOST_ITEMS or len(problem.price) > _MOST_MACHINES:
-        return Packing(best)
+            return best
+    free = problem.price == 0
+    if free.any():
+        filled = greedy(replace(problem, available=problem.available * free), rough_values(problem), work)
+        few_kinds = free.sum() <= _MOST_FREE and len(problem.count) <= _MOST_ITEMS
+        if pods_in(filled) == problem.count.sum():
+            return filled
+        rest = remainder(problem, filled)
+        rest = replace(rest, available=rest.available * ~free)
+        best = _better(problem, best, filled + optimise(rest, work.share(0.3 if few_kinds else 1.0)))
+        if not few_kinds:
+            return best
+    else:
+        best = _better(problem, best, deal(problem, work))
+    if work.left < _STEPS_PER_ITEM * len(problem.count) or len(problem.count) > _MOST_ITEMS:
+        return best
     singles = single_item_columns(problem)
     known = Columns(
         np.concatenate([singles.machines, machines_of(best)]), np.vstack([singles.patterns, patterns_of(problem, best)])
     )
-    if (relaxed := relax(problem, known, work.share(0.55))) is None:
-        return Packing(best)
-    return Packing(whole_nodes(problem, relaxed, best, work), relaxed)
+    relaxed = relax(problem, known, work.share(0.55))
+    return best if relaxed is None else _whole_nodes(problem, relaxed, best, work)
 
 
-def whole_nodes(problem: Problem, relaxed: Relaxation, best: list[Bin], work: Work) -> list[Bin]:
+def _better(problem: Problem, first: list[Bin], second: list[Bin]) -> list[Bin]:
+    return second if rank(problem, second) < rank(problem, first) else first
+
+
+def _whole_nodes(problem: Problem, relaxed: Relaxation, best: list[Bin], work: Work) -> list[Bin]:
     """Round a relaxation. Returns `best` unless that gives something better."""
     costs = node_costs(problem)
     bins: list[Bin] = []
-    rest, values = problem, relaxed.values
-    for bins, rest, latest in dive(problem, relaxed, work.share(0.8)):
-        values = latest.values
+    rest = problem
+    for bins, rest, rest_costs in dive(problem, relaxed, work.share(0.8)):
         complete = pods_in(best) == problem.count.sum()
-        if complete and costs[machines_of(best)].sum() < costs[machines_of(bins)].sum() + latest.cost < np.inf:
+        if complete and costs[machines_of(best)].sum() < costs[machines_of(bins)].sum() + rest_costs < np.inf:
             break
         if 0 < rest.count.sum() <= _TAIL_PODS:
             tail = simplify(rest)
             outcome = search(tail.problem, work.at_most(_TAIL_STEPS))
-            best = min(best, bins + tail.restore(outcome.bins or []), key=lambda bins: rank(problem, bins))
+            best = _better(problem, best, bins + tail.restore(outcome.bins or []))
             if outcome.settled:
                 break
-    finished = tidy(problem, bins + _finish(rest, values, work), work)
-    return min(best, finished, key=lambda bins: rank(problem, bins))
-
-
-def _finish(rest: Problem, values: Floats, work: Work) -> list[Bin]:
-    return greedy(rest, np.maximum(values, 0.3 * rough_values(rest)), work)
+    tail = simplify(rest)
+    return _better(problem, best, tidy(problem, bins + tail.restore(deal(tail.problem, work)), work))

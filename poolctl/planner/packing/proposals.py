@@ -1,0 +1,62 @@
+"""Fleets worth replaying. Each is a count of nodes per machine that just holds the pods in the fluid relaxation."""
+
+import numpy as np
+
+from poolctl.planner.packing.deal import with_stranding
+from poolctl.planner.packing.fleet import Floats, Ints
+from poolctl.planner.packing.fluid import FluidProgram
+from poolctl.planner.packing.problem import Problem
+from poolctl.planner.packing.work import Work
+
+_ROUND_UP_FROM = 0.7
+
+
+class Proposer:
+    def __init__(self, problem: Problem, work: Work) -> None:
+        self._problem = problem
+        self._program = FluidProgram(problem, work, pairs=1_000)
+        self._rng = np.random.default_rng(0)
+
+    def favouring_large(self, share: float) -> Ints:
+        """Few large nodes strand less room than many small ones."""
+        return self._whole(self._program.solve(price=with_stranding(self._problem, share)).sizes)
+
+    def at_other_prices(self) -> Ints:
+        price = with_stranding(self._problem, self._rng.random() ** 2)
+        return self._whole(self._program.solve(price=price * self._rng.uniform(1, 1.25, len(price))).sizes)
+
+    def mended(self, fleet: Ints, empty: Floats, top_up: Floats) -> Ints:
+        """Trade some of the nodes that stayed empty for those that the stranded pods would need."""
+        step = self._rng.uniform(0.3, 1.3)
+        return self._near(np.maximum(fleet + step * (top_up - empty), 0), capped=empty > top_up)
+
+    def varied(self, fleet: Ints) -> Ints:
+        """Trade some nodes of one machine for another that is not much worse value."""
+        price, rng = self._problem.price, self._rng
+        spending = np.sqrt(fleet * price)
+        sold = rng.choice(len(fleet), p=spending / spending.sum())
+        capped = np.arange(len(fleet)) == sold
+        wanted = fleet * 1.0
+        wanted[sold] -= np.ceil(fleet[sold] * rng.random() ** 2)
+        return self._near(wanted, capped, price * rng.uniform(1, 1.3, len(price)))
+
+    def _near(self, wanted: Floats, capped: np.ndarray, price: Floats | None = None) -> Ints:
+        """Add what `wanted` lacks, though none of the `capped` machines, then shed what it does not need."""
+        enough = self._program.solve(wanted, np.where(capped, wanted, np.inf), price)
+        if not enough.complete:
+            enough = self._program.solve(wanted, None, price)
+        return self._whole(self._program.solve(most=enough.sizes + 1e-6).sizes)
+
+    def _whole(self, sizes: Floats) -> Ints:
+        """Round from the dearest machine down, leaving each remainder to cheaper ones."""
+        least, most = np.floor(sizes + 1e-4), np.full(len(sizes), np.inf)
+        for machine in np.argsort(-self._problem.price, kind="stable"):
+            part = sizes[machine] - np.floor(sizes[machine] + 1e-4)
+            least[machine] = most[machine] = np.floor(sizes[machine] + 1 - _ROUND_UP_FROM)
+            if part > 1e-4:
+                fluid = self._program.solve(least, most)
+                if not fluid.complete:
+                    least[machine] = most[machine] = np.ceil(sizes[machine])
+                    fluid = self._program.solve(least, most)
+                sizes = fluid.sizes
+        return np.minimum(least.astype(np.int64), self._problem.available)

@@ -1,0 +1,159 @@
+"""Find the fleet with the lowest bill once kube-scheduler has bound the pods and the stranded ones are bought for."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from poolctl.planner.packing.fleet import (
+    Floats,
+    Ints,
+    pods_in,
+    queue_of,
+    sizes_of,
+    with_count,
+    with_machines,
+    without_nodes,
+)
+from poolctl.planner.packing.fluid import FluidProgram
+from poolctl.planner.packing.optimise import optimise
+from poolctl.planner.packing.problem import Bin, Limit, Problem
+from poolctl.planner.packing.proposals import Proposer
+from poolctl.planner.packing.replay import replay, replay_steps
+from poolctl.planner.packing.search import MOST_PODS
+from poolctl.planner.packing.tidy import tidy
+from poolctl.planner.packing.work import Work
+
+STEPS_PER_POD = 1_200  # the least with which a search is worth making
+SMALLEST_SAMPLE = 500  # pods; a replay of fewer says little about a large fleet
+# Laps of the queue while the nodes boot. With 1,000 pods and boots over 15 s, a stock scheduler makes about one.
+_LAPS = np.array([0.3, 0.9, 1.3, 1.9])
+_GENERATIONS = 3
+_SURVIVORS = 3
+_MOST_FLEETS = 24
+_TOP_UP_WASTE = 1.08  # a top-up is stranded and rounded up in its turn
+_MARGIN = 0.003  # what a dearer fleet must promise to save
+_MARGIN_FOR_FEW = 0.03
+
+
+@dataclass
+class _Entry:
+    sizes: Ints
+    empty: Floats
+    top_up: Floats
+    excess: list[float] = field(default_factory=list)  # its bill over that of the others, in each race
+
+    @property
+    def standing(self) -> float:
+        """Lower is better. One lucky race counts for less than several good ones."""
+        return sum(self.excess) / (len(self.excess) + 0.5)
+
+
+def survive_scheduler(problem: Problem, cheapest: Ints, work: Work) -> list[Bin]:
+    """A packing that ends up costing less than the fleet `cheapest` [M], or nothing if none is found."""
+    (machines,) = problem.available.nonzero()
+    if np.count_nonzero(problem.count) < 2 or len(machines) < 2:
+        return []
+    bins = _rival(with_machines(problem, machines), cheapest[machines], work)
+    return [Bin(int(machines[node.machine]), node.items) for node in bins]
+
+
+def _rival(problem: Problem, cheapest: Ints, work: Work) -> list[Bin]:
+    pods = int(problem.count.sum())
+    few = pods <= MOST_PODS
+    if few and replay(problem, cheapest[None], np.zeros(4), 0, work).waiting.any(axis=2).mean() < 0.5:
+        return []
+    thinning = pods / max(work.left / STEPS_PER_POD, SMALLEST_SAMPLE)
+    if thinning > 1:
+        start = np.round(cheapest / thinning).astype(np.int64)
+        best = _evolve(_thinned(problem, thinning), start, work.share(0.65))
+        return [] if (best == start).all() else _packed(problem, np.floor(best * thinning).astype(np.int64), work)
+    best = _evolve(problem, cheapest, work.share(0.65))
+    if (best == cheapest).all() or not (rival := _packed(problem, best, work.share(0.6))):
+        return []
+    bills, _ = _race(problem, [cheapest, sizes_of(problem, rival)], np.tile(_LAPS, 4), _GENERATIONS, work)
+    return rival if bills[1] < bills[0] * (1 - (_MARGIN_FOR_FEW if few else _MARGIN)) else []
+
+
+def _evolve(problem: Problem, start: Ints, work: Work) -> Ints:
+    """Race some fleets, keep the best few, and race them again among their own variations."""
+    proposer = Proposer(problem, work)
+    pods, nodes = int(problem.count.sum()), int(start.sum())
+    fixed = replay_steps(pods, nodes, 0)
+    each = replay_steps(pods, nodes, len(_LAPS)) - fixed + 9_000
+    generations = _GENERATIONS if work.left > _GENERATIONS * (fixed + 6 * each) else 1
+    field_size = int(np.clip((work.left / generations - fixed) / each, 4, _MOST_FLEETS))
+    fleets = [start, *(proposer.favouring_large(share) for share in (0.05, 0.3, 1.0))]
+    fleets += [proposer.at_other_prices() for _ in range(field_size - len(fleets))]
+    survivors: list[_Entry] = []
+    for generation in range(generations):
+        for child in range(field_size - len(survivors) if survivors else 0):
+            parent = survivors[child // 2 % len(survivors)]
+            mend = child % 2 == 0 and parent.empty.any()
+            fleets.append(
+                proposer.mended(parent.sizes, parent.empty, parent.top_up) if mend else proposer.varied(parent.sizes)
+            )
+        fleets = list({fleet.tobytes(): fleet for fleet in fleets if fleet.any()}.values())
+        bills, entries = _race(problem, fleets, _LAPS, generation, work)
+        # Each race has its own luck, so bills are compared with those of the fleets that ran before.
+        par = np.mean([bills[k] - old.standing for k, old in enumerate(survivors)]) if survivors else bills.min()
+        for k, entry in enumerate(entries):
+            entry.excess = [*(survivors[k].excess if k < len(survivors) else ()), bills[k] - par]
+        survivors = sorted(entries, key=lambda entry: entry.standing)[:_SURVIVORS]
+        fleets = [entry.sizes for entry in survivors]
+    return survivors[0].sizes
+
+
+def _race(problem: Problem, fleets: list[Ints], laps: Floats, seed: int, work: Work) -> tuple[Floats, list[_Entry]]:
+    """Each fleet's mean bill: its own price, empty nodes included, and a top-up for the pods left waiting."""
+    outcome = replay(problem, np.array(fleets), laps, seed, work)
+    bills, entries = [], []
+    for sizes, waiting, empty in zip(fleets, outcome.waiting, outcome.empty, strict=True):
+        price, top_up = _top_up(problem, sizes, waiting, work)
+        bills.append(sizes @ problem.price + price)
+        entries.append(_Entry(sizes, empty, top_up))
+    return np.array(bills), entries
+
+
+def _top_up(problem: Problem, sizes: Ints, waiting: Ints, work: Work) -> tuple[float, Floats]:
+    """The mean price of nodes for the pods `waiting` in each scenario, and the mean fleet of them."""
+    scenarios = len(waiting)
+    if not waiting.any():
+        return 0.0, np.zeros(len(sizes))
+    left = _scaled(without_nodes(problem, sizes), scenarios)
+    program = FluidProgram(with_count(left, waiting.sum(axis=0)), work, pairs=500)
+    fluid = program.solve()
+    smallest = np.where(problem.per_node > 0, problem.price, problem.price.max()).min(axis=1)
+    # A pod that nothing can be bought for counts as a node of its own, twice over.
+    values = np.minimum(program.charges(fluid).min(axis=1), 2 * smallest)
+    prices = np.maximum(_TOP_UP_WASTE * waiting @ values, ((waiting > 0) * smallest).max(axis=1))
+    return float(prices.mean()), fluid.sizes / scenarios
+
+
+def _scaled(problem: Problem, factor: float) -> Problem:
+    """`factor` times as many machines on sale."""
+    limits = tuple(Limit(limit.weights, limit.most * factor) for limit in problem.limits)
+    return replace(
+        problem, available=np.ceil(np.maximum(problem.available, 0) * factor).astype(np.int64), limits=limits
+    )
+
+
+def _thinned(problem: Problem, thinning: float) -> Problem:
+    """A smaller problem of the same make-up, with one in every `thinning` pods."""
+    queue = queue_of(problem)
+    by_item = np.argsort(queue, kind="stable")
+    kept = queue[np.sort(by_item[np.arange(thinning / 2, len(queue) - 0.5, thinning).astype(np.int64)])]
+    items, kept, count = np.unique(kept, return_inverse=True, return_counts=True)
+    smaller = _scaled(problem, 1 / thinning)
+    return replace(smaller, demand=problem.demand[items], per_node=problem.per_node[items], count=count, queue=kept)
+
+
+def _packed(problem: Problem, sizes: Ints, work: Work) -> list[Bin]:
+    """Pack all the pods on nearly this fleet, by offering it at a discount; nothing if that fails."""
+    sizes = np.minimum(sizes, problem.available)
+    offer = replace(
+        with_machines(problem, np.tile(np.arange(len(sizes)), 2)),
+        price=np.concatenate([problem.price / 2, problem.price]),
+        available=np.concatenate([sizes, problem.available - sizes]),
+    )
+    bins = [Bin(node.machine % len(sizes), node.items) for node in optimise(offer, work)]
+    return tidy(problem, bins, work, downsize=False) if pods_in(bins) == problem.count.sum() else []
