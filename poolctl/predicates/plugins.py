@@ -75,6 +75,8 @@ def _reason(name: str, answer: object) -> Reason:
 class Guard(Predicate):
     """Passes one kind of question on to a plug-in."""
 
+    all_labels = True
+
     def __init__(self, name: str, plugin: Any) -> None:
         self.name, self.plugin = name, plugin
 

@@ -1,4 +1,4 @@
-"""MatchInterPodAffinity: the pod's required terms, and the required anti-affinity of the pods already there."""
+"""PodAffinity and PodAntiAffinity: the pod's required terms, and the anti-affinity of the pods already there."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -172,14 +172,20 @@ class _Repellers:
         )
 
 
-class MatchInterPodAffinity(TopologyRule):
-    name = "MatchInterPodAffinity"
+class PodAffinity(TopologyRule):
+    name = "PodAffinity"
 
     def constraints(self, pod: PodClass, trial: Trial) -> Sequence[Constraint]:
         wanted = tuple(Term.of(pod, term) for term in pod.spec.affinity)
+        return [Together(pod, term, wanted, trial) for term in wanted]
+
+
+class PodAntiAffinity(TopologyRule):
+    name = "PodAntiAffinity"
+
+    def constraints(self, pod: PodClass, trial: Trial) -> Sequence[Constraint]:
         repellers = trial.cached(_Repellers, lambda: _Repellers(trial))
         return [
-            *(Together(pod, term, wanted, trial) for term in wanted),
             *(
                 Apart(pod, term, matching_all(trial, (term,)), trial, PodAntiAffinityConflict)
                 for term in _anti_terms(pod)
