@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -61,15 +62,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _command_first(arguments: list[str]) -> list[str]:
-    """As with kubectl, shared options may also stand before the command."""
-    count = 0
-    while count < len(arguments):
-        if arguments[count] in SHARED_VALUES:
-            count += 2
-        elif arguments[count] in SHARED_FLAGS or arguments[count].partition("=")[0] in SHARED_VALUES:
-            count += 1
+    """As with kubectl, shared options may also stand before the command, or between its words."""
+    words: list[str] = []
+    options: list[str] = []
+    rest = iter(arguments)
+    for word in rest:
+        if not word.startswith("-"):
+            words.append(word)
+        elif word in SHARED_VALUES:
+            options += word, *islice(rest, 1)
+        elif word in SHARED_FLAGS or word.partition("=")[0] in SHARED_VALUES or word.startswith("-o"):
+            options.append("-o" + word[3:] if word.startswith("-o=") else word)
         else:
-            break
-    options, rest = arguments[:count], arguments[count:]
-    words = next((index for index, word in enumerate(rest) if word.startswith("-")), len(rest))
-    return [*rest[:words], *options, *rest[words:]]
+            return [*words, *options, word, *rest]
+    if options and not words:
+        raise InputError("name a command, as in `poolctl plan --demo`; `poolctl --help` lists them")
+    return [*words, *options]

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 def write(content: str | bytes) -> None:
     """Write UTF-8 whatever the locale, so that equal results are equal bytes."""
+    if sys.stdout is None:
+        raise PoolctlError("cannot write the result: standard output is closed")
     try:
         sys.stdout.buffer.write(content.encode(errors="replace") if isinstance(content, str) else content)
         sys.stdout.buffer.flush()
@@ -30,7 +32,10 @@ def write_data(data: object, output: Format) -> None:
 
         write(yaml.dump(data, Dumper=yaml.CSafeDumper, sort_keys=False, width=2**30))
     else:
-        write(json.dumps(data, indent=2) + "\n")
+        import msgspec
+
+        # json escapes whatever a terminal would obey, but is many times slower when it also indents.
+        write(msgspec.json.format(json.dumps(data), indent=2) + "\n")
 
 
 def write_report(blocks: Iterable["RenderableType"]) -> None:

@@ -20,6 +20,11 @@ def validate(
     ] = None,
     config: options.ConfigFile = None,
     output: options.Output = Format.TABLE,
+    # Accepted so that an alias such as `poolctl --context prod` works with every command.
+    kubeconfig: Annotated[str, typer.Option("--kubeconfig", hidden=True)] = "",
+    context: Annotated[str, typer.Option("--context", hidden=True)] = "",
+    namespace: Annotated[str, typer.Option("--namespace", hidden=True)] = "",
+    verbose: Annotated[bool, typer.Option("-v", "--verbose", hidden=True)] = False,
 ) -> None:
     """Check a config, without a cluster.
 

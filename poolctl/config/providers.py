@@ -1,11 +1,12 @@
 """The `provider` block of a node group."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, PlainValidator, SerializeAsAny
+from pydantic import AfterValidator, ConfigDict, PlainValidator, SerializeAsAny, model_validator
 
-from poolctl.config.values import Count, Duration, Section, Text, near_match, quoted
+from poolctl.config.values import Count, Duration, PositiveDuration, Section, Text, near_match, quoted
 
 ENTRY_POINTS = "poolctl.providers"
 
@@ -27,27 +28,61 @@ class SimulatedProvider(ProviderSection):
 class AwsProvider(ProviderSection):
     type: Literal["aws"]
     auto_scaling_group: Text
+    region: Text | None = None  # unset: as boto3 finds it
+    timeout: PositiveDuration = 10.0
 
     @property
     def target(self) -> tuple[str, ...]:
-        return self.type, self.auto_scaling_group
+        return self.type, self.region or "", self.auto_scaling_group
+
+
+def _object_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", text):
+        raise ValueError(f"{quoted(text)} is not a Kubernetes name; use lower-case letters, digits, '-' or '.'")
+    return text
 
 
 class ClusterApiProvider(ProviderSection):
     type: Literal["clusterapi"]
     kind: Literal["MachineDeployment", "MachineSet", "MachinePool"] = "MachineDeployment"
-    namespace: Text
-    name: Text
+    namespace: Annotated[Text, AfterValidator(_object_name)]
+    name: Annotated[Text, AfterValidator(_object_name)]
+    # The management cluster. With neither, it is the cluster that the nodes join.
+    kubeconfig: Text | None = None
+    context: Text | None = None
 
     @property
     def target(self) -> tuple[str, ...]:
-        return self.type, self.kind, self.namespace, self.name
+        return self.type, self.kubeconfig or "", self.context or "", self.kind, self.namespace, self.name
+
+
+def _host_and_port(text: str) -> str:
+    match = re.fullmatch(r"(?:\[[^\s/\]]+\]|[^\s/:\[\]]+):([0-9]{1,5})", text)
+    if not match or not 0 < int(match[1]) < 2**16:
+        raise ValueError(f"{quoted(text)} is not an address; write HOST:PORT, like provider.kube-system.svc:8086")
+    return text
+
+
+class GrpcTls(Section):
+    """Paths of PEM files, under the names that Cluster Autoscaler's cloud config uses."""
+
+    cacert: Text
+    cert: Text | None = None
+    key: Text | None = None
+
+    @model_validator(mode="after")
+    def _cert_and_key_go_together(self) -> Self:
+        if (self.cert is None) != (self.key is None):
+            raise ValueError("mutual TLS needs both cert and key")
+        return self
 
 
 class ExternalGrpcProvider(ProviderSection):
     type: Literal["externalgrpc"]
-    address: Text
+    address: Annotated[Text, AfterValidator(_host_and_port)]
     id: Text
+    tls: GrpcTls | None = None
+    timeout: PositiveDuration = 5.0
 
     @property
     def target(self) -> tuple[str, ...]:

@@ -62,6 +62,10 @@ class Pause(_Stored, frozen=True):
     name: str = ""
     only_removals: bool = False
 
+    def __str__(self) -> str:
+        where = "everywhere" if self.scope == "all" else f"in {self.scope} {self.name}"
+        return f"{'removals' if self.only_removals else 'all changes'} {where}"
+
 
 class Memory(_Stored, frozen=True):
     """The part of the controller's stored state that a plan depends on."""

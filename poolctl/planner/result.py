@@ -5,6 +5,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement"]
+WhyRemoved = Literal["Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready"]
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(
@@ -25,7 +28,7 @@ class GroupChange(_Record):
 class NewNode(_Record):
     name: str
     node_group: str
-    reason: Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement"] = "WaitingPods"
+    reason: Why = "WaitingPods"
     pattern: dict[str, int] = Field(default={}, exclude=True)  # to be stored as Order.pattern
 
 
@@ -34,7 +37,7 @@ class Removal(_Record):
 
     name: str
     node_group: str
-    reason: Literal["Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready"]
+    reason: WhyRemoved
     waits_for: list[str] = []
     message: str = ""
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolctl.model.node import Node
 from poolctl.predicates.base import (
     CapacityRule,
     Constraint,
@@ -21,6 +22,7 @@ from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Counts, Mask, Tally, Trial
 
 UNLIMITED = 2**31
+_ANY_NODE = Node("")
 
 
 class UndecidedDomain(Reason, frozen=True):
@@ -90,10 +92,21 @@ class Fit:
             np.minimum(room, tally.values[rows] // amount, out=room)
         return np.maximum(room, 0, out=room)
 
-    def room_on(self, pod: PodClass, row: int) -> int:
-        """Like `room`, for one node, and 0 where a static rule fails."""
-        room = min((tally.values.item(row) // amount for tally, amount in self.checks(pod).left), default=UNLIMITED)
-        return room if room > 0 and self.static(pod)[row] else 0
+    def room_on(self, pod: PodClass, row: int, *, preempting: bool = True) -> int:
+        """Like `room`, for one node."""
+        checks, room = self.checks(pod), UNLIMITED
+        for tally, amount in checks.left if preempting else checks.left_unpreempted:
+            room = min(room, tally.values.item(row) // amount)
+        return max(room, 0)
+
+    def static_reason(self, pod: PodClass, node: Node) -> Reason | None:
+        """The first static rule that a node fails. It need not be in the trial."""
+        return next((reason for each in self.checks(pod).static if (reason := each.reason(node)) is not None), None)
+
+    def own_fault(self, pod: PodClass) -> Reason | None:
+        """A reason that no node could change."""
+        reasons = (each.reason(_ANY_NODE) for each in self.checks(pod).static)
+        return next((reason for reason in reasons if reason is not None and reason.anywhere), None)
 
     def has_room(self, pod: PodClass, *, preempting: bool = True) -> Mask:
         """The nodes that pass the static and capacity rules."""

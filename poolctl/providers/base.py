@@ -8,18 +8,21 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from poolctl.config.providers import ProviderSection
+from poolctl.config.schema import Config, NodeGroup
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 
 if TYPE_CHECKING:
-    from poolctl.config.schema import Config, NodeGroup
     from poolctl.kube.client import KubeClient
 
 # How long a write whose outcome is unknown may still land. Until then, an unchanged size proves nothing.
 SETTLE_TIME = 60.0
+
+S = TypeVar("S", bound=ProviderSection)
 
 
 class ProviderError(PoolctlError):
@@ -36,7 +39,7 @@ class OutcomeUnknown(PoolctlError):
 
 @dataclass(frozen=True)
 class ProviderContext:
-    config: "Config"
+    config: Config
     client: "KubeClient"  # the cluster that the nodes join
     namespace: str  # where poolctl keeps its state
     # Call this immediately before every write, and let what it raises pass: only the Lease holder may write.
@@ -44,14 +47,14 @@ class ProviderContext:
 
 
 class Provider(ABC):
-    """Some node groups of one type. The constructor does no I/O, and methods may be called from several threads."""
+    """Some node groups of one type. The constructor does no I/O. Calls may overlap, except writes to one group."""
 
-    def __init__(self, groups: Sequence["NodeGroup"], context: ProviderContext) -> None:
+    def __init__(self, groups: Sequence[NodeGroup], context: ProviderContext) -> None:
         self.groups = {group.name: group for group in groups}
         self.context = context
 
     @classmethod
-    def endpoint(cls, group: "NodeGroup") -> Hashable:
+    def endpoint(cls, group: NodeGroup) -> Hashable:
         """Groups with equal endpoints share one instance. Instances are read side by side."""
         return None
 
@@ -83,6 +86,17 @@ class Provider(ABC):
         """Release connections."""
 
 
+def refuse_write() -> None:
+    """The `before_write` of commands that only read."""
+    raise PoolctlError("a provider tried to write during a read-only command")
+
+
+def settings_of(group: NodeGroup, section: type[S]) -> S:
+    """The group's `provider` block, as the type that its provider knows it to be."""
+    assert isinstance(group.provider, section)
+    return group.provider
+
+
 def needs_growth(current: int, seen: int, target: int) -> bool:
     """Whether to write `target`, given the size just read and the size that the plan was made from."""
     if current >= target:
@@ -103,6 +117,16 @@ def size_after_cancel(current: int, seen: int, target: int, floor: int) -> int:
 def require_above_minimum(size: int, minimum: int, leaving: int = 0) -> None:
     if size - leaving <= minimum:
         raise ProviderError(f"removing it would take the group below its provider's minimum size of {minimum}")
+
+
+def require_within_maximum(target: int, maximum: int | None) -> None:
+    if maximum is not None and target > maximum:
+        raise ProviderError(f"a size of {target} is above its provider's maximum of {maximum}")
+
+
+def require_steady(rolling: str) -> None:
+    if rolling:
+        raise NotNow(f"its machines are being replaced by {rolling}")
 
 
 def _require_unchanged(current: int, seen: int) -> None:

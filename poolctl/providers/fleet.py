@@ -3,15 +3,16 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 
 import structlog
 
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
-from poolctl.providers.base import Provider
+from poolctl.providers.base import Provider, ProviderError
 
 READ_TIMEOUT = 15.0
 # A standby learns of the leader's orders only by looking.
@@ -26,6 +27,8 @@ class Fleet:
     def __init__(self, providers: Sequence[Provider], read_timeout: float = READ_TIMEOUT) -> None:
         self._providers = providers
         self._by_group = {name: provider for provider in providers for name in provider.groups}
+        # Each write decides from what it has just read, so two on one group must not interleave.
+        self._writing = {name: threading.Lock() for name in self._by_group}
         self._read_timeout = read_timeout
         self._overdue: dict[Provider, Future[list[GroupStatus]]] = {}
         self._wake = threading.Event()
@@ -51,21 +54,24 @@ class Fleet:
     def grow(self, group: str, seen: int, target: int) -> None:
         """Raise the size to `target`, unless it is there already. NotNow if it is no longer `seen`."""
         try:
-            self._by_group[group].grow(group, seen, target)
+            with self._writer(group) as provider:
+                provider.grow(group, seen, target)
         finally:
             self._wake.set()
 
     def cancel(self, group: str, seen: int, target: int) -> int:
         """Lower the size towards `target`, but never below the machines that exist. Returns the size that is left."""
-        return self._by_group[group].cancel(group, seen, target)
+        with self._writer(group) as provider:
+            return provider.cancel(group, seen, target)
 
     def check_removal(self, group: str, provider_id: str, node: Node | None, leaving: int = 0) -> None:
         """Ask before a drain. `leaving` counts the group's other drains, whose machines are not yet removed."""
-        self._by_group[group].check_removal(group, provider_id, node, leaving)
+        self._provider(group).check_removal(group, provider_id, node, leaving)
 
     def remove(self, group: str, provider_id: str, node: Node | None) -> None:
         """End one machine and lower the size by one. `node` is None for a machine that never registered."""
-        self._by_group[group].remove(group, provider_id, node)
+        with self._writer(group) as provider:
+            provider.remove(group, provider_id, node)
 
     def catch_up(self) -> float:
         """Let simulated machines that are due register. Returns when the next one is due."""
@@ -89,6 +95,17 @@ class Fleet:
             self._background.join(self._read_timeout)
         for provider in self._providers:
             provider.close()
+
+    def _provider(self, group: str) -> Provider:
+        if group not in self._by_group:
+            raise ProviderError(f"the config gives node group {group} no provider")
+        return self._by_group[group]
+
+    @contextmanager
+    def _writer(self, group: str) -> Iterator[Provider]:
+        provider = self._provider(group)
+        with self._writing[group]:
+            yield provider
 
     def _keep_up(self, leading: threading.Event) -> None:
         while not self._closed:

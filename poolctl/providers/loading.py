@@ -6,21 +6,21 @@ from contextlib import closing
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
+from poolctl.config.providers import ENTRY_POINTS
+from poolctl.config.schema import Config, NodeGroup
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.model.groups import GroupStatus
-from poolctl.providers.base import Provider, ProviderContext
+from poolctl.providers.base import Provider, ProviderContext, refuse_write
 from poolctl.providers.fleet import Fleet
 
 if TYPE_CHECKING:
-    from poolctl.config.schema import Config, NodeGroup
     from poolctl.kube.client import KubeClient
 
-ENTRY_POINT_GROUP = "poolctl.providers"
 _EXTRAS = {"aws": "aws", "externalgrpc": "grpc"}
 
 
 def provider_class(kind: str) -> type[Provider]:
-    installed = entry_points(group=ENTRY_POINT_GROUP)
+    installed = entry_points(group=ENTRY_POINTS)
     if kind not in installed.names:
         raise InputError(f"no provider of type {kind!r} is installed; there are: {', '.join(sorted(installed.names))}")
     try:
@@ -37,10 +37,10 @@ def provider_class(kind: str) -> type[Provider]:
     return loaded
 
 
-def open_fleet(config: "Config", client: "KubeClient", namespace: str, before_write: Callable[[], None]) -> Fleet:
+def open_fleet(config: Config, client: "KubeClient", namespace: str, before_write: Callable[[], None]) -> Fleet:
     """The providers of all node groups that have one. It does no I/O. Close the result when done."""
     context = ProviderContext(config, client, namespace, before_write)
-    groups = [(group.provider.type, group) for pool in config.pools for group in pool.node_groups if group.provider]
+    groups = [(group.provider.type, group) for _, group in config.node_groups if group.provider]
     classes = {kind: provider_class(kind) for kind in sorted({kind for kind, _ in groups})}
     batches: dict[tuple[str, Hashable], list[NodeGroup]] = defaultdict(list)
     for kind, group in groups:
@@ -48,11 +48,7 @@ def open_fleet(config: "Config", client: "KubeClient", namespace: str, before_wr
     return Fleet([classes[kind](batch, context) for (kind, _), batch in batches.items()])
 
 
-def read_groups(config: "Config", client: "KubeClient", namespace: str) -> list[GroupStatus]:
+def read_groups(config: Config, client: "KubeClient", namespace: str) -> list[GroupStatus]:
     """Every group's status, for commands that never write."""
-    with closing(open_fleet(config, client, namespace, _refuse_write)) as fleet:
+    with closing(open_fleet(config, client, namespace, refuse_write)) as fleet:
         return fleet.read()
-
-
-def _refuse_write() -> None:
-    raise PoolctlError("a provider tried to write during a read-only command")

@@ -204,6 +204,10 @@ def laughs():
         pytest.param(CLEAN[:-20], "invalid YAML", id="cut-off"),
         pytest.param(f"{CLEAN}---\n{CLEAN}", "several documents", id="two-configs"),
         pytest.param(b"kind: \xff\xfe\x00", "is not UTF-8 text", id="binary"),
+        pytest.param("pools:\n\t- name: a\n", "line 2 is indented with a tab", id="tab"),
+        pytest.param("kind:\u00a0AutoscalerConfig\npools: []\n", "line 1 has a no-break space", id="no-break-space"),
+        pytest.param(f"```yaml\n{CLEAN}```\n", "line 1 is a Markdown fence", id="fence"),
+        pytest.param("a: 1\n<<<<<<< HEAD\nb: 2\n", "line 2 begins a merge conflict", id="merge-conflict"),
         pytest.param(laughs(), "aliases expand to more than the limit", id="alias-bomb"),
         pytest.param("a: " + "[" * 200 + "]" * 200, "nested deeper than the limit", id="deep"),
         pytest.param(

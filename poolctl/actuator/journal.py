@@ -1,0 +1,55 @@
+"""Saying what was done: one record feeds the log, the metrics, the dashboard and the object's Events."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+import structlog
+
+from poolctl.actuator.events import EventSender
+from poolctl.model.node import Node
+
+log = structlog.get_logger()
+
+
+class Action(StrEnum):
+    ORDERED = "Ordered"
+    ORDER_FAILED = "OrderFailed"
+    ORDER_CANCELLED = "OrderCancelled"
+    DRAIN_STARTED = "DrainStarted"
+    DRAIN_UNDONE = "DrainUndone"
+    EVICTED = "Evicted"
+    REMOVED = "Removed"
+    REMOVAL_FAILED = "RemovalFailed"
+    RELEASED = "Released"
+    HOLD_EXPIRED = "HoldExpired"
+    CLASS_BACKOFF = "ClassBackoff"
+    TEMPLATE_MISMATCH = "TemplateMismatch"
+
+    @property
+    def is_warning(self) -> bool:
+        return self not in (Action.ORDERED, Action.DRAIN_STARTED, Action.EVICTED, Action.REMOVED, Action.RELEASED)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    at: float
+    action: Action
+    group: str
+    node: str  # empty when it concerns the whole group
+    message: str
+
+
+class Journal:
+    def __init__(self, events: EventSender, listener: Callable[[Decision], None]) -> None:
+        self.events = events
+        self._listener = listener
+
+    def record(self, action: Action, group: str, message: str, node: Node | None = None) -> None:
+        about = {"node": node.name} if node else {}
+        (log.warning if action.is_warning else log.info)(message, action=action.value, group=group, **about)
+        self._listener(Decision(time.time(), action, group, node.name if node else "", message))
+        # An eviction is the pod's Event, and every steered node is released.
+        if node and action not in (Action.EVICTED, Action.RELEASED):
+            self.events.send(node, action.value, message, warning=action.is_warning)

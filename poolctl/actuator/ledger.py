@@ -1,0 +1,143 @@
+"""What the Lease holder remembers between cycles, and its stored form. docs/operations.md describes the format."""
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from poolctl.model.groups import Backoff, Memory, Order, Pause
+
+FORMAT_VERSION = 1
+# A ConfigMap holds 1 MiB.
+MAX_BYTES = 1_000_000
+LONGEST_BACKOFF = 1800.0
+# Failures further apart than this are unrelated, so the wait starts short again.
+FORGIVE_AFTER = 3600.0
+
+
+class _Stored(Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class Purchase(_Stored):
+    """A call to grow a group, recorded before it is made and dropped once its outcome is known."""
+
+    seen: int
+    target: int
+    at: float
+
+
+class Ending(_Stored):
+    """A call to end a machine, recorded before it is made and dropped once the machine and its Node have gone."""
+
+    group: str
+    provider_id: str
+    at: float
+    node_uid: str = ""  # empty for a machine that never registered
+    accepted: bool = False
+
+
+class Penalty(_Stored):
+    until: float
+    failures: int
+    message: str
+
+
+class _Batch(_Stored):
+    """Orders that differ only in their node."""
+
+    group: str
+    at: float
+    pattern: dict[str, int] = {}
+    unregistered: int = 0
+    nodes: list[str] = []
+
+
+class _Facts(_Stored):
+    # By group: young nodes that no open order can be for, since they had registered already.
+    known_nodes: dict[str, list[str]] = {}
+    purchases: dict[str, Purchase] = {}  # by group
+    endings: dict[str, Ending] = {}  # by node name, or by provider id where there is no node
+    first_seen: dict[str, float] = {}  # by provider id: unregistered machines whose provider gives no time
+    replacing: dict[str, float] = {}  # by node name: when its successors were ordered
+    group_backoffs: dict[str, Penalty] = {}
+    class_backoffs: dict[str, Penalty] = {}
+    drain_backoffs: dict[str, Penalty] = {}
+
+
+class _Document(_Facts, kw_only=True):
+    version: int
+    orders: list[_Batch] = []
+
+
+class Ledger(_Facts):
+    orders: list[Order] = []  # oldest first
+
+    def memory(self, pauses: tuple[Pause, ...], now: float) -> Memory:
+        return Memory(
+            orders=tuple(self.orders),
+            group_backoffs=_in_force(self.group_backoffs, now),
+            class_backoffs=_in_force(self.class_backoffs, now),
+            drain_backoffs=_in_force(self.drain_backoffs, now),
+            pauses=pauses,
+            replacing=tuple(sorted(self.replacing)),
+        )
+
+    def forgive(self, now: float) -> None:
+        for penalties in (self.group_backoffs, self.class_backoffs, self.drain_backoffs):
+            for name in [name for name, penalty in penalties.items() if now > penalty.until + FORGIVE_AFTER]:
+                del penalties[name]
+
+
+def is_backed_off(penalties: dict[str, Penalty], name: str, now: float) -> bool:
+    return name in penalties and now < penalties[name].until
+
+
+def back_off(penalties: dict[str, Penalty], name: str, now: float, first_wait: float, message: str) -> float:
+    """Start a wait that doubles with each failure, unless one is running. Returns the time left."""
+    if not is_backed_off(penalties, name, now):
+        failures = penalties[name].failures if name in penalties else 0
+        wait = min(first_wait * 2 ** min(failures, 20), LONGEST_BACKOFF)
+        penalties[name] = Penalty(now + wait, failures + 1, message[:300])
+    return penalties[name].until - now
+
+
+def _in_force(penalties: dict[str, Penalty], now: float) -> tuple[Backoff, ...]:
+    return tuple(Backoff(name, each.until, each.message) for name, each in sorted(penalties.items()) if now < each.until)
+
+
+def encode(ledger: Ledger) -> str:
+    """If it is too large, the newest orders lose their patterns: that can cost money, but never safety."""
+    with_pattern = len(ledger.orders)
+    while True:
+        document = _Document(version=FORMAT_VERSION, orders=_batches(ledger.orders, with_pattern), **_facts(ledger))
+        text = msgspec.json.encode(document)
+        if len(text) <= MAX_BYTES or not with_pattern:
+            return text.decode()
+        with_pattern = with_pattern * 3 // 4
+
+
+def decode(text: str) -> Ledger:
+    document = msgspec.json.decode(text, type=_Document)
+    orders = [
+        Order(batch.group, batch.at, batch.pattern, node)
+        for batch in document.orders
+        for node in (*batch.nodes, *[""] * batch.unregistered)
+    ]
+    return Ledger(orders=orders, **_facts(document))
+
+
+def _facts(facts: _Facts) -> dict[str, Any]:
+    return {name: getattr(facts, name) for name in _Facts.__struct_fields__}
+
+
+def _batches(orders: list[Order], with_pattern: int) -> list[_Batch]:
+    nodes: dict[tuple[str, float, tuple[tuple[str, int], ...]], list[str]] = defaultdict(list)
+    for index, order in enumerate(orders):
+        pattern = tuple(sorted(order.pattern.items())) if index < with_pattern else ()
+        nodes[order.group, order.at, pattern].append(order.node)
+    return [
+        _Batch(group, at, dict(pattern), names.count(""), [name for name in names if name])
+        for (group, at, pattern), names in nodes.items()
+    ]

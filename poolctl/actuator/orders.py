@@ -1,0 +1,87 @@
+"""Keeping the orders in step with what providers and the cluster show. Nothing here does I/O.
+
+A group's target size is the truth about how many machines are on their way. Orders add only when, and what for.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from poolctl.actuator.ledger import Ledger
+from poolctl.actuator.view import View, is_held
+from poolctl.model.groups import GroupStatus, Order
+from poolctl.model.node import Node
+
+# How far the API server's clock may be behind ours.
+CLOCK_SKEW = 60.0
+
+
+def with_intent(statuses: Sequence[GroupStatus], ledger: Ledger) -> list[GroupStatus]:
+    """Count a purchase that may yet land as made, so that its pods are not bought for in another group."""
+    return [
+        replace(status, target_size=purchase.target)
+        if (purchase := ledger.purchases.get(status.name)) and status.target_size == purchase.seen
+        else status
+        for status in statuses
+    ]
+
+
+def with_first_seen(statuses: Sequence[GroupStatus], nodes: Sequence[Node], ledger: Ledger, now: float) -> list[GroupStatus]:
+    """Give a time to each unregistered machine that has none, so that it can time out."""
+    registered = {node.provider_id for node in nodes}
+    seen = {
+        machine.provider_id: ledger.first_seen.get(machine.provider_id, now)
+        for status in statuses
+        for machine in status.machines or ()
+        if machine.created is None and machine.provider_id not in registered
+    }
+    # An unreadable group's machines are unknown, not gone.
+    ledger.first_seen = ledger.first_seen | seen if any(status.error for status in statuses) else seen
+    return [
+        replace(status, machines=tuple(replace(m, created=seen.get(m.provider_id, m.created)) for m in status.machines))
+        if seen and status.machines
+        else status
+        for status in statuses
+    ]
+
+
+def match_orders(ledger: Ledger, view: View) -> None:
+    """Give each newly registered node an order, and keep one open order for each machine still in flight."""
+    by_group: dict[str, list[Order]] = defaultdict(list)
+    for order in ledger.orders:
+        by_group[order.group].append(order)
+    orders: list[Order] = []
+    for group in view.groups:
+        orders += _matched(group, by_group[group], ledger, view) if group in view.statuses else by_group[group]
+    ledger.orders = sorted(orders, key=lambda order: order.at)
+    note_known_nodes(ledger, view)
+
+
+def _matched(group: str, orders: list[Order], ledger: Ledger, view: View) -> list[Order]:
+    nodes = {node.name: node for node in view.registered[group]}
+    assigned = [order for order in orders if order.node in nodes]
+    unfilled = [order for order in orders if not order.node]
+    if unfilled:
+        taken = {*ledger.known_nodes.get(group, ()), *(order.node for order in assigned)}
+        arrivals = [node for node in _young(group, unfilled[0].at, view) if node.name not in taken]
+        arrivals.sort(key=lambda node: (not is_held(node), node.created, node.name))
+        assigned += [replace(order, node=node.name) for order, node in zip(unfilled, arrivals, strict=False)]
+        unfilled = unfilled[len(arrivals) :]
+    in_flight = view.in_flight(group)
+    # Machines that someone else ordered get an order too, so that they can time out.
+    return assigned + unfilled[:in_flight] + [Order(group, view.now)] * (in_flight - len(unfilled))
+
+
+def note_known_nodes(ledger: Ledger, view: View) -> None:
+    oldest = {order.group: order.at for order in reversed(ledger.orders) if not order.node}
+    ledger.known_nodes = {
+        group: sorted(node.name for node in _young(group, at, view))
+        if group in view.statuses
+        else ledger.known_nodes.get(group, [])
+        for group, at in sorted(oldest.items())
+    }
+
+
+def _young(group: str, ordered_at: float, view: View) -> list[Node]:
+    return [node for node in view.registered[group] if node.created >= ordered_at - CLOCK_SKEW]

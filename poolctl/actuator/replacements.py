@@ -1,0 +1,24 @@
+"""Giving up on a replacement whose successors are not coming."""
+
+from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO
+from poolctl.actuator.journal import Action, Journal
+from poolctl.actuator.ledger import Ledger, back_off
+from poolctl.actuator.view import View, is_leaving
+from poolctl.planner.result import Plan
+
+
+def review_replacements(ledger: Ledger, view: View, plan: Plan, journal: Journal) -> None:
+    """Keep in `ledger.replacing` only the nodes that the plan still means to replace."""
+    if not ledger.replacing or view.state.stale:
+        return
+    under_way = {kept.name for kept in plan.kept_nodes if kept.reason == "AwaitingReplacement" or kept.unneeded}
+    under_way.update(removal.name for removal in plan.remove_nodes if not removal.waits_for)
+    for name, since in list(ledger.replacing.items()):
+        node = view.nodes.get(name)
+        if node is None or is_leaving(node):
+            del ledger.replacing[name]
+        elif name not in under_way or view.now > since + view.config.settings.provision_timeout:
+            del ledger.replacing[name]
+            message = "its replacement was given up: the new nodes failed, came too late or were needed for other pods"
+            back_off(ledger.drain_backoffs, name, view.now, FIRST_WAIT_AFTER_UNDO, message)
+            journal.record(Action.DRAIN_UNDONE, view.group_of.get(name, ""), message, node)

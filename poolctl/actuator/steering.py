@@ -1,0 +1,97 @@
+"""Steering: nominate the planned pods to a held node until the nominations stand, then lift the hold.
+
+The scheduler clears a nomination whenever it retries that pod and fails, so they are written again and again. It
+still checks every filter: steering that fails costs money, never correctness.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.journal import Action, Journal
+from poolctl.actuator.parallel import write_each
+from poolctl.actuator.view import View, is_held
+from poolctl.kube.cache import ClusterCache
+from poolctl.model import keys
+from poolctl.model.groups import Order
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.taints import first_untolerated
+from poolctl.model.times import format_duration
+from poolctl.planner.result import Plan
+
+# Counted from when the node became Ready, which the node itself records, so that a restart does not extend it.
+HOLD_LIMIT = 120.0
+_WIDTH = 8
+_ROUND_BUDGET = 2.0
+
+
+class Steering:
+    def __init__(self, api: ClusterApi, cache: ClusterCache, journal: Journal) -> None:
+        self._api, self._cache, self._journal = api, cache, journal
+        self._group_of: dict[str, str] = {}  # the held nodes that are ours
+        self._planned: dict[str, list[str]] = {}  # pod keys by held node, for nodes that were ordered for pods
+        self._seen: set[str] = set()  # the held nodes, ours or not, that the last plan knew
+        self._boot_limit = 0.0
+
+    @property
+    def active(self) -> bool:
+        return bool(self._group_of)
+
+    def follow(self, view: View, plan: Plan | None, orders: Sequence[Order]) -> None:
+        """Take on the held nodes of this view. With no plan, they are only kept within the limit."""
+        self._seen = {node.uid for node in view.state.nodes if is_held(node)}
+        self._group_of = {name: group for name, group in view.group_of.items() if view.nodes[name].uid in self._seen}
+        self._boot_limit = view.config.settings.provision_timeout
+        ordered = {order.node for order in orders if order.pattern and order.node in self._group_of}
+        self._planned = defaultdict(list)
+        for placement in plan.placements if plan and ordered else ():
+            if placement.node in ordered:
+                self._planned[placement.node].append(placement.pod)
+
+    def has_newcomers(self) -> bool:
+        """Whether a held node has registered since the last plan."""
+        return any(node.taints and is_held(node) and node.uid not in self._seen for node in self._cache.nodes())
+
+    def advance(self, now: float) -> None:
+        held = [node for node in self._cache.nodes() if node.name in self._group_of and is_held(node)]
+        self._group_of = {node.name: self._group_of[node.name] for node in held}
+        write_each(lambda node: self._steer(node, now), held, _WIDTH, _ROUND_BUDGET)
+
+    def _steer(self, node: Node, now: float) -> None:
+        pods = self._waiting_for(node)
+        if not pods:
+            self._release(node, Action.RELEASED, "released it: no waiting pod is planned for it")
+        elif now >= self._deadline(node):
+            message = f"released it unsteered: its pods' nominations did not stand within {format_duration(HOLD_LIMIT)}"
+            self._release(node, Action.HOLD_EXPIRED, message)
+        elif _is_usable(node, pods):
+            if unnominated := [pod for pod in pods if pod.nominated_node != node.name]:
+                for pod in unnominated:
+                    self._api.nominate(pod, node.name)
+            else:
+                self._release(node, Action.RELEASED, f"released it to {len(pods)} nominated pods")
+
+    def _waiting_for(self, node: Node) -> list[Pod]:
+        found = (self._cache.pod(*key.split("/")) for key in self._planned.get(node.name, ()))
+        return [pod for pod in found if pod and pod.waiting]
+
+    def _deadline(self, node: Node) -> float:
+        latest = node.created + self._boot_limit
+        return min(latest, max(node.created, node.ready_changed or 0.0) + HOLD_LIMIT) if node.ready else latest
+
+    def release_all(self, cause: str) -> None:
+        held = [node for node in self._cache.nodes() if node.name in self._group_of and is_held(node)]
+        write_each(lambda node: self._release(node, Action.HOLD_EXPIRED, f"released it unsteered: {cause}"), held)
+
+    def _release(self, node: Node, action: Action, message: str) -> None:
+        self._api.edit_node(node, drop=(keys.HOLD,))
+        self._journal.record(action, self._group_of.pop(node.name), message, node)
+
+
+def _is_usable(node: Node, pods: list[Pod]) -> bool:
+    """Whether only the hold keeps these pods off. Until then, every retry would clear their nominations."""
+    others = [taint for taint in node.taints if taint.key != keys.HOLD]
+    return node.ready and not any(
+        first_untolerated(others, pod.spec.tolerations) or not node.allocatable.covers(pod.spec.requests) for pod in pods
+    )

@@ -1,0 +1,185 @@
+"""What the Lease holder does: observe, plan and act. One Leader lasts for one term, and runs on one thread."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import structlog
+from msgspec.structs import replace
+
+from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.deliveries import Deliveries
+from poolctl.actuator.drains import Drains
+from poolctl.actuator.endings import Endings
+from poolctl.actuator.events import EventSender
+from poolctl.actuator.growth import Growth
+from poolctl.actuator.journal import Decision, Journal
+from poolctl.actuator.marks import Newcomers, keep_timers
+from poolctl.actuator.orders import match_orders, with_first_seen, with_intent
+from poolctl.actuator.replacements import review_replacements
+from poolctl.actuator.steering import Steering
+from poolctl.actuator.store import LedgerStore, PauseStore
+from poolctl.actuator.view import View
+from poolctl.config.schema import Config
+from poolctl.controller.plans import Plans
+from poolctl.controller.status import Cycle
+from poolctl.kube.cache import ClusterCache
+from poolctl.model.frozen import Labels
+from poolctl.model.groups import GroupStatus, Pause
+from poolctl.planner.result import Plan
+from poolctl.providers.base import SETTLE_TIME
+from poolctl.providers.fleet import Fleet
+
+log = structlog.get_logger()
+
+
+class Leader:
+    def __init__(self, api: ClusterApi, cache: ClusterCache, namespace: str, listener: Callable[[Decision], None]) -> None:
+        self._api, self._cache = api, cache
+        self._journal = Journal(EventSender(api), listener)
+        self._store, self._pause_store = LedgerStore(api, namespace), PauseStore(api, namespace)
+        self._growth = Growth(self._store, self._journal)
+        self._deliveries = Deliveries(self._journal)
+        self._newcomers = Newcomers(api, self._journal)
+        self._endings = Endings(api, self._store, self._journal)
+        self._drains = Drains(api, self._store, self._endings, self._journal, namespace)
+        self.steering = Steering(api, cache, self._journal)
+        self._plans = Plans()
+        self._statuses: Sequence[GroupStatus] = ()
+        self._pauses: tuple[Pause, ...] = ()
+        self._announced: Plan | None = None
+
+    @property
+    def draining(self) -> bool:
+        return self._drains.active or self._endings.busy
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a call to grow a group has gone unanswered."""
+        return bool(self._store.ledger.purchases)
+
+    def expects_held_nodes(self, config: Config) -> bool:
+        steered = {group.name for _, group in config.node_groups if group.steered}
+        return any(order.group in steered and order.pattern and not order.node for order in self._store.ledger.orders)
+
+    def cycle(self, config: Config, fleet: Fleet) -> Cycle:
+        view, plan = self.follow(config, fleet)
+        if plan.new_nodes or plan.remove_nodes:
+            # Planning may have taken seconds.
+            self._pauses = self._pause_store.read()
+        grown = self._growth.buy(view, plan, fleet, self._pauses) if plan.new_nodes else set()
+        self._drains.start(view, plan, fleet, self._pauses)
+        self._store.save()
+        if not view.state.stale:
+            keep_timers(self._api, view, plan)
+        self._announce(view, plan, grown)
+        return Cycle(view, plan)
+
+    def follow(self, config: Config, fleet: Fleet) -> Cycle:
+        """The first half of a cycle: see earlier decisions through and plan, but decide nothing new."""
+        ledger = self._store.ledger
+        ledger.forgive(time.time())
+        self._endings.collect(time.time())
+        self._pauses = self._pause_store.read()
+        self._statuses = fleet.read()
+        seen = self._observe(config)
+        self._endings.tidy(seen)
+        self._drains.adopt(seen)
+        if self._growth.settle(seen, fleet, self._pauses):
+            self._statuses = fleet.read()
+        version, view = self._cache.version, self._reconciled(config)
+        if not view.state.stale and self._growth.cancel_failed(view, fleet, self._pauses):
+            self._statuses = fleet.read()
+            view = self._reconciled(config)
+        view = _with_labels(view, self._newcomers.label(view))
+        try:
+            view, plan = self._plan(view, version)
+        except Exception:
+            # Held nodes are useless until released, so a broken planner must not keep them.
+            self.steering.follow(view, None, ())
+            raise
+        self.steering.follow(view, plan, ledger.orders)
+        review_replacements(ledger, view, plan, self._journal)
+        self._newcomers.inspect(view)
+        self._store.save()
+        return Cycle(view, plan)
+
+    def _observe(self, config: Config) -> View:
+        state = self._cache.state()
+        if self._drains.is_ahead_of(state.nodes) and not state.stale:
+            state = replace(state, stale="the watch has yet to show the last taints")
+        now = time.time()
+        return View(config, replace(state, groups=self._statuses, memory=self._store.ledger.memory(self._pauses, now)), now)
+
+    def _reconciled(self, config: Config) -> View:
+        """The cluster as it will be once the calls already made have landed, with the orders matched to it."""
+        ledger, seen = self._store.ledger, self._observe(config)
+        # Where no machines are listed, a Node that outlives its removal would be taken for a machine on order.
+        ended = {
+            ending.node_uid
+            for ending in ledger.endings.values()
+            if ending.group in seen.statuses
+            and seen.statuses[ending.group].machines is None
+            and (ending.accepted or seen.now < ending.at + SETTLE_TIME)
+        }
+        nodes = [node for node in seen.state.nodes if node.uid not in ended] if ended else seen.state.nodes
+        groups = with_first_seen(with_intent(self._statuses, ledger), nodes, ledger, seen.now)
+        view = View(config, replace(seen.state, nodes=nodes, groups=groups), seen.now)
+        match_orders(ledger, view)
+        return view
+
+    def _plan(self, view: View, version: int) -> tuple[View, Plan]:
+        def plan() -> tuple[View, Plan]:
+            remembering = view.with_memory(self._store.ledger.memory(self._pauses, view.now))
+            return remembering, self._plans.plan(remembering, (version, len(view.state.nodes)))
+
+        first = plan()
+        return plan() if self._deliveries.review(self._store.ledger, *first) else first
+
+    def _announce(self, view: View, plan: Plan, grown: set[str]) -> None:
+        """Tell waiting pods what was done for them, or why nothing was."""
+        if plan is self._announced:
+            return
+        for warning in set(plan.warnings).difference(self._announced.warnings if self._announced else ()):
+            log.warning(warning)
+        self._announced = plan
+        bought = {node.name: node.node_group for node in plan.new_nodes if node.node_group in grown}
+        news = {
+            each.pod: ("TriggeredScaleUp", f"a node of group {bought[each.node]} was ordered for it")
+            for each in plan.placements
+            if each.node in bought
+        }
+        news.update((each.pod, ("NotTriggerScaleUp", f"{each.reason}: {each.message}")) for each in plan.unplaced if each.reason != "Young")
+        for pod in view.state.pods if news else ():
+            if not pod.node_name and pod.key in news:
+                self._journal.events.send(pod, *news[pod.key])
+
+    def advance(self, config: Config, fleet: Fleet) -> None:
+        """Move holds and drains on, between cycles. It costs nothing when there are none."""
+        now = time.time()
+        if self.steering.active:
+            self.steering.advance(now)
+        self._endings.collect(now)
+        if self._drains.is_due(now):
+            self._pauses = self._pause_store.read()
+            self._drains.advance(self._observe(config), fleet, self._pauses)
+
+    def abandon(self, config: Config, cause: str) -> list[str]:
+        """Leave nothing half done. Returns the nodes that keep their taint because their machines may be ending."""
+        self.steering.release_all(cause)
+        view = self._observe(config)
+        return [node.name for node in self._drains.unfinished(view) if not self._drains.undo(node, view, cause, penalize=False)]
+
+    def close(self) -> None:
+        self._endings.close()
+        self._journal.events.close()
+
+
+def _with_labels(view: View, added: dict[str, dict[str, str]]) -> View:
+    """Plan on labels that the cache has yet to show, or the pods that need them would be bought for again."""
+    if not added:
+        return view
+    nodes = [
+        replace(node, labels=Labels(node.labels | added[node.name])) if node.name in added else node
+        for node in view.state.nodes
+    ]
+    return View(view.config, replace(view.state, nodes=nodes), view.now)

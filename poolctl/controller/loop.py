@@ -1,0 +1,191 @@
+"""`poolctl run`: the scheduled loop."""
+
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import structlog
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.journal import Decision
+from poolctl.config.schema import Config
+from poolctl.controller.config_file import ConfigFile
+from poolctl.controller.leader import Leader
+from poolctl.controller.lease import Lease, NotLeader
+from poolctl.controller.metrics import Metrics
+from poolctl.controller.shadow import Shadow
+from poolctl.controller.status import Status
+from poolctl.kube.cache import ClusterCache
+from poolctl.kube.client import KubeClient
+from poolctl.model.errors import PoolctlError
+from poolctl.providers.loading import open_fleet
+
+STEP = 0.25
+# After a failure of a step, or before a cycle that was not scheduled.
+_BREATHER = 1.0
+
+log = structlog.get_logger()
+
+
+class Loop:
+    """Cycles, and the short steps between them, take turns on one thread. So they never overlap and share no locks."""
+
+    def __init__(self, file: ConfigFile, client: KubeClient, namespace: str, lease_duration: float, dry_run: bool) -> None:
+        self.status = Status(dry_run=dry_run)
+        self.metrics = Metrics(self.status)
+        self._file, self._namespace = file, namespace
+        self._lease = Lease(ClusterApi(client), namespace, lease_duration)
+        self._term: int | None = None
+        self._leading = threading.Event()
+        self._client = client.guarded(self._check_lease)
+        self._cache = ClusterCache(client)
+        self._fleet = open_fleet(file.config, self._client, namespace, self._check_lease)
+        self._shadow = Shadow(self._client, self._cache, namespace) if dry_run else None
+        self._leader: Leader | None = None
+        self._cycle_ids = itertools.count(1)
+        self._next_step = self._next_early_cycle = 0.0
+        self._turn = threading.Lock()
+        self._scheduler = BackgroundScheduler(
+            timezone=UTC,
+            executors={"default": ThreadPoolExecutor(1)},
+            job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
+        )
+
+    def start(self) -> None:
+        # It warns of every step that is skipped while a cycle runs.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        self.metrics.expect_groups(self._file.config)
+        self._cache.start()
+        self._fleet.start(self._leading)
+        interval = self._file.config.settings.interval
+        self._scheduler.add_job(self._take_turn, "interval", [self._cycle], seconds=interval, id="cycle")
+        self._scheduler.add_job(self._take_turn, "interval", [self._step], seconds=STEP, next_run_time=datetime.now(UTC))
+        self._scheduler.start()
+
+    def stop(self, wait: float) -> bool:
+        """Let the work in hand finish, then hand over. Drains and holds are left for the next leader to go on with.
+
+        Returns False if it did not finish in time; the Lease is then left to expire.
+        """
+        self._scheduler.shutdown(wait=False)
+        if not self._turn.acquire(timeout=wait):
+            return False
+        self._leading.clear()
+        if self._leader:
+            self._leader.close()
+        self._fleet.close()
+        self._lease.release()
+        self._cache.stop()
+        self._term = self._leader = self._shadow = None
+        return True
+
+    def _check_lease(self) -> None:
+        self._lease.check(self._term)
+
+    def _take_turn(self, work: Callable[[], None]) -> None:
+        # Only stop() competes for this, and never gives it back.
+        if not self._turn.acquire(blocking=False):
+            return
+        try:
+            work()
+        except Exception as error:
+            _log_failure("a step failed", error)
+            self._next_step = time.monotonic() + _BREATHER
+        finally:
+            self.status.heartbeat = time.monotonic()
+            self._turn.release()
+
+    def _step(self) -> None:
+        if not self.status.synced:
+            if self._cache.synced:
+                self._begin()
+        elif self._follow_lease():
+            self._cycle()
+        elif self._leader and time.monotonic() >= self._next_step:
+            self._leader.advance(self._file.config, self._fleet)
+            if time.monotonic() >= self._next_early_cycle and self._has_held_newcomers(self._leader):
+                self._cycle()
+
+    def _has_held_newcomers(self, leader: Leader) -> bool:
+        return any(group.steered for _, group in self._file.config.node_groups) and leader.steering.has_newcomers()
+
+    def _begin(self) -> None:
+        """Compete only with the cluster read, so that a process which cannot read it never holds the Lease."""
+        self.status.synced = True
+        log.info("read the cluster", identity=self._lease.identity, namespace=self._namespace)
+        if self._shadow:
+            self._cycle()
+        else:
+            self._lease.start()
+
+    def _follow_lease(self) -> bool:
+        """Returns whether a term has just begun. Nothing is carried over from an earlier one."""
+        self.status.leader = self._lease.holder
+        if (term := self._lease.term) == self._term:
+            return False
+        if self._leader:
+            log.warning("lost the Lease")
+            self._leading.clear()
+            self._leader.close()
+        self._term, self._leader, self.status.latest = term, None, None
+        self.status.leading = term is not None
+        if term is not None:
+            log.info("took the Lease", identity=self._lease.identity)
+            self._leader = Leader(ClusterApi(self._client), self._cache, self._namespace, self._note)
+            self._leading.set()
+        return term is not None
+
+    def _note(self, decision: Decision) -> None:
+        self.status.note(decision)
+        self.metrics.count_decision(decision)
+
+    def _cycle(self) -> None:
+        self._file.reload(self._use_config)
+        self.status.config_error = self._file.error
+        self._follow_lease()
+        actor = self._shadow or self._leader
+        if actor is None or not self.status.synced:
+            return
+        # Steps carry the id of the cycle before them, whose plan they carry out.
+        structlog.contextvars.bind_contextvars(cycle=f"{self._lease.identity[-8:]}-{next(self._cycle_ids)}")
+        began = time.monotonic()
+        try:
+            self.status.latest = latest = actor.cycle(self._file.config, self._fleet)
+        except Exception as error:
+            self.status.cycle_error = str(error) or repr(error)
+            _log_failure("the cycle failed", error)
+        else:
+            self.status.cycle_error, self.status.last_success = "", time.time()
+            plan = latest.plan
+            log.info(
+                "cycle finished",
+                seconds=round(time.monotonic() - began, 3),
+                new_nodes=len(plan.new_nodes),
+                removals=len(plan.remove_nodes),
+                unplaced=len(plan.unplaced),
+            )
+        took = time.monotonic() - began
+        self.metrics.count_cycle(took, ok=not self.status.cycle_error)
+        self._next_early_cycle = time.monotonic() + max(_BREATHER, took)
+
+    def _use_config(self, config: Config) -> None:
+        fleet, old = open_fleet(config, self._client, self._namespace, self._check_lease), self._fleet
+        old.close()
+        self._fleet = fleet
+        fleet.start(self._leading)
+        self.metrics.expect_groups(config)
+        self._scheduler.reschedule_job("cycle", trigger="interval", seconds=config.settings.interval)
+
+
+def _log_failure(event: str, error: Exception) -> None:
+    if isinstance(error, NotLeader):
+        log.warning(event, error=str(error))
+    elif isinstance(error, PoolctlError):
+        log.error(event, error=str(error))
+    else:
+        log.error(event, error=repr(error), exc_info=error)

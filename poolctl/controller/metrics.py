@@ -1,0 +1,123 @@
+"""Prometheus metrics. Labels come only from the config and from fixed words, never from pods or nodes."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from poolctl.actuator.journal import Action, Decision
+from poolctl.actuator.view import View, is_held, is_leaving
+from poolctl.config.schema import Config
+from poolctl.controller.status import Status
+from poolctl.planner.result import Plan
+
+_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+
+
+class Metrics:
+    def __init__(self, status: Status) -> None:
+        self.registry = CollectorRegistry()
+        self._duration = Histogram(
+            "poolctl_cycle_duration_seconds", "How long a cycle takes.", buckets=_BUCKETS, registry=self.registry
+        )
+        self._cycles = Counter("poolctl_cycles", "Cycles, by result.", ["result"], registry=self.registry)
+        self._actions = Counter("poolctl_actions", "What was done.", ["action", "group"], registry=self.registry)
+        self._cycles.labels("ok")
+        self._cycles.labels("failed")
+        self.registry.register(_Gauges(status))
+        ProcessCollector(registry=self.registry)
+
+    def expect_groups(self, config: Config) -> None:
+        """Start each counter at zero; otherwise increase() would miss its first step."""
+        for _, group in config.node_groups:
+            for action in Action:
+                self._actions.labels(action.value, group.name)
+
+    def count_cycle(self, seconds: float, ok: bool) -> None:
+        self._duration.observe(seconds)
+        self._cycles.labels("ok" if ok else "failed").inc()
+
+    def count_decision(self, decision: Decision) -> None:
+        self._actions.labels(decision.action.value, decision.group).inc()
+
+
+class _Gauges(Collector):
+    """Worked out at each scrape, so that a group or a reason that has gone leaves no series behind."""
+
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        status = self._status
+        yield _gauge("leader", "1 while this process holds the Lease.", status.leading)
+        yield _gauge("dry_run", "1 if this process only shadows.", status.dry_run)
+        yield _gauge("config_valid", "0 while the config file is refused and the last good one runs.", not status.config_error)
+        yield _gauge("last_success_timestamp_seconds", "When a cycle last succeeded.", status.last_success)
+        if latest := status.latest:
+            yield from _cluster_gauges(latest.view)
+            yield from _group_gauges(latest.view, latest.plan)
+            yield from _plan_gauges(latest.plan)
+
+
+def _cluster_gauges(view: View) -> Iterator[GaugeMetricFamily]:
+    memory, managed = view.state.memory, [view.nodes[name] for name in view.group_of]
+    yield _gauge("state_stale", "1 while the view of the cluster is too old to remove nodes on.", bool(view.state.stale))
+    yield _gauge("class_backoffs", "Kinds of pod that nothing is bought for at present.", len(memory.class_backoffs))
+    yield _gauge("drain_backoffs", "Nodes left alone after a failed removal.", len(memory.drain_backoffs))
+    yield _gauge("draining_nodes", "Nodes that are leaving.", sum(map(is_leaving, managed)))
+    yield _gauge("held_nodes", "Nodes that await steering.", sum(map(is_held, managed)))
+    pauses = {(pause.scope, pause.name, "removals" if pause.only_removals else ""): 1 for pause in memory.pauses}
+    yield _labelled("paused", "1 for each pause in force.", "scope name only", pauses)
+
+
+def _group_gauges(view: View, plan: Plan) -> Iterator[GaugeMetricFamily]:
+    sizes: dict[tuple[str, str, str], float | None] = {}
+    for change in plan.node_groups:
+        group, nodes = view.groups[change.name][1], view.registered.get(change.name, [])
+        kinds = {
+            "current": change.current,
+            "target": change.target,
+            "registered": len(nodes),
+            "ready": sum(node.ready for node in nodes),
+            "min": group.min_size,
+            "max": group.max_size,
+        }
+        sizes.update(((change.pool, change.name, kind), size) for kind, size in kinds.items())
+    yield _labelled("group_size", "Nodes in a group.", "pool group kind", sizes)
+    backed_off = {backoff.name for backoff in view.state.memory.group_backoffs}
+    names = [(pool.name, group.name) for pool, group in view.groups.values()]
+    backoffs = {(pool, group): group in backed_off for pool, group in names}
+    yield _labelled("group_backoff", "1 while a group is not bought from.", "pool group", backoffs)
+    errors = {(pool, group): group not in view.statuses for pool, group in names}
+    yield _labelled("group_error", "1 while a group's provider cannot be read.", "pool group", errors)
+
+
+def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
+    waiting = collections.Counter((pod.reason,) for pod in plan.unplaced)
+    waiting["Placed",] = sum(placement.pod in plan.fingerprints for placement in plan.placements)
+    yield _labelled("waiting_pods", "Waiting pods, by why they have no room, or Placed.", "reason", waiting)
+    kept = collections.Counter((node.reason,) for node in plan.kept_nodes)
+    yield _labelled("kept_nodes", "Nodes that stay, by what keeps them.", "reason", kept)
+    costs = {("current",): plan.cost.current_per_hour, ("target",): plan.cost.target_per_hour}
+    yield _labelled("cost_per_hour", "The price of the fleet, where it is known.", "kind", costs)
+    slots = {
+        (each.pool, each.name, kind): count
+        for each in plan.capacity_groups
+        for kind, count in (("reserved", each.count), ("idle", each.idle_slots), ("missing", each.missing_slots))
+    }
+    yield _labelled("reservation_slots", "Slots of a capacity group.", "pool capacity_group kind", slots)
+
+
+def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"poolctl_{name}", meaning, float(value))
+
+
+def _labelled(name: str, meaning: str, labels: str, values: Mapping[Any, float | None]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"poolctl_{name}", meaning, labels=labels.split())
+    for label_values, value in values.items():
+        if value is not None:
+            family.add_metric(label_values, float(value))
+    return family

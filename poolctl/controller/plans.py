@@ -1,0 +1,18 @@
+"""Planning again only when the answer could differ."""
+
+from poolctl.actuator.view import View
+from poolctl.planner import planning
+from poolctl.planner.result import Plan
+
+
+class Plans:
+    def __init__(self) -> None:
+        self._last: tuple[object, Plan] | None = None
+
+    def plan(self, view: View, version: object) -> Plan:
+        """`version` stands for the cluster's objects: it must change whenever they do."""
+        state = view.state
+        inputs = (version, view.config, state.groups, state.memory, state.stale)
+        if self._last is None or self._last[0] != inputs or view.now >= self._last[1].valid_until:
+            self._last = inputs, planning.plan(state, view.config, view.now)
+        return self._last[1]

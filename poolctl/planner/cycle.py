@@ -1,0 +1,68 @@
+"""One cycle's decisions, in the order in which they are made."""
+
+from collections.abc import Collection
+
+from poolctl.config.schema import Config
+from poolctl.model.cluster import ClusterState
+from poolctl.planner.groups import Obstacle
+from poolctl.planner.growth.bound import least_price
+from poolctl.planner.growth.growing import Growth
+from poolctl.planner.placing import Demand
+from poolctl.planner.removal.broken import broken_nodes, remove_broken
+from poolctl.planner.removal.candidates import examine
+from poolctl.planner.removal.departures import Departures
+from poolctl.planner.removal.shrinking import Shrinking
+from poolctl.planner.scene import Scene
+from poolctl.planner.sizes import Sizes
+from poolctl.planner.slots import Slots
+from poolctl.planner.waiting import Waiting
+
+
+class Cycle:
+    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
+        self.scene = Scene(state, config, now)
+        self.sizes = Sizes(self.scene)
+        self.waiting = Waiting(self.scene)
+        self.slots = Slots(self.scene)
+        self.departures = Departures(self.scene, self.sizes)
+        self.moves: list[Demand] = []  # the pods of the nodes that are removed
+        self.least_price = 0.0
+
+    def decide(self, *, bound: bool = True) -> None:
+        """Broken nodes go first, so that growth can replace them. Other nodes leave once growth has had its share."""
+        scene, waiting = self.scene, self.waiting
+        start, spared = scene.trial.mark(), set[int]()
+        while True:
+            homeless = remove_broken(scene, self.departures, spared)
+            growth = Growth(scene, self.sizes, waiting, self.slots, homeless)
+            growth.run()
+            stranded = {scene.trial.rows[pod.node_name] for each in homeless for pod in each.pods[len(each.rows) :]}
+            if not stranded:
+                break
+            spared |= stranded
+            scene.trial.revert(start)
+        if bound:
+            idle = [*waiting.patient, *self.slots.spare.values()]
+            self.least_price = least_price(
+                scene, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.forced
+            )
+        shrinking = Shrinking(scene, self.departures, self.slots, [*growth.buyers, *waiting.patient], waiting.nominated)
+        shrinking.run()
+        self.moves = [*homeless, *shrinking.moves]
+
+    def recheck(self, rows: Collection[int]) -> dict[int, Obstacle]:
+        """Why any of these nodes must stay after all, if nothing is bought."""
+        scene, waiting, departures = self.scene, self.waiting, self.departures
+        growth = Growth(scene, self.sizes, waiting, self.slots, ())
+        growth.without_buying()
+        broken = {row: group for row, group in broken_nodes(scene) if row in rows}
+        for row, group in broken.items():
+            examined = examine(scene, departures.budgets, row, group)
+            obstacle = examined if isinstance(examined, Obstacle) else departures.budgets.refusal(examined.spending)
+            if obstacle:
+                departures.keep(row, obstacle)
+        shrinking = Shrinking(scene, departures, self.slots, [*growth.buyers, *waiting.patient], waiting.nominated)
+        shrinking.recheck([row for row in rows if row not in broken])
+        return {
+            row: departures.stays[row].why for row in rows if row in departures.stays and row not in departures.rows
+        }

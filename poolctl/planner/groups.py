@@ -1,0 +1,146 @@
+"""Node groups as one cycle finds them: their size, their next node, and what stops them changing."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from poolctl.config.policy import PoolPolicy
+from poolctl.config.providers import SimulatedProvider
+from poolctl.config.schema import Config, NodeGroup, Pool
+from poolctl.model.groups import GroupStatus, Memory, Pause
+from poolctl.model.node import Node
+from poolctl.model.resource_names import is_extended
+from poolctl.model.resources import CPU, MEMORY, Resources
+from poolctl.model.times import format_time
+from poolctl.planner.templates import Templates
+from poolctl.snapshot.node_states import Expected
+
+
+class Obstacle(NamedTuple):
+    """Why something is not done: a stable word from docs/reasons.md, and a sentence."""
+
+    reason: str
+    message: str
+
+
+@lru_cache(maxsize=16384)
+def rough_price(resources: Resources) -> float:
+    """About what clouds charge an hour. It ranks pods, and machines with no price, and is never shown."""
+    devices = sum(min(amount, 16) for name, amount in resources.items() if is_extended(name) and "gpu" in name)
+    return resources[CPU] * 3e-5 + resources[MEMORY] / 2**30 * 4e-3 + devices * 0.5 + 1e-4
+
+
+def covering_pause(pauses: Iterable[Pause], pool: Pool, group: NodeGroup, zones: Iterable[str]) -> Pause | None:
+    names = {"all": ("",), "pool": (pool.name,), "group": (group.name,), "zone": tuple(zones)}
+    return next((pause for pause in pauses if pause.name in names[pause.scope]), None)
+
+
+@dataclass(eq=False)
+class Group:
+    config: Config
+    pool: Pool
+    spec: NodeGroup
+    policy: PoolPolicy
+    expected: Expected
+    status: GroupStatus | None
+    templates: Templates
+    fault: str  # why it must be left alone
+    nodes: list[Node] = field(default_factory=list)  # those that count towards its size
+    healthy: list[Node] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @cached_property
+    def current(self) -> int:
+        """The size already ordered."""
+        provider = self.spec.provider
+        if self.status and not self.status.error:
+            return max(self.status.target_size, len(self.nodes))
+        ordered = provider.target_size if isinstance(provider, SimulatedProvider) else None
+        return max(ordered or 0, len(self.nodes))
+
+    @cached_property
+    def template(self) -> Node:
+        told = self.status.template if self.status else None
+        return self.templates.of(self.pool, self.spec, self.healthy, self.expected, told)
+
+    @property
+    def forms(self) -> tuple[Node, ...]:
+        return self.template.alternatives or (self.template,)
+
+    @cached_property
+    def zone(self) -> str:
+        """Empty when the cloud picks it."""
+        return self.template.zone
+
+    @cached_property
+    def price(self) -> float | None:
+        """Of a new node; the dearest, when the cloud picks."""
+        prices = [self._listed_price(form.machine_type) for form in self.forms]
+        return None if None in prices else max(price or 0.0 for price in prices)
+
+    @cached_property
+    def rank_price(self) -> float:
+        """Above zero, so that a prepaid machine is still not bought for nothing."""
+        return rough_price(self.template.allocatable) if self.price is None else max(self.price, 1e-6)
+
+    def price_of(self, node: Node) -> float | None:
+        known = self._listed_price(node.machine_type) if node.machine_type in self.spec.machine_types else None
+        return self.price if known is None else known
+
+    def _listed_price(self, machine_type: str) -> float | None:
+        if self.spec.price_per_hour is not None:
+            return self.spec.price_per_hour
+        return self._type_prices.get(machine_type)
+
+    @cached_property
+    def _type_prices(self) -> dict[str, float | None]:
+        return {each.name: each.price_per_hour for each in self.config.machine_types}
+
+    @property
+    def min_size(self) -> int:
+        return max(self.spec.min_size, (self.status and self.status.min_size) or 0)
+
+    def frozen(self) -> Obstacle | None:
+        """What stops both growth and removal."""
+        if self.fault:
+            return Obstacle("GroupError", f"{self.name} is left alone: {self.fault}")
+        if not self.policy.auto_scaling_enabled:
+            return Obstacle("ScalingDisabled", f"pool {self.pool.name} has autoScalingEnabled: false")
+        return None
+
+    def cannot_grow(self, memory: Memory, outages: Mapping[str, str], now: float) -> Obstacle | None:
+        zones = {form.zone for form in self.forms}
+        pauses = (pause for pause in memory.pauses if not pause.only_removals)
+        if frozen := self.frozen():
+            return frozen
+        if pause := covering_pause(pauses, self.pool, self.spec, zones):
+            return Obstacle("Paused", f"an operator paused {pause}")
+        if self.status and self.status.out_of_stock:
+            return Obstacle("OutOfStock", f"{self.name} is out of stock: {self.status.out_of_stock}")
+        for each in memory.group_backoffs:
+            if each.name == self.name and now < each.until:
+                return Obstacle("GroupBackoff", f"{self.name} rests until {format_time(each.until)}: {each.message}")
+        if "" not in zones and zones <= outages.keys():
+            return Obstacle("ZoneOutage", f"{self.name} is in an outage: {outages[min(zones)]}")
+        if not self.template.allocatable[CPU]:
+            message = f"nothing says what a node of {self.name} offers; give its machine type an allocatable"
+            return Obstacle("UnknownMachine", message)
+        return None
+
+    def cannot_shrink(self, zone: str, memory: Memory, outages: Mapping[str, str]) -> Obstacle | None:
+        if frozen := self.frozen():
+            return frozen
+        if self.policy.scale_down == "never":
+            return Obstacle("ScaleDownOff", f"pool {self.pool.name} has scaleDown: never")
+        zones = (zone,) if zone else self.spec.zones
+        if pause := covering_pause(memory.pauses, self.pool, self.spec, zones):
+            return Obstacle("Paused", f"an operator paused {pause}")
+        if self.status and self.status.rolling:
+            return Obstacle("Rolling", f"{self.name} is being rolled: {self.status.rolling}")
+        if outage := next((outages[each] for each in zones or ("",) if each in outages), None):
+            return Obstacle("ZoneOutage", outage)
+        return None

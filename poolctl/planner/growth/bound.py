@@ -1,0 +1,61 @@
+"""A price below which no choice of new nodes could place what this plan places."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolctl.planner.growth.offers import grows_for
+from poolctl.planner.growth.problems import Item, is_local, packing_problem
+from poolctl.planner.packing.bound import lower_bound
+from poolctl.planner.placing import Demand, Placer
+from poolctl.planner.scene import Role, Scene
+from poolctl.planner.sizes import Sizes
+from poolctl.predicates.filters.pod_affinity import Apart
+from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.trial import Counts
+
+# Past this many items by nodes, the existing nodes are left out, along with every pod that could use one.
+_MOST_CELLS = 2_000_000
+
+
+def least_price(scene: Scene, sizes: Sizes, demands: Sequence[Demand], others: Sequence[Demand], forced: int) -> float:
+    """The first `forced` nodes bought are owed to a minSize, so any plan pays for them. `others` hold no room here.
+
+    Every rule that the packing problem cannot state is dropped, which can only lower the bound.
+    """
+    owed = sum(each.group.price or 0.0 for each in sizes.bought[:forced])
+    placed = {each: len(each.rows) for each in demands if each.rows}
+    chosen = [each.row for each in sizes.bought[forced:]]
+    if not chosen or not placed:
+        return owed
+    placer, trial = Placer(scene), scene.trial
+    free = scene.open_rows()
+    free[chosen] = False
+    groups = [group for group in scene.groups.values() if sizes.may_grow(group)]
+    with trial.what_if():
+        for demand in (*demands, *others):
+            placer.lift(demand)
+        usable = {each: scene.fit.has_room(each.pod_class) & placer.within(each.pod_class, free) for each in placed}
+        existing = np.flatnonzero(np.any(list(usable.values()), axis=0))
+        if len(existing) * len(placed) > _MOST_CELLS:
+            placed, existing = {each: count for each, count in placed.items() if not usable[each].any()}, existing[:0]
+        if not placed:
+            return owed
+        rows = np.array([*existing, *(scene.add_node(group, Role.NEW, "probe") for group in groups)], np.int64)
+        items = []
+        for demand, count in placed.items():
+            pod = demand.pod_class
+            suitable = [grows_for(group, pod) or group.pool.name in pod.pools for group in groups]
+            items.append(Item(demand, count, _most(scene, pod, rows) * np.append(usable[demand][existing], suitable)))
+        price = np.array([0.0] * len(existing) + [group.price or 0.0 for group in groups])
+        available = np.array([1] * len(existing) + [sum(placed.values())] * len(groups), np.int64)
+        return owed + lower_bound(packing_problem(scene, items, rows, price, available, shared_rations=False))
+
+
+def _most(scene: Scene, pod: PodClass, rows: Counts) -> Counts:
+    most: Counts = scene.fit.room(pod, rows) * scene.fit.static(pod)[rows]
+    for each in scene.fit.checks(pod).constraints:
+        # Anti-affinity is the one topology rule that no other placement can loosen.
+        if isinstance(each, Apart) and is_local(each) and each.key and each.most_in_new_domain(alone=True):
+            most = np.where(scene.trial.domains(each.key).ids[rows] > 0, np.minimum(most, 1), most)
+    return most

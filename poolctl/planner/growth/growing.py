@@ -1,0 +1,121 @@
+"""One cycle's growth, step by step: minimum sizes, waiting pods, idle slots, and the scale-up step."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from poolctl.model.pod import Pod
+from poolctl.planner.groups import Group
+from poolctl.planner.growth.buying import buy
+from poolctl.planner.growth.room import use_room
+from poolctl.planner.placing import Demand, Placer, shortfall
+from poolctl.planner.result import Why
+from poolctl.planner.scene import Scene
+from poolctl.planner.sizes import Sizes
+from poolctl.planner.slots import Slots
+from poolctl.planner.waiting import Waiting
+from poolctl.snapshot.classes import PodClass
+
+_SLOT_ROUNDS = 3
+
+
+class Growth:
+    def __init__(self, scene: Scene, sizes: Sizes, waiting: Waiting, slots: Slots, homeless: Sequence[Demand]) -> None:
+        """`homeless` are the pods of broken nodes, which buy like waiting pods."""
+        self._scene, self._sizes, self._waiting, self._slots = scene, sizes, waiting, slots
+        self.buyers = sorted([*waiting.buyers, *homeless], key=lambda each: -each.pod_class.priority)
+        self.forced = 0  # how many of the nodes bought are owed to a group's minSize
+
+    def run(self) -> None:
+        scene, sizes = self._scene, self._sizes
+        for group in scene.groups.values():
+            for _ in range(group.min_size - sizes.of_group(group)):
+                self._buy_one([group], "MinSize")
+        self.forced = len(sizes.bought)
+        if any(self._below_minimum(pool) > 0 for pool in scene.policies):
+            self._cheaper_of(self._minimum_last, self._minimum_first)
+        else:
+            self._serve(buying=True)
+        self._complete_steps()
+        self._finish()
+
+    def without_buying(self) -> None:
+        self._serve(buying=False)
+        self._finish()
+
+    def _minimum_last(self) -> None:
+        self._serve(buying=True)
+        self._fill_pools()
+
+    def _minimum_first(self) -> None:
+        self._fill_pools()
+        self._serve(buying=True)
+
+    def _cheaper_of(self, *ways: Callable[[], None]) -> None:
+        start, ranks = self._scene.trial.mark(), []
+        for way in ways:
+            self._scene.trial.revert(start)
+            way()
+            price = round(sum(each.group.rank_price for each in self._sizes.bought), 9)
+            ranks.append((shortfall(self.buyers), sum(each.missing for each in self._slots.required), price))
+        if ranks[0] <= ranks[-1]:
+            self._scene.trial.revert(start)
+            ways[0]()
+
+    def _serve(self, *, buying: bool) -> None:
+        scene, slots = self._scene, self._slots
+        highest = max((each.pod_class.priority for each in self.buyers), default=0)
+        # A young pod takes room from an old one only where the scheduler would let it go first anyway.
+        early = [d for d in self._waiting.patient if d.pod_class.priority > highest or d.pod_class.capacity_group]
+        use_room(scene, sorted([*self.buyers, *early], key=lambda each: -each.pod_class.priority))
+        slots.charge(self._running(hopeful=buying))
+        slots.place(scene.open_rows())
+        if not buying:
+            return
+        buy(scene, self._sizes, [*self.buyers, *slots.required], scene.groups.values(), scene.open_rows())
+        for _ in range(_SLOT_ROUNDS if slots.required else 0):
+            before = len(self._sizes.bought)
+            slots.charge(self._running(hopeful=False))
+            slots.place(scene.open_rows())
+            buy(scene, self._sizes, slots.required, scene.groups.values(), scene.open_rows())
+            if len(self._sizes.bought) == before:
+                break
+
+    def _finish(self) -> None:
+        placer, open_rows = Placer(self._scene), self._scene.open_rows()
+        placer.schedule([*self.buyers, *self._waiting.patient], open_rows)
+        self._slots.charge(self._running(hopeful=False))
+        self._slots.place(open_rows, spare=True)
+
+    def _running(self, *, hopeful: bool) -> Iterator[tuple[Pod, PodClass]]:
+        """The waiting pods that have a place or, if `hopeful`, are about to be bought one."""
+        waiting = self._waiting
+        for demand in (*waiting.nominated, *waiting.buyers, *waiting.patient):
+            if demand.pod_class.capacity_group:
+                everyone = hopeful and demand not in waiting.why_not_buying
+                yield from ((pod, demand.pod_class) for pod in demand.pods[: None if everyone else len(demand.rows)])
+
+    def _below_minimum(self, pool: str) -> int:
+        return self._scene.policies[pool].min_size - self._sizes.of_pool(pool)
+
+    def _fill_pools(self) -> None:
+        for pool in self._scene.policies:
+            groups = self._scene.groups_of(pool)
+            for _ in range(self._below_minimum(pool)):
+                if not self._buy_one(groups, "MinSize"):
+                    break
+
+    def _complete_steps(self) -> None:
+        """More of the machines that the pool is buying anyway."""
+        for pool, count in Counter(each.group.pool.name for each in self._sizes.bought).items():
+            groups = self._scene.groups_of(pool)
+            kinds = {each.group.template.allocatable for each in self._sizes.bought if each.group.pool.name == pool}
+            for _ in range(self._scene.policies[pool].minimum_scale_up_step - count):
+                alike = [group for group in groups if group.template.allocatable in kinds]
+                if not (self._buy_one(alike, "ScaleUpStep") or self._buy_one(groups, "ScaleUpStep")):
+                    break
+
+    def _buy_one(self, groups: Sequence[Group], why: Why) -> bool:
+        group = min(filter(self._sizes.room, groups), key=self._sizes.preference, default=None)
+        if group:
+            self._sizes.buy(group, why)
+        return group is not None

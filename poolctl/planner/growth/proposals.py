@@ -1,0 +1,107 @@
+"""Fleets that might hold some demands. They are only proposals: the predicates have yet to verify them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from poolctl.planner.groups import Group
+from poolctl.planner.growth.offers import Offer, grows_for
+from poolctl.planner.growth.problems import Pattern, pattern_of
+from poolctl.planner.packing.fleet import load_of
+from poolctl.planner.packing.problem import Bin
+from poolctl.planner.packing.solve import cheapest, cheapest_unsteered
+from poolctl.planner.placing import Demand, Placer, largest_first
+from poolctl.planner.scene import Scene
+from poolctl.planner.sizes import Sizes
+from poolctl.snapshot.trial import Mask
+
+# In a large surge, deciding quickly matters more than the last percent.
+_SURGE = 2_000
+_SURGE_EFFORT = 0.25
+
+
+class Proposed(NamedTuple):
+    group: Group
+    pattern: Pattern
+
+
+def optimised(scene: Scene, sizes: Sizes, offer: Offer, effort: float) -> list[Proposed]:
+    left_to_scheduler = not all(group.spec.steered for group in offer.groups) and any(
+        item.demand.purpose == "WaitingPods" for item in offer.items
+    )
+    effort *= _SURGE_EFFORT if offer.problem.count.sum() > _SURGE else 1
+    bins = (cheapest_unsteered if left_to_scheduler else cheapest)(offer.problem, effort)
+    groups = _in_emptiest_zones(scene, sizes, offer, bins)
+    return [Proposed(group, pattern_of(node, offer.items)) for group, node in zip(groups, bins, strict=True)]
+
+
+def _in_emptiest_zones(scene: Scene, sizes: Sizes, offer: Offer, bins: Sequence[Bin]) -> list[Group]:
+    """Each node's group: of those that hold its pods at the same price, or at any in a balanced pool, the emptiest."""
+    problem = offer.problem
+    chosen = [offer.groups[node.machine] for node in bins]
+    if len({group.zone for group in offer.groups}) < 2:
+        return chosen
+    pools = np.array([group.pool.name for group in offer.groups])
+    choices = []
+    for node, group in zip(bins, chosen, strict=True):
+        holds = (problem.capacity >= load_of(problem, node)).all(axis=1) & (pools == group.pool.name)
+        holds &= (list(node.items.values()) <= problem.per_node[list(node.items)].T).all(axis=1)
+        if not group.policy.zone_balance:
+            holds &= problem.price == group.rank_price
+        choices.append([offer.groups[machine] for machine in np.flatnonzero(holds).tolist()])
+    with scene.trial.what_if():
+        for group in chosen:
+            sizes.reserve(group)
+        movable = [index for index, groups in enumerate(choices) if len(groups) > 1]
+        for _ in range(3):
+            before = list(chosen)
+            for index in movable:
+                sizes.reserve(chosen[index], -1)
+                chosen[index] = min(filter(sizes.room, choices[index]), key=sizes.preference, default=chosen[index])
+                sizes.reserve(chosen[index])
+            if chosen == before:
+                break
+    return chosen
+
+
+def node_by_node(
+    scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Sequence[Group], room: Mask, steps: int
+) -> list[Proposed]:
+    """Keep adding the node that places the most for its price. Slow, but it knows every rule that the predicates do."""
+    placer, fleet = Placer(scene), []
+    queue = largest_first(demands)
+
+    def add(group: Group) -> tuple[float, Pattern]:
+        before = {each: len(each.rows) for each in queue if each.missing}
+        row = sizes.buy(group, "WaitingPods")
+        only_new = np.arange(len(scene.trial)) == row
+        own = [each for each in before if grows_for(group, each.pod_class)]
+        while True:
+            mark = scene.trial.mark()
+            placer.pack(own, only_new)
+            placer.pack([each for each in before if placer.is_tied(each)], room)
+            if scene.trial.mark() == mark:
+                break
+        pattern = Counter({each: count for each, start in before.items() if (count := each.rows[start:].count(row))})
+        return sum((len(each.rows) - start) * each.worth for each, start in before.items()) * bool(pattern), pattern
+
+    def merit(group: Group) -> tuple[object, ...]:
+        _, in_balanced_zone, price, *rest = sizes.preference(group)
+        with scene.trial.what_if():
+            worth, _ = add(group)
+        return not worth, in_balanced_zone, -round(worth / price, 9), -worth, *rest
+
+    with scene.trial.what_if():
+        while waiting := sum(bool(each.missing) for each in queue):
+            open_groups = [group for group in groups if sizes.room(group)]
+            steps -= waiting * len(open_groups)
+            if not open_groups or (steps < 0 and fleet):
+                break
+            group = min(open_groups, key=merit)
+            worth, pattern = add(group)
+            if not worth:
+                break
+            fleet.append(Proposed(group, pattern))
+    return fleet

@@ -1,0 +1,36 @@
+"""The planner's entry points. They do no I/O, and the same input gives the same answer."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from poolctl.config.schema import Config
+from poolctl.model import keys
+from poolctl.model.cluster import ClusterState
+from poolctl.planner.cycle import Cycle
+from poolctl.planner.result import KeptNode, Plan
+from poolctl.planner.write_up import write_up
+
+
+def plan(state: ClusterState, config: Config, now: float, *, bound: bool = True) -> Plan:
+    """What one cycle would do. Without `bound`, no time is spent on the lower bound, which then reads 0."""
+    cycle = Cycle(state, config, now)
+    cycle.decide(bound=bound)
+    return write_up(cycle)
+
+
+def recheck(state: ClusterState, config: Config, now: float, names: Collection[str]) -> dict[str, KeptNode]:
+    """Those of the named nodes, whose drains have begun, that must stay after all."""
+    wanted = set(names)
+    nodes = [
+        replace(node, taints=tuple(each for each in node.taints if each.key != keys.SCALING_DOWN[0]))
+        if node.name in wanted
+        else node
+        for node in state.nodes
+    ]
+    cycle = Cycle(replace(state, nodes=nodes), config, now)
+    rows = {row: name for name in wanted if (row := cycle.scene.trial.rows.get(name)) is not None}
+    return {
+        rows[row]: KeptNode(name=rows[row], reason=reason, message=message)
+        for row, (reason, message) in cycle.recheck(sorted(rows)).items()
+    }

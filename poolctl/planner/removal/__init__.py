@@ -1,0 +1,1 @@
+"""Deciding which nodes leave, and why the others stay."""

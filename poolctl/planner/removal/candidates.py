@@ -1,0 +1,97 @@
+"""The nodes that nothing holds, and the order in which to try them."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from poolctl.model import keys
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.resources import CPU, MEMORY
+from poolctl.model.times import parse_time
+from poolctl.planner.groups import Group, Obstacle, rough_price
+from poolctl.planner.removal.blockers import Budgets, Spending, must_move, node_blocker, pod_blocker
+from poolctl.planner.scene import Scene
+from poolctl.planner.sizes import Sizes
+from poolctl.predicates.filters.resources import Resource
+
+
+@dataclass(eq=False)
+class Candidate:
+    row: int
+    node: Node
+    group: Group
+    pods: list[Pod]  # those that need another node; trough pods do not
+    spending: Spending
+
+    @property
+    def pool(self) -> str:
+        return self.group.pool.name
+
+    @property
+    def price(self) -> float:
+        """For ranking only."""
+        price = self.group.price_of(self.node)
+        return rough_price(self.node.allocatable) if price is None else max(price, 1e-6)
+
+
+def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:
+    node, pods = scene.nodes[row], scene.pods_on(row)
+    if obstacle := node_blocker(scene, group, node.name, node):
+        return obstacle
+    if held := [(pod.key, obstacle) for pod in pods if (obstacle := pod_blocker(scene, group, budgets, pod))]:
+        return min(held)[1]
+    evicted = sorted(filter(must_move, pods), key=lambda pod: (pod.namespace, pod.name))
+    spending = budgets.cost_of(evicted)
+    if isinstance(spending, Obstacle):
+        return spending
+    if any(each.trough for each in scene.trial.residents[row]):
+        evicted = [pod for pod in evicted if not scene.classes.of(pod).trough]
+    return Candidate(row, node, group, evicted, spending)
+
+
+def due_at(scene: Scene, candidate: Candidate) -> float:
+    """When its cool-down ends. One that has not started would start now."""
+    try:
+        since = parse_time(candidate.node.annotations[keys.UNNEEDED_SINCE])
+    except (KeyError, ValueError):
+        since = scene.now
+    return min(since, scene.now) + candidate.group.policy.scale_down_after
+
+
+def by_merit(scene: Scene, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Lowest priority first; then empty nodes; then those that save the most for what they must move."""
+    cpu, memory = (scene.fit.left(Resource(name)).values for name in (CPU, MEMORY))
+    scale = {name: sum(each.node.allocatable[name] for each in candidates) or 1 for name in (CPU, MEMORY)}
+
+    def merit(each: Candidate) -> tuple[int, bool, float, float, str]:
+        offered = each.node.allocatable
+        load = max((offered[name] - left.item(each.row)) / scale[name] for name, left in ((CPU, cpu), (MEMORY, memory)))
+        return (
+            each.group.spec.priority,
+            bool(each.pods),
+            load / each.price * bool(each.pods),
+            -each.price,
+            each.node.name,
+        )
+
+    return sorted(candidates, key=merit)
+
+
+def fullest_zone_first(sizes: Sizes, ordered: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Keeps the order, except that among nodes of one price, each turn goes to the zone that is fullest by then."""
+
+    def kind(each: Candidate) -> object:
+        return (
+            each.pool
+            if each.group.policy.zone_balance
+            else (each.pool, each.group.spec.priority, bool(each.pods), each.price)
+        )
+
+    queues: dict[object, dict[str, deque[tuple[int, Candidate]]]] = {}
+    for position, each in enumerate(ordered):
+        queues.setdefault(kind(each), {}).setdefault(each.node.zone, deque()).append((position, each))
+    for each in ordered:
+        waiting = ((zone, queue) for zone, queue in queues[kind(each)].items() if queue)
+        _, queue = min(waiting, key=lambda item: (-sizes.of_zone(each.pool, item[0]), item[1][0][0]))
+        yield queue.popleft()[1]

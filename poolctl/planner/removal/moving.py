@@ -1,0 +1,179 @@
+"""Whether the pods of nodes that leave have somewhere to go. A pessimist: the scheduler knows nothing of the plan."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from poolctl.model.pod import Pod
+from poolctl.planner.groups import Obstacle, rough_price
+from poolctl.planner.placing import Demand, Floats, Placer, largest_first
+from poolctl.planner.removal.candidates import Candidate
+from poolctl.planner.scene import Role, Scene
+from poolctl.planner.slots import Slots
+from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.trial import Mask
+
+# Up to this many nodes, it is worth finding out whether it is an idle slot that is in a pod's way.
+_SMALL_CLUSTER = 500
+
+
+def demands_of(scene: Scene, pods: Iterable[Pod]) -> list[Demand]:
+    """Bound pods as demands that are placed where they run."""
+    found: dict[PodClass, list[Pod]] = {}
+    for pod in pods:
+        found.setdefault(scene.classes.of(pod), []).append(pod)
+    rows = scene.trial.rows
+    return [Demand(each, pods, "Replacement", [rows[pod.node_name] for pod in pods]) for each, pods in found.items()]
+
+
+class Mover:
+    """Empties nodes one after another, packing their pods tightly onto the `open` ones."""
+
+    def __init__(self, scene: Scene, slots: Slots, guests: Iterable[Demand], open_rows: Mask, rank: Floats) -> None:
+        """`guests` are the demands that have been placed but are not bound: they can still be planned elsewhere."""
+        self._scene, self._slots, self._placer = scene, slots, Placer(scene)
+        self.open, self._rank = open_rows.copy(), rank
+        self.work = 0  # demands placed so far
+        self._guests: dict[int, dict[Demand, None]] = {}
+        self._why_stuck: dict[PodClass, Obstacle] = {}
+        self._note((*guests, *slots.all))
+
+    def has_guests(self, row: int) -> bool:
+        return any(not each.is_slot and row in each.rows for each in self._guests.get(row, ()))
+
+    def empty(self, candidate: Candidate) -> Obstacle | None:
+        """If it fails, nothing has changed."""
+        row, was_open, start = candidate.row, self.open[candidate.row], self._scene.trial.mark()
+        self.open[row] = False
+        if obstacle := self._hopeless(candidate) or self._move(candidate):
+            self._scene.trial.revert(start)
+            self.open[row] = was_open
+        return obstacle
+
+    def _hopeless(self, candidate: Candidate) -> Obstacle | None:
+        """In a full cluster this settles most nodes, before anything is lifted."""
+        if not candidate.pods:
+            return None
+        pod = max(candidate.pods, key=lambda pod: rough_price(pod.spec.requests))
+        largest = self._scene.classes.of(pod)
+        if (self._scene.fit.has_room(largest) & self._placer.within(largest, self.open)).any():
+            return None
+        return self._no_room(Demand(largest, [pod], "Replacement"))
+
+    def _move(self, candidate: Candidate) -> Obstacle | None:
+        row, trial, placer = candidate.row, self._scene.trial, self._placer
+        guests = [each for each in self._guests.get(row, ()) if row in each.rows]
+        movers = sorted(largest_first([*demands_of(self._scene, candidate.pods), *guests]), key=lambda d: d.is_slot)
+        # A guest may have other pods that found no room at all. Only those from this node need any now.
+        pods = {each: Demand(each.pod_class, each.pods[: each.rows.count(row)], each.purpose) for each in movers}
+        for demand in movers:
+            placer.lift(demand, row)
+        moves = list(pods.values())
+        self.work += len(moves)
+        lifted, roomy = trial.mark(), self._is_roomy(moves)
+        if not placer.pack(moves, self.open, self._rank):
+            return self._no_room(next(each for each in moves if each.missing))
+        if not roomy:
+            trial.revert(lifted)
+            if obstacle := self._fails_in_some_order([each for each in moves if not each.is_slot]):
+                return obstacle
+            placer.pack(moves, self.open, self._rank)
+        for demand, move in pods.items():
+            placer.merge(demand, move)
+        self._note(movers)
+        return None
+
+    def _is_roomy(self, moves: Sequence[Demand]) -> bool:
+        """With a node to spare for every pod, the order in which they arrive cannot matter."""
+        pods = [each for each in moves if not each.is_slot]
+        total, fit = sum(len(each.pods) for each in pods), self._scene.fit
+        return total < 2 or all(
+            np.count_nonzero(fit.mask(each.pod_class) & self._placer.within(each.pod_class, self.open)) >= total
+            for each in pods
+        )
+
+    def _fails_in_some_order(self, moves: list[Demand]) -> Obstacle | None:
+        self.work += 3 * len(moves)
+        by_name = sorted(moves, key=lambda each: each.pods[0].key)
+        for order in dict.fromkeys(map(tuple, (moves[::-1], moves, by_name))):
+            with self._scene.trial.what_if():
+                if not self._placer.schedule(order, self.open, quick=len(self.open) > _SMALL_CLUSTER):
+                    return stranded(next(each for each in order if each.missing))
+        return None
+
+    def _note(self, demands: Iterable[Demand]) -> None:
+        for demand in demands:
+            for row in demand.rows:
+                self._guests.setdefault(row, {})[demand] = None
+
+    def _no_room(self, demand: Demand) -> Obstacle:
+        if demand.is_slot:
+            return lost_slot(demand)
+        pod = demand.pod_class
+        if pod not in self._why_stuck:
+            self._why_stuck[pod] = self._diagnose(pod)
+        reason, message = self._why_stuck[pod]
+        if demand.purpose == "WaitingPods":
+            return Obstacle("WaitingPods", f"{demand.pods[0].key} is waiting, and {message}")
+        return Obstacle(reason, f"{demand.pods[0].key} {message}")
+
+    def _diagnose(self, pod: PodClass) -> Obstacle:
+        scene, fit, allowed = self._scene, self._scene.fit, self._placer.within(pod, self.open)
+        if fault := fit.own_fault(pod):
+            return Obstacle(fault.code, f"cannot be moved: {fault}")
+        for slot in self._slots.all if len(allowed) <= _SMALL_CLUSTER else ():
+            with scene.trial.what_if():
+                self._placer.lift(slot)
+                if (fit.mask(pod) & allowed).any():
+                    return Obstacle(slot.purpose, f"could move only into the room of {_slot_name(slot)}")
+        for rows in (fit.has_room(pod) & allowed, fit.static(pod) & allowed, allowed):
+            if rows.any():
+                row = int(np.where(rows, self._placer.fullest_first(), -np.inf).argmax())
+                if reasons := fit.reasons(pod, row):
+                    return Obstacle("NoRoom", f"fits on no other node (on {scene.trial.nodes[row].name}: {reasons[0]})")
+        return Obstacle("NoRoom", "fits on no other node")
+
+
+def stranded(demand: Demand) -> Obstacle:
+    pod = demand.pods[-1].key
+    return Obstacle("ArrivalOrder", f"there is room in all, but the scheduler could fill it so that {pod} is stranded")
+
+
+def lost_slot(slot: Demand) -> Obstacle:
+    return Obstacle(slot.purpose, f"without it, {_slot_name(slot)} would lack room")
+
+
+def _slot_name(slot: Demand) -> str:
+    name = slot.pods[0].name
+    return f"the reservation {name}" if slot.purpose == "Reservation" else f"the headroom of pool {name}"
+
+
+def rehearse(
+    scene: Scene, slots: Slots, guests: Sequence[Demand], leaving: Sequence[Candidate], open_rows: Mask
+) -> tuple[list[Demand], list[Demand]]:
+    """Drain these nodes together, as it will really happen: largest pods first, each where the scheduler puts it.
+
+    The scheduler ignores idle slots, so those must still fit afterwards. Returns the moves, and what found no room.
+    """
+    placer, rows = Placer(scene), {each.row for each in leaving}
+    wanted = {each: len(each.rows) for each in slots.all}
+    slot_room = placer.within_trial(open_rows) | scene.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
+    slots.lift()
+    moves = demands_of(scene, (pod for each in leaving for pod in each.pods))
+    for demand in moves:
+        placer.lift(demand)
+    replanned = {}
+    for guest in guests:
+        if counts := Counter(row for row in guest.rows if row in rows):
+            replanned[guest] = Demand(guest.pod_class, guest.pods[: counts.total()], guest.purpose)
+            for row in counts:
+                placer.lift(guest, row)
+    queue = largest_first([*moves, *replanned.values()])
+    placer.schedule(queue, open_rows)
+    if failed := [each for each in queue if each.missing]:
+        return moves, failed
+    for guest, move in replanned.items():
+        placer.merge(guest, move)
+    slots.place(slot_room, spare=True)
+    return moves, [each for each, count in wanted.items() if len(each.rows) < count]

@@ -1,0 +1,216 @@
+"""Giving one or several nodes up for cheaper ones."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolctl.model.resources import Resources
+from poolctl.planner.groups import Group, rough_price
+from poolctl.planner.growth.buying import buy
+from poolctl.planner.placing import Demand, Floats, Placer, largest_first
+from poolctl.planner.removal.candidates import Candidate
+from poolctl.planner.removal.departures import Departures
+from poolctl.planner.removal.moving import Mover, demands_of, rehearse
+from poolctl.planner.scene import Role, Scene
+from poolctl.planner.slots import Slots
+from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.trial import Mask
+
+_SET_SIZES = (2, 3, 4, 6, 10, 16, 25)
+_MOST_SETS = 60  # tried in one pool
+_MOST_PURCHASES = 12  # of those, given to the optimiser
+_EFFORT = 0.05
+
+
+@dataclass(frozen=True)
+class Replacement:
+    nodes: Sequence[Candidate]
+    successors: Sequence[Group]
+    moves: Sequence[Demand] = ()
+
+    @property
+    def saving(self) -> float:
+        return sum(each.price for each in self.nodes) - sum(group.rank_price for group in self.successors)
+
+    def saving_on(self, node: Candidate) -> float | None:
+        if node.group.price is None or any(group.price is None for group in self.successors):
+            return None
+        return round(self.saving * node.price / sum(each.price for each in self.nodes), 6)
+
+    @property
+    def message(self) -> str:
+        names = Counter(group.name for group in self.successors)
+        others = f" and {len(self.nodes) - 1} more" if len(self.nodes) > 1 else ""
+        saves = f", which saves {self.saving / sum(each.price for each in self.nodes):.0%}"
+        known = self.saving > 0 and self.saving_on(self.nodes[0]) is not None
+        new = ", ".join(f"{count} in {name}" for name, count in names.items())
+        return f"it{others} can give way to {new}{saves if known else ''}"
+
+
+class Replacer:
+    def __init__(
+        self,
+        scene: Scene,
+        departures: Departures,
+        slots: Slots,
+        guests: Sequence[Demand],
+        open_rows: Mask,
+        rank: Floats,
+        *,
+        limited: bool,
+    ) -> None:
+        """Unless `limited`, the drain limit only caps the size of one set."""
+        self._scene, self._departures, self._slots, self._placer = scene, departures, slots, Placer(scene)
+        self._guests, self._open, self._rank, self._limited = list(guests), open_rows, rank, limited
+        self._purchases = 0
+
+    def replace(self, candidates: Sequence[Candidate]) -> Iterator[Replacement]:
+        scene = self._scene
+        if not candidates:
+            return
+        # A pool that is growing is about to look different.
+        growing = {scene.site(row).pool for row in np.flatnonzero(scene.having_role(Role.BOOTING, Role.ORDERED))}
+        growing |= {each.group.pool.name for each in self._departures.sizes.bought if each.why != "Replacement"}
+        for pool in sorted({each.pool for each in candidates}):
+            members = [each for each in candidates if each.pool == pool]
+            unwanted = [each for each in members if scene.states[each.row] is NodeState.REMOVABLE]
+            self._purchases = 0
+            yield from self._in_turn([[each] for each in unwanted], for_saving=False)
+            if pool not in growing and scene.policies[pool].scale_down == "replace":
+                yield from self._for_saving([each for each in members if each not in unwanted and self._may_go(each)])
+
+    def _may_go(self, candidate: Candidate) -> bool:
+        """A node that was only just bought is not given up again."""
+        settled = self._scene.has_passed(candidate.node.created + self._scene.settings.provision_timeout)
+        return settled and candidate.group.price is not None
+
+    def _for_saving(self, candidates: list[Candidate]) -> Iterator[Replacement]:
+        hosts = {row for each in self._guests for row in each.rows}
+        ordered = sorted((each for each in candidates if each.row not in hosts), key=_worth_for_price)
+        if not ordered:
+            return
+        pool = ordered[0].pool
+        most = self._departures.drains_left(pool) if self._limited else self._departures.limit(pool)
+        sizes = sorted({min(size, most, len(ordered)) for size in (1, *_SET_SIZES)})
+        options = [found for size in sizes if size > 0 and (found := self._find(ordered[:size], for_saving=True))]
+        if best := max(options, key=lambda each: round(each.saving, 9), default=None):
+            yield self._make(best)
+        rest = ordered[len(best.nodes) if best else 1 :]
+        yield from self._in_turn([[each] for each in rest[:_MOST_SETS]], for_saving=True)
+
+    def _in_turn(self, sets: list[list[Candidate]], *, for_saving: bool) -> Iterator[Replacement]:
+        for nodes in sets:
+            if self._limited and self._departures.drains_left(nodes[0].pool) < len(nodes):
+                return
+            hosts_pods = any(each.row in guest.rows for each in nodes for guest in self._guests)
+            if not hosts_pods and (found := self._find(nodes, for_saving=for_saving)):
+                yield self._make(found)
+
+    def _find(self, nodes: list[Candidate], *, for_saving: bool) -> Replacement | None:
+        """First with the room on other nodes, which needs less to be bought; then without, which is safer."""
+        spending = sum((each.spending for each in nodes), Counter())
+        if self._departures.budgets.refusal(spending):
+            return None
+        policy = nodes[0].group.policy
+        most = sum(each.price for each in nodes) * (1 - policy.minimum_saving) + 1e-9 if for_saving else np.inf
+        for use_room in (True, False):
+            successors, used_room = self._successors(nodes, most, use_room=use_room)
+            if successors is None:
+                return None
+            found = Replacement(nodes, successors)
+            if successors and (found.saving > 1e-9 or not for_saving) and self._is_safe(found):
+                return found
+            if not used_room:
+                break
+        return None
+
+    def _successors(self, nodes: list[Candidate], most: float, *, use_room: bool) -> tuple[list[Group] | None, bool]:
+        """The groups to buy from, if they cost at most `most`; and whether any pod was left to existing nodes."""
+        scene, sizes, placer = self._scene, self._departures.sizes, self._placer
+        lowest = max(each.group.spec.priority for each in nodes) if most < np.inf else -np.inf
+        groups = [
+            group
+            for group in scene.groups_of(nodes[0].pool)
+            if group.spec.priority >= lowest and group.rank_price <= most and sizes.room(group)
+            if group.price is not None or most == np.inf
+        ]
+        if not groups or self._purchases >= _MOST_PURCHASES:
+            return None, False
+        with scene.trial.what_if():
+            demands = demands_of(scene, (pod for each in nodes for pod in each.pods))
+            for demand in demands:
+                placer.lift(demand)
+            for slot in self._slots.all:
+                if count := sum(slot.rows.count(each.row) for each in nodes):
+                    demands.append(Demand(slot.pod_class, slot.pods[:count], slot.purpose))
+            room = self._without(nodes) & use_room
+            placer.pack(largest_first(demands), room, self._rank)
+            used_room = any(each.rows for each in demands)
+            if _least_price(demands, groups) > most:
+                return None, False
+            self._purchases += 1
+            for each in nodes:
+                sizes.remove(each.group, each.node.zone)
+            first = len(sizes.bought)
+            buy(scene, sizes, demands, groups, room, _EFFORT)
+            successors = [each.group for each in sizes.bought[first:]]
+            if most == np.inf and not successors and (not use_room or not used_room):
+                successors = [nodes[0].group if nodes[0].group in groups else min(groups, key=sizes.preference)]
+            fails = any(each.missing for each in demands) or sum(group.rank_price for group in successors) > most
+            return None if fails else successors, used_room
+
+    def _without(self, nodes: Sequence[Candidate]) -> Mask:
+        """The nodes that would stay. Successors bought earlier are left to the nodes that they replace."""
+        mask = np.zeros(len(self._scene.trial), np.bool_)
+        mask[: len(self._open)] = self._open
+        mask[[*self._departures.rows, *(each.row for each in nodes)]] = False
+        return mask
+
+    def _is_safe(self, found: Replacement) -> bool:
+        """It must pass the checks that its nodes will face once their successors are Ready."""
+        scene, sizes = self._scene, self._departures.sizes
+        with scene.trial.what_if():
+            room = self._buy(found)
+            with scene.trial.what_if():
+                mover = Mover(scene, self._slots, self._guests, room, self._rank)
+                for each in found.nodes:
+                    if sizes.cannot_lose(each.group, each.node) or mover.empty(each):
+                        return False
+                    sizes.remove(each.group, each.node.zone)
+            return not rehearse(scene, self._slots, self._guests, found.nodes, room)[1]
+
+    def _buy(self, found: Replacement) -> Mask:
+        room = self._without(found.nodes)
+        for group in found.successors:
+            self._departures.sizes.buy(group, "Replacement")
+        return self._placer.within_trial(room)
+
+    def _make(self, found: Replacement) -> Replacement:
+        scene, first = self._scene, len(self._scene.trial)
+        moves, _ = rehearse(scene, self._slots, self._guests, found.nodes, self._buy(found))
+        successors = [node.name for node in scene.trial.nodes[first:]]
+        for each in found.nodes:
+            why = "Removable" if scene.states[each.row] is NodeState.REMOVABLE else "Replaced"
+            self._departures.remove(each, why, found.message, successors)
+        self._guests += moves
+        return Replacement(found.nodes, found.successors, moves)
+
+
+def _worth_for_price(candidate: Candidate) -> tuple[int, float, str]:
+    worth = sum(rough_price(pod.spec.requests) for pod in candidate.pods)
+    return candidate.group.spec.priority, worth / candidate.price, candidate.node.name
+
+
+def _least_price(demands: Sequence[Demand], groups: Sequence[Group]) -> float:
+    """A quick floor under what nodes for the missing pods cost, which spares most calls to the optimiser."""
+    missing = [each for each in demands if each.missing]
+    floor = 0.0
+    for demand in missing:
+        holding = (group.rank_price for group in groups if group.template.allocatable.covers(demand.pod_class.requests))
+        floor = max(floor, min(holding, default=np.inf))
+    for name, amount in Resources.total(each.pod_class.requests * each.missing for each in missing).items():
+        rates = (group.rank_price / offered for group in groups if (offered := group.template.allocatable[name]))
+        floor = max(floor, amount * min(rates, default=np.inf))
+    return floor

@@ -1,0 +1,228 @@
+"""One cycle's view of the cluster: real, ordered and imagined nodes as the rows of one trial."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from poolctl.config.policy import pool_policy
+from poolctl.config.schema import Config
+from poolctl.model.cluster import ClusterState
+from poolctl.model.frozen import Labels
+from poolctl.model.groups import Machine, Order
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.resources import Resources
+from poolctl.planner.daemons import Daemons
+from poolctl.planner.groups import Group
+from poolctl.planner.slot_pods import SlotPods
+from poolctl.planner.templates import Templates, named
+from poolctl.predicates.fit import Fit
+from poolctl.predicates.registry import Registry
+from poolctl.snapshot.classes import PodClasses
+from poolctl.snapshot.membership import overlaps
+from poolctl.snapshot.node_snapshot import NodeSnapshot
+from poolctl.snapshot.node_states import NodeState, zones_in_outage
+from poolctl.snapshot.trial import Mask, Trial
+
+
+class Role(Enum):
+    READY = auto()
+    BOOTING = auto()  # seen as it will be once it has booted
+    ORDERED = auto()  # paid for, but not registered
+    NEW = auto()  # this plan would buy it
+    CLOSED = auto()  # no room for anyone, but still a topology domain
+
+
+class Site(NamedTuple):
+    role: Role
+    group: Group | None
+    pool: str | None
+
+
+class Scene:
+    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
+        self.state, self.config, self.now = state, config, now
+        self.settings, self.memory = config.settings, state.memory
+        self.valid_until = math.inf
+        self.snapshot = NodeSnapshot(state, config, now)
+        self.nodes = list(self.snapshot)  # as they really are; each is at the same index in the trial
+        self.states = [self.snapshot.state_of(node) for node in self.nodes]
+        self.outages = zones_in_outage(zip(self.nodes, self.states, strict=True))
+        self.policies = {pool.name: pool_policy(config, pool, now) for pool in config.pools}
+        self.groups = self._find_groups()
+        self.slot_pods = SlotPods(config, self.groups.values(), self.outages)
+        for policy in self.policies.values():
+            self.expires(policy.changes_at)
+        for each in (*self.memory.group_backoffs, *self.memory.class_backoffs, *self.memory.drain_backoffs):
+            self.expires(each.until)
+
+        self._sites: dict[str, Site] = {}
+        self._closed: list[int] = []
+        predicates = Registry.default().build(self.settings.predicates)
+        with_slots = replace(state, pods=[*state.pods, *self.slot_pods.all])
+        self.classes = PodClasses(with_slots, self.settings, all_labels=any(each.all_labels for each in predicates))
+        self.trial = Trial(state, self.classes, map(self._as_planned, self.nodes, self.states))
+        for pod in self.slot_pods.all:
+            self.classes.of(pod)
+        self.fit = Fit(self.trial, predicates)
+        self.daemons = Daemons(self.fit, self.groups.values())
+        self.orders: dict[int, Order] = {}  # by row
+        self._add_orders()
+
+    def expires(self, moment: float) -> None:
+        """Note a moment at which time alone could change the plan."""
+        if self.now < moment < self.valid_until:
+            self.valid_until = moment
+
+    def has_passed(self, moment: float) -> bool:
+        self.expires(moment)
+        return self.now >= moment
+
+    def site(self, row: int) -> Site:
+        return self._sites[self.trial.nodes[row].name]
+
+    def having_role(self, *roles: Role) -> Mask:
+        return self.trial.partition(Role, lambda node: self._sites[node.name].role).among(roles)
+
+    def open_rows(self) -> Mask:
+        mask = ~self.having_role(Role.CLOSED)
+        mask[self._closed] = False
+        return mask
+
+    def close(self, row: int) -> None:
+        """Stop counting a node as room, until the trial is reverted."""
+        self._closed.append(row)
+        self.trial.on_revert(self._closed.pop)
+
+    def in_pools(self, pools: tuple[str, ...]) -> Mask:
+        partition = self.trial.partition(Site, lambda node: self._sites[node.name].pool)
+        return self.trial.cached_for_nodes((Site, pools), lambda: partition.among(pools))
+
+    def groups_of(self, pool: str) -> list[Group]:
+        return [group for group in self.groups.values() if group.pool.name == pool]
+
+    def pods_on(self, row: int) -> Sequence[Pod]:
+        """The unfinished pods that are bound to a real node."""
+        return self._pods_by_node.get(self.trial.nodes[row].name, ())
+
+    def add_node(self, group: Group, role: Role, stem: str, number: int = 1) -> int:
+        """Imagine a node of this group, with its daemons. It takes the first free name from `number` on."""
+        while (name := f"{stem}-{group.name}-{number}") in self.trial.rows:
+            number += 1
+        self._sites[name] = Site(role, group, group.pool.name)
+        row = self.trial.add_node(named(group.template, name))
+        self.daemons.start(group, row)
+        return row
+
+    def unregistered(self, group: Group) -> list[Machine]:
+        """Its machines that have had their time to register, and have not."""
+        machines = (group.status and group.status.machines) or ()
+        return [
+            machine
+            for machine in sorted(machines, key=lambda machine: machine.provider_id)
+            if machine.state != "deleting"
+            and machine.provider_id not in self._provider_ids
+            and machine.created is not None
+            and self.has_passed(machine.created + self.settings.provision_timeout)
+        ]
+
+    @cached_property
+    def _provider_ids(self) -> set[str]:
+        return {node.provider_id for node in self.nodes}
+
+    @cached_property
+    def _pods_by_node(self) -> dict[str, list[Pod]]:
+        found: dict[str, list[Pod]] = defaultdict(list)
+        for pod in self.state.pods:
+            if pod.node_name and not pod.finished:
+                found[pod.node_name].append(pod)
+        return found
+
+    def _find_groups(self) -> dict[str, Group]:
+        healthy = [node for node, state in zip(self.nodes, self.states, strict=True) if _is_healthy(state)]
+        templates = Templates(self.state, self.config, healthy)
+        statuses = {status.name: status for status in self.state.groups}
+        contested = any(self.snapshot.group_of(node) is None for node in self.nodes)
+        faults = overlaps(self.state, self.config) if contested else {}
+        faults |= {name: status.error for name, status in statuses.items() if status.error}
+        groups = {
+            spec.name: Group(
+                self.config,
+                pool,
+                spec,
+                self.policies[pool.name],
+                self.snapshot.expected[spec.name],
+                statuses.get(spec.name),
+                templates,
+                faults.get(spec.name, ""),
+            )
+            for pool, spec in self.config.node_groups
+        }
+        for node, state in zip(self.nodes, self.states, strict=True):
+            if (name := self.snapshot.group_of(node)) and state is not NodeState.TERMINATED:
+                groups[name].nodes.append(node)
+                if _is_healthy(state):
+                    groups[name].healthy.append(node)
+        for group in groups.values():
+            # With nothing better to learn from, a node that is booting, tainted or on its way out will do.
+            group.healthy = group.healthy or [node for node in group.nodes if node.ready]
+        return groups
+
+    def _as_planned(self, node: Node, state: NodeState) -> Node:
+        group = self.groups.get(self.snapshot.group_of(node) or "")
+        role = Role.READY if node.ready and not state.on_the_way_out else Role.CLOSED
+        deadline = node.created + self.settings.provision_timeout
+        if group and state is NodeState.BOOTSTRAPPING and not self.has_passed(deadline):
+            role, node = Role.BOOTING, _booted(node, group)
+        self._sites[node.name] = Site(role, group, self.snapshot.pool_of(node))
+        return node
+
+    def _add_orders(self) -> None:
+        by_group: dict[str, list[Order]] = defaultdict(list)
+        for order in self.memory.orders:
+            if not order.node:
+                by_group[order.group].append(order)
+            elif order.node in self.trial.rows:
+                self.orders[self.trial.rows[order.node]] = order
+        for group in self.groups.values():
+            orders = [o for o in by_group[group.name] if not self.has_passed(o.at + self.settings.provision_timeout)]
+            late = max(len(by_group[group.name]) - len(orders), len(self.unregistered(group)))
+            for index in range(_expected_size(group) - len(group.nodes) - late):
+                row = self.add_node(group, Role.ORDERED, "ordered", index + 1)
+                if index < len(orders):
+                    self.orders[row] = orders[index]
+
+
+def _is_healthy(state: NodeState) -> bool:
+    return state.is_active or state is NodeState.CORDONED
+
+
+def _expected_size(group: Group) -> int:
+    """Out of stock, it gets no machine beyond those that exist."""
+    status = group.status
+    if not status or not status.out_of_stock:
+        return group.current
+    return min(group.current, sum(machine.state == "running" for machine in status.machines or ()))
+
+
+def _booted(node: Node, group: Group) -> Node:
+    form = next((each for each in group.forms if each.machine_type == node.machine_type), group.template)
+    advertised: Iterable[tuple[str, int]] = (item for item in node.allocatable.items() if item[1])
+    expected = group.expected
+    return replace(
+        node,
+        ready=True,
+        labels=Labels({**named(group.template, node.name).labels, **node.labels}),
+        allocatable=Resources({**form.allocatable, **dict(advertised)}),
+        taints=tuple(
+            taint
+            for taint in node.taints
+            if not expected.is_startup(taint) and (taint in form.taints or not expected.is_fault(taint))
+        ),
+        volume_limits=form.volume_limits,
+    )

@@ -1,0 +1,190 @@
+"""The sizes of groups, pools and zones as a plan takes shape, and the bounds on them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolctl.model.node import Node
+from poolctl.model.resources import format_amount
+from poolctl.planner.groups import Group, Obstacle
+from poolctl.planner.packing.problem import Limit
+from poolctl.planner.result import Why
+from poolctl.planner.scene import Role, Scene
+from poolctl.snapshot.node_states import NodeState
+
+_PLENTY = 10**6
+_ROUNDING = 1e-9
+
+
+@dataclass(eq=False)
+class _Bound:
+    obstacle: Obstacle
+    left: float
+    shared: bool = True  # by several groups
+    hard: bool = False  # the provider's own, which holds even for a moment
+
+
+@dataclass
+class Bought:
+    row: int
+    group: Group
+    why: Why
+
+
+class Sizes:
+    """Every change is undone when the trial is reverted."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._trial = scene, scene.trial
+        self.bought: list[Bought] = []
+        # Nodes that will be there once the plan, and the drains that are under way, are carried out.
+        self._staying: Counter[Group | str | tuple[str, str]] = Counter()
+        self._added: Counter[Group] = Counter()
+        self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in scene.groups.values()}
+        self._closed = {g: g.cannot_grow(scene.memory, scene.outages, scene.now) for g in scene.groups.values()}
+        for group in scene.groups.values():
+            self._count(group, group.zone, group.current - len(group.nodes))
+        for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
+            if (owner := scene.site(row).group) and state not in (NodeState.LEAVING, NodeState.TERMINATED):
+                self._count(owner, node.zone, 1)
+        self._bound_groups_and_pools()
+        self._bound_cluster()
+
+    def of_group(self, group: Group) -> int:
+        return self._staying[group]
+
+    def of_pool(self, pool: str) -> int:
+        return self._staying[pool]
+
+    def of_zone(self, pool: str, zone: str) -> int:
+        return self._staying[pool, zone]
+
+    def unevenness(self, pool: str) -> int:
+        sizes = [self.of_zone(pool, zone) for zone in self.zones(pool)]
+        return max(sizes) - min(sizes) if sizes else 0
+
+    def zones(self, pool: str) -> list[str]:
+        return self._trial.cached(
+            (Sizes, pool),
+            lambda: sorted({form.zone for group in self._scene.groups_of(pool) for form in group.forms} - {""}),
+        )
+
+    def may_grow(self, group: Group) -> bool:
+        """Size bounds aside."""
+        return self._closed[group] is None
+
+    def room(self, group: Group) -> int:
+        """How many more nodes it may have."""
+        if self._closed[group]:
+            return 0
+        return max(0, min((_times(bound, weight) for bound, weight in self._bounds[group]), default=_PLENTY))
+
+    def obstacle(self, group: Group) -> Obstacle | None:
+        """Why it may not have one more."""
+        full = (bound.obstacle for bound, weight in self._bounds[group] if _times(bound, weight) < 1)
+        return self._closed[group] or next(full, None)
+
+    def limits(self, groups: Sequence[Group]) -> tuple[Limit, ...]:
+        weights: dict[_Bound, list[float]] = {}
+        for index, group in enumerate(groups):
+            for bound, weight in self._bounds[group]:
+                if bound.shared:
+                    weights.setdefault(bound, [0.0] * len(groups))[index] = weight
+        return tuple(Limit(np.array(each), max(bound.left, 0) + _ROUNDING) for bound, each in weights.items())
+
+    def preference(self, group: Group) -> tuple[int, int, float, int, str]:
+        """Among groups that would all do, the lowest is bought."""
+        in_zone = self.of_zone(group.pool.name, group.zone)
+        return -group.spec.priority, in_zone * group.policy.zone_balance, group.rank_price, in_zone, group.name
+
+    def buy(self, group: Group, why: Why) -> int:
+        """Returns the new node's row."""
+        self.reserve(group)
+        row = self._scene.add_node(group, Role.NEW, "new", self._added[group])
+        self.bought.append(Bought(row, group, why))
+        self._trial.on_revert(self.bought.pop)
+        return row
+
+    def reserve(self, group: Group, count: int = 1) -> None:
+        """Count nodes as bought without adding them to the trial."""
+        self._reserve(group, count)
+        self._trial.on_revert(lambda: self._reserve(group, -count))
+
+    def remove(self, group: Group, zone: str, *, broken: bool = False) -> None:
+        """A broken node makes way for its successor at once. Any other is paid for until it has gone."""
+
+        def change(count: int) -> None:
+            self._count(group, zone, -count)
+            for bound, weight in self._bounds[group] if broken else ():
+                bound.left += 0 if bound.hard else weight * count
+
+        change(1)
+        self._trial.on_revert(lambda: change(-1))
+
+    def cannot_lose(self, group: Group, node: Node) -> Obstacle | None:
+        pool, least = group.pool.name, group.policy.min_size
+        if self.of_group(group) <= group.min_size:
+            return Obstacle("MinSize", f"node group {group.name} has a minSize of {group.min_size}")
+        if self.of_pool(pool) <= least:
+            return Obstacle("MinSize", f"pool {pool} has a minSize of {least}")
+        if group.policy.zone_balance and node.zone:
+            fullest = max(self.zones(pool), key=lambda zone: self.of_zone(pool, zone), default=node.zone)
+            if self.of_zone(pool, node.zone) < self.of_zone(pool, fullest):
+                return Obstacle("ZoneBalance", f"pool {pool} keeps its zones even, and {fullest} has more nodes")
+        return None
+
+    def _reserve(self, group: Group, count: int) -> None:
+        self._count(group, group.zone, count)
+        self._added[group] += count
+        for bound, weight in self._bounds[group]:
+            bound.left -= weight * count
+
+    def _count(self, group: Group, zone: str, count: int) -> None:
+        for key in (group, group.pool.name, (group.pool.name, zone)):
+            self._staying[key] += count
+
+    def _bound_groups_and_pools(self) -> None:
+        for group, bounds in self._bounds.items():
+            for most, hard in ((group.spec.max_size, False), (group.status and group.status.max_size, True)):
+                if most is not None:
+                    whose = "its provider's maximum" if hard else "its maxSize"
+                    obstacle = Obstacle("MaxSize", f"node group {group.name} is at {whose} of {most}")
+                    bounds.append((_Bound(obstacle, most - group.current, shared=False, hard=hard), 1))
+        for pool, policy in self._scene.policies.items():
+            if policy.max_size is not None:
+                obstacle = Obstacle("MaxSize", f"pool {pool} is at its maxSize of {policy.max_size}")
+                self._bound(obstacle, policy.max_size, self._scene.groups_of(pool), lambda group, node: 1)
+
+    def _bound_cluster(self) -> None:
+        limits, groups = self._scene.settings.limits, list(self._bounds)
+
+        def bound(key: str, shown: str, most: float, weight: Callable[[Group, Node], float]) -> None:
+            obstacle = Obstacle("LimitReached", f"one more node would pass settings.limits.{key} of {shown}")
+            self._bound(obstacle, most, groups, weight)
+
+        def amount_of(name: str) -> Callable[[Group, Node], float]:
+            return lambda group, node: node.allocatable[name] or group.template.allocatable[name]
+
+        if limits.nodes is not None:
+            bound("nodes", str(limits.nodes), limits.nodes, lambda group, node: 1)
+        if (cost := limits.cost_per_hour) is not None:
+            bound("costPerHour", f"{cost:g}", cost, lambda group, node: group.price_of(node) or 0.0)
+        for name, most in limits.resources.items():
+            bound(f"resources[{name}]", format_amount(name, most), most, amount_of(name))
+
+    def _bound(
+        self, obstacle: Obstacle, most: float, groups: Sequence[Group], weight: Callable[[Group, Node], float]
+    ) -> None:
+        bound = _Bound(obstacle, most)
+        for group in groups:
+            each = max(weight(group, form) for form in group.forms)
+            bound.left -= sum(weight(group, node) for node in group.nodes) + each * (group.current - len(group.nodes))
+            if each:
+                self._bounds[group].append((bound, each))
+
+
+def _times(bound: _Bound, weight: float) -> int:
+    return min(_PLENTY, math.floor(bound.left / weight + _ROUNDING))

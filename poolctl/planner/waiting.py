@@ -1,0 +1,94 @@
+"""The waiting pods, sorted by what each may ask of the cluster."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from poolctl.model import keys
+from poolctl.model.pod import Pod
+from poolctl.model.times import format_duration, format_time, parse_duration
+from poolctl.planner.groups import Obstacle
+from poolctl.planner.placing import Demand, Placer
+from poolctl.planner.scene import Role, Scene
+from poolctl.predicates.queue import queue_order
+from poolctl.snapshot.classes import PodClass
+
+_TROUGH = Obstacle("Trough", "trough pods only borrow idle room, and there is none for it")
+
+
+class Waiting:
+    """Nominated pods and daemons have their node already, and are placed on it at once. Lists are in queue order."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._placer = scene, Placer(scene)
+        self._backoffs = {each.name: each for each in scene.memory.class_backoffs if scene.now < each.until}
+        self.nominated: list[Demand] = []
+        self.daemons: list[Demand] = []
+        self.buyers: list[Demand] = []
+        self.trough: list[Demand] = []
+        self.patient: list[Demand] = []  # young or backed off: they hold room, but buy none
+        self.why_not_buying: dict[Demand, Obstacle] = {}
+        pods = queue_order((pod for pod in scene.state.pods if pod.waiting), scene.classes)
+        self._sort(pod for pod in pods if not self._honour_nomination(pod))
+        self._placer.pack(self.daemons, scene.open_rows())
+        for row in range(len(scene.nodes)):
+            if (site := scene.site(row)).role is Role.BOOTING and site.group:
+                scene.daemons.start(site.group, row)
+
+    @property
+    def all(self) -> list[Demand]:
+        return [*self.nominated, *self.daemons, *self.buyers, *self.patient, *self.trough]
+
+    def _sort(self, pods: Iterable[Pod]) -> None:
+        found: dict[tuple[PodClass, Obstacle | None], list[Pod]] = {}
+        for pod in pods:
+            pod_class = self._scene.classes.of(pod)
+            found.setdefault((pod_class, self._why_not_buying(pod, pod_class)), []).append(pod)
+        for (pod_class, obstacle), members in found.items():
+            demand = Demand(pod_class, members)
+            if obstacle:
+                self.why_not_buying[demand] = obstacle
+            if members[0].stays_with_node:
+                self.daemons.append(demand)
+            else:
+                (self.trough if pod_class.trough else self.patient if obstacle else self.buyers).append(demand)
+
+    def _why_not_buying(self, pod: Pod, pod_class: PodClass) -> Obstacle | None:
+        if pod.stays_with_node:
+            return Obstacle("DaemonPod", "it belongs to one node, which has no room for it")
+        if pod_class.trough:
+            return _TROUGH
+        threshold = self._scene.settings.young_pod_threshold
+        if delay := pod.annotations.get(keys.POD_SCALE_UP_DELAY):
+            # As in Cluster Autoscaler, it can only lengthen the wait, and one that cannot be read is ignored.
+            with suppress(ValueError):
+                threshold = max(threshold, parse_duration(delay))
+        if threshold and not self._scene.has_passed(pod.created + threshold):
+            return Obstacle("Young", f"no node is bought until it has waited {format_duration(threshold)}")
+        if self._backoffs and (backoff := self._backoffs.get(pod_class.fingerprint)):
+            return Obstacle("PodBackoff", f"{backoff.message}; nothing is bought until {format_time(backoff.until)}")
+        return None
+
+    def _honour_nomination(self, pod: Pod) -> bool:
+        """A nomination stands unless the node has gone, or has no room even without the pods that must yield."""
+        scene = self._scene
+        trial, row = scene.trial, scene.trial.rows.get(pod.nominated_node)
+        if row is None or scene.site(row).role is Role.CLOSED:
+            return False
+        pod_class, start = scene.classes.of(pod), trial.mark()
+        if not scene.fit.static(pod_class)[row]:
+            return False
+        if not scene.fit.room_on(pod_class, row):
+            for each, count in list(trial.residents[row].items()):
+                if each.deleting:
+                    trial.add(each, row, -count)
+            with trial.what_if():
+                for each, count in list(trial.residents[row].items()):
+                    if each.priority < pod_class.priority and pod_class.preempts:
+                        trial.add(each, row, -count)
+                stands = scene.fit.room_on(pod_class, row) > 0
+            if not stands:
+                trial.revert(start)
+                return False
+        self.nominated.append(Demand(pod_class, [pod]))
+        self._placer.put(self.nominated[-1], row)
+        return True

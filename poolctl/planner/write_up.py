@@ -1,0 +1,167 @@
+"""From a cycle's decisions to the plan that reports them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from poolctl.model.times import format_time
+from poolctl.planner.accounts import pool_summaries, reservations, why_missing
+from poolctl.planner.cycle import Cycle
+from poolctl.planner.growth.refusals import Refusals
+from poolctl.planner.placing import Demand
+from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
+from poolctl.planner.trough import settle_trough
+
+
+def write_up(cycle: Cycle) -> Plan:
+    scene, slots, waiting, departures = cycle.scene, cycle.slots, cycle.waiting, cycle.departures
+    staying = scene.open_rows()
+    staying[list(departures.rows)] = False
+    missing = why_missing(scene, cycle.sizes, slots)
+    slot_rows = {each: list(each.rows) for each in slots.all}
+    slots.lift()
+    settled = [each for each in (*waiting.all, *cycle.moves) if each.rows]
+    trough_moves, displaced = settle_trough(scene, settled, waiting.trough, departures.rows)
+    changes = _group_changes(cycle)
+    placements = sorted(
+        (pod.key, scene.trial.nodes[row].name)
+        for demand in (*waiting.all, *cycle.moves, *trough_moves)
+        for pod, row in zip(demand.pods, demand.rows, strict=False)
+    )
+    return Plan(
+        node_groups=changes,
+        new_nodes=_new_nodes(cycle, [each for each in settled if not each.pod_class.trough]),
+        remove_nodes=sorted(departures.removals, key=lambda each: each.name),
+        placements=[Placement(pod=pod, node=node) for pod, node in placements],
+        unplaced=_unplaced(cycle),
+        kept_nodes=_kept_nodes(cycle),
+        cost=_cost(cycle),
+        pools=pool_summaries(scene, slots, slot_rows, changes, staying),
+        capacity_groups=reservations(scene, slots, slot_rows, missing, staying),
+        displaced=sorted(pod.key for pod in displaced),
+        warnings=list(dict.fromkeys(_warnings(cycle, missing))),
+        fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
+        valid_until=scene.valid_until,
+    )
+
+
+def _group_changes(cycle: Cycle) -> list[GroupChange]:
+    change = Counter(each.group.name for each in cycle.sizes.bought)
+    change.subtract(each.node_group for each in cycle.departures.removals)
+    return [
+        GroupChange(
+            name=group.name,
+            pool=group.pool.name,
+            current=group.current,
+            target=group.current + change[group.name],
+            machine_type=", ".join(dict.fromkeys(form.machine_type for form in group.forms)),
+            zone=", ".join(dict.fromkeys(form.zone for form in group.forms)),
+            price_per_hour=group.price,
+        )
+        for group in cycle.scene.groups.values()
+    ]
+
+
+def _new_nodes(cycle: Cycle, placed: Iterable[Demand]) -> list[NewNode]:
+    patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
+    for demand in placed:
+        for row in demand.rows:
+            if row in patterns:
+                patterns[row][demand.pod_class.fingerprint] += 1
+    return [
+        NewNode(
+            name=cycle.scene.trial.nodes[each.row].name,
+            node_group=each.group.name,
+            reason=each.why,
+            pattern=dict(sorted(patterns[each.row].items())),
+        )
+        for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))
+    ]
+
+
+def _unplaced(cycle: Cycle) -> list[Unplaced]:
+    found = []
+    with cycle.scene.trial.what_if():
+        refusals = Refusals(cycle.scene, cycle.sizes)
+        for demand in cycle.waiting.all:
+            if demand.missing:
+                pod_class, patience = demand.pod_class, cycle.waiting.why_not_buying.get(demand)
+                reason, message = refusals.own_fault(pod_class) or patience or refusals.why(pod_class)
+                found += [
+                    Unplaced(pod=pod.key, reason=reason, message=message) for pod in demand.pods[len(demand.rows) :]
+                ]
+    return sorted(found, key=lambda each: each.pod)
+
+
+def _kept_nodes(cycle: Cycle) -> list[KeptNode]:
+    scene, departures = cycle.scene, cycle.departures
+    return [
+        KeptNode(
+            name=scene.nodes[row].name,
+            reason=stay.why.reason,
+            message=stay.why.message,
+            node_group=scene.snapshot.group_of(scene.nodes[row]) or "",
+            saves_per_hour=stay.saves,
+            unneeded=stay.unneeded,
+        )
+        for row, stay in sorted(departures.stays.items())
+        if row not in departures.rows
+    ]
+
+
+def _total(prices: Iterable[float | None]) -> float | None:
+    known = list(prices)
+    return None if None in known else round(sum(price or 0.0 for price in known), 6)
+
+
+def _cost(cycle: Cycle) -> Cost:
+    scene = cycle.scene
+    now = {node.name: group.price_of(node) for group in scene.groups.values() for node in group.nodes}
+    ordered = [group.price for group in scene.groups.values() for _ in range(group.current - len(group.nodes))]
+    current, added = _total([*now.values(), *ordered]), _total(each.group.price for each in cycle.sizes.bought)
+    saved = _total(now.get(each.name, scene.groups[each.node_group].price) for each in cycle.departures.removals)
+    return Cost(
+        current_per_hour=current,
+        target_per_hour=None if saved is None else _total([current, added, -saved]),
+        added_per_hour=added,
+        added_lower_bound_per_hour=None if added is None else min(added, round(cycle.least_price, 6)),
+    )
+
+
+def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
+    scene, sizes = cycle.scene, cycle.sizes
+    if scene.state.stale:
+        yield f"Nothing is removed, because the state is in doubt: {scene.state.stale}"
+    yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
+    yield from (f"Outage: {message}. No node is removed there." for message in scene.outages.values())
+    for group in scene.groups.values():
+        if group.fault:
+            yield f"Node group {group.name} is left alone: {group.fault}"
+        yield from (f"Node group {group.name}: {each}" for each in (group.status.warnings if group.status else ()))
+        if sizes.of_group(group) < group.min_size and (obstacle := sizes.obstacle(group)):
+            yield f"Node group {group.name} stays below its minSize of {group.min_size}: {obstacle.message}"
+    for each in scene.memory.group_backoffs:
+        if scene.now < each.until:
+            yield f"Node group {each.name} does not grow until {format_time(each.until)}: {each.message}"
+    for pool, policy in scene.policies.items():
+        if sizes.of_pool(pool) < policy.min_size:
+            cause = next(filter(None, map(sizes.obstacle, scene.groups_of(pool))), None)
+            yield f"Pool {pool} stays below its minSize of {policy.min_size}" + (f": {cause.message}" if cause else ".")
+    for slot, message in missing.items():
+        what = "The reservation" if slot.purpose == "Reservation" else "The headroom of pool"
+        yield f"{what} {slot.pods[0].name} cannot be met: {message}"
+    yield from _member_warnings(cycle)
+
+
+def _member_warnings(cycle: Cycle) -> Iterator[str]:
+    scene, accounts = cycle.scene, cycle.slots.charges.accounts
+    lowest_trough = min((each.priority for each in scene.classes.all if each.trough), default=None)
+    found = set()
+    for pod in scene.classes.all if accounts else ():
+        name = pod.capacity_group
+        if name and name not in accounts:
+            found.add(f"Pods in {pod.namespace} name the capacity group {name}, which is not in the config.")
+        elif name and not accounts[name].admits(pod):
+            found.add(f"Pods in {pod.namespace} name the capacity group {name}, which does not list that namespace.")
+        elif name and not pod.trough and lowest_trough is not None and not pod.preempts:
+            found.add(f"Members of {name} have preemptionPolicy: Never, so they cannot reclaim room from trough pods.")
+    return iter(sorted(found))

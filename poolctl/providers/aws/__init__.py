@@ -1,0 +1,1 @@
+"""AWS EC2 Auto Scaling groups. Needs the extra `aws`."""

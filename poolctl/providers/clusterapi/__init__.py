@@ -1,0 +1,1 @@
+"""Cluster API's MachineDeployments, MachineSets and MachinePools."""

@@ -1,0 +1,67 @@
+"""What a group's next node will be: its infrastructure template's status, under Cluster Autoscaler's annotations."""
+
+from collections.abc import Iterator
+
+from poolctl.model import keys
+from poolctl.model.groups import MachineTemplate
+from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
+from poolctl.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
+from poolctl.providers.clusterapi.objects import InfrastructureStatus, Scalable
+from poolctl.providers.discovery import with_prefix
+
+ANNOTATION_PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
+
+_RESOURCES = {"cpu": CPU, "memory": MEMORY, "ephemeral-disk": EPHEMERAL_STORAGE, "maxPods": PODS}
+# Cluster API copies a Machine's labels to its node only in these domains.
+_COPIED_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
+
+
+def zones_of(group: Scalable) -> tuple[str, ...]:
+    return tuple(filter(None, group.spec.failure_domains or [group.spec.template.spec.failure_domain]))
+
+
+def build_template(group: Scalable, infrastructure: InfrastructureStatus) -> MachineTemplate:
+    """Raises ValueError for an annotation that makes no sense."""
+    given = {key: text.strip() for key, text in with_prefix(ANNOTATION_PREFIX, group.metadata.annotations).items()}
+    quantities = infrastructure.capacity | {name: given[key] for key, name in _RESOURCES.items() if given.get(key)}
+    if given.get("gpu-type") and given.get("gpu-count"):
+        quantities[given["gpu-type"]] = given["gpu-count"]
+    if quantities:
+        quantities.setdefault(PODS, 110)
+    system = {keys.ARCH: "architecture", keys.OS: "operatingSystem"}
+    labels = {key: infrastructure.node_info[name] for key, name in system.items() if infrastructure.node_info.get(name)}
+    for key, value in group.spec.template.metadata.labels.items():
+        if f".{key.partition('/')[0]}".endswith(_COPIED_DOMAINS):
+            labels[key] = value
+    taints = (*group.spec.template.spec.taints, *map(_taint, _entries(given.get("taints", ""))))
+    return MachineTemplate(
+        allocatable=dict(Resources.from_quantities(quantities)),
+        labels=labels | dict(_pairs(given.get("labels", ""))),
+        taints=tuple({(each.key, each.effect): each for each in taints}.values()),
+        volume_limits=_volume_limits(given.get("csi-driver", "")),
+    )
+
+
+def _entries(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()]
+
+
+def _pairs(text: str) -> Iterator[tuple[str, str]]:
+    for entry in _entries(text):
+        key, equals, value = entry.partition("=")
+        if not equals:
+            raise ValueError(f"{entry[:60]!r} is not key=value")
+        yield key.strip(), value.strip()
+
+
+def _taint(text: str) -> Taint:
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    if not key or effect not in (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE):
+        raise ValueError(f"{text[:60]!r} is not a taint; write it like key=value:NoSchedule")
+    return Taint(key, value, effect)
+
+
+def _volume_limits(text: str) -> dict[str, int]:
+    # A limit of 0 only says that the driver is installed.
+    return {driver: int(limit) for driver, limit in _pairs(text) if int(limit) > 0}

@@ -1,0 +1,1 @@
+"""Servers of Cluster Autoscaler's external gRPC protocol. Needs the extra `grpc`."""

@@ -1,0 +1,144 @@
+"""Resizing the groups of a provider server. Its writes are relative, so a repeat would count twice."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from poolctl.config.providers import ExternalGrpcProvider
+from poolctl.config.schema import NodeGroup
+from poolctl.model.groups import GroupStatus, Machine
+from poolctl.model.node import Node
+from poolctl.providers.base import (
+    NotNow,
+    OutcomeUnknown,
+    Provider,
+    ProviderContext,
+    ProviderError,
+    needs_growth,
+    require_above_minimum,
+    require_within_maximum,
+    settings_of,
+    size_after_cancel,
+)
+from poolctl.providers.batches import read_each
+from poolctl.providers.discovery import Described
+from poolctl.providers.externalgrpc.connection import CallFailed, Connection
+from poolctl.providers.externalgrpc.groups import Bounds, ServerGroup, read_bounds, read_group, read_template
+from poolctl.providers.kube_calls import registered_ids
+from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent, Unanswered
+
+# Some servers list a deleted instance as running until it has gone.
+_DELETION_TIME = 300.0
+
+
+class ExternalGrpc(Provider):
+    def __init__(self, groups: Sequence[NodeGroup], context: ProviderContext) -> None:
+        super().__init__(groups, context)
+        self._server = Connection(settings_of(groups[0], ExternalGrpcProvider))
+        self._ids = {group.name: settings_of(group, ExternalGrpcProvider).id for group in groups}
+        self._templates: Recent[Described] = Recent(TEMPLATE_LIFETIME)
+        self._deleted: Recent[bool] = Recent(_DELETION_TIME)
+        self._unanswered = Unanswered()
+
+    @classmethod
+    def endpoint(cls, group: NodeGroup) -> Hashable:
+        settings = settings_of(group, ExternalGrpcProvider)
+        return settings.address, settings.tls, settings.timeout
+
+    def read(self) -> list[GroupStatus]:
+        bounds = read_bounds(self._server)
+        return read_each(self.groups, lambda group: self._status(group, bounds))
+
+    def grow(self, group: str, seen: int, target: int) -> None:
+        found = self._read(group)
+        if needs_growth(found.size, seen, target):
+            require_within_maximum(target, found.max_size)
+            # The key has the size, so growth from a size that shows the earlier call's effect need not wait.
+            with self._unanswered.sending((group, "grow", found.size)):
+                self._write(found, "NodeGroupIncreaseSize", delta=target - found.size)
+
+    def cancel(self, group: str, seen: int, target: int) -> int:
+        found = self._read(group)
+        registered = registered_ids(self.context) if found.failed else set()
+        failed = [each for each in found.failed if each not in registered]
+        floor = max(found.alive + len(found.failed) - len(failed), found.min_size)
+        size = size_after_cancel(found.size, seen, target, floor)
+        with self._unanswered.sending((group, "cancel", found.size)):
+            # Servers count failed instances as existing, and refuse to lower the size below them.
+            if failed := failed[: found.size - size]:
+                self._write(found, "NodeGroupDeleteNodes", nodes=[_named(each, None) for each in failed])
+                found = self._read(group)
+                size = max(size, found.alive + len(found.failed))
+            if size < found.size:
+                self._write(found, "NodeGroupDecreaseTargetSize", delta=size - found.size)
+        return min(size, found.size)
+
+    def check_removal(self, group: str, provider_id: str, node: Node | None, leaving: int) -> None:
+        found = self._read(group)
+        if not (machine := found.machine(provider_id)):
+            raise ProviderError(f"{provider_id or 'a node with no providerID'} is not in node group {found.id}")
+        if machine.state != "deleting":
+            _require_removable(found, leaving)
+
+    def remove(self, group: str, provider_id: str, node: Node | None) -> None:
+        found = self._read(group)
+        machine = found.machine(provider_id)
+        if provider_id not in found.failed and (machine is None or machine.state == "deleting"):
+            return
+        _require_removable(found, 0)
+        with self._unanswered.sending(provider_id):
+            self._write(found, "NodeGroupDeleteNodes", nodes=[_named(provider_id, node)])
+        self._deleted.put(provider_id, True)
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _status(self, group: str, bounds: Bounds) -> GroupStatus:
+        found = self._read(group, bounds)
+        return found.status(group, self._templates.fetch(group, lambda: read_template(self._server, found.id)))
+
+    def _read(self, group: str, bounds: Bounds | None = None) -> ServerGroup:
+        found = read_group(self._server, self._ids[group], read_bounds(self._server) if bounds is None else bounds)
+        machines = tuple(
+            Machine(each.provider_id, "deleting") if self._deleted.get(each.provider_id) else each
+            for each in found.machines
+        )
+        return replace(found, machines=machines)
+
+    def _write(self, found: ServerGroup, call: str, **fields: Any) -> None:
+        self.context.before_write()
+        try:
+            self._server.call(call, id=found.id, **fields)
+        except CallFailed as error:
+            # A server also returns an error when its own call to the cloud timed out, or was partly carried out.
+            if error.answered and self._still_has_size(found):
+                raise
+            raise OutcomeUnknown(str(error)) from error
+
+    def _still_has_size(self, found: ServerGroup) -> bool:
+        try:
+            return read_group(self._server, found.id, read_bounds(self._server)).size == found.size
+        except ProviderError:
+            return False
+
+
+def _require_removable(found: ServerGroup, leaving: int) -> None:
+    if found.alive > found.size:
+        # Perhaps this very machine was deleted just before a crash.
+        raise NotNow(f"node group {found.id} is still shrinking from {found.alive} instances to {found.size}")
+    require_above_minimum(found.size, found.min_size, leaving)
+
+
+def _named(provider_id: str, node: Node | None) -> dict[str, Any]:
+    # Cluster Autoscaler names an instance that has no node after its id, and servers rely on that.
+    node = node or Node(provider_id)
+    return {
+        "provider_id": provider_id,
+        "name": node.name,
+        "labels": _entries(node.labels),
+        "annotations": _entries(node.annotations),
+    }
+
+
+def _entries(mapping: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"key": key, "value": value} for key, value in mapping.items()]

@@ -1,0 +1,1 @@
+"""Ready Node objects with no machine behind them."""

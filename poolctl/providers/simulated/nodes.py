@@ -1,0 +1,80 @@
+"""Node objects that look as a kubelet's would."""
+
+import random
+import re
+import secrets
+import time
+from typing import Any
+
+from poolctl.config.schema import Config
+from poolctl.kube.kinds import NODE
+from poolctl.model import keys
+from poolctl.model.node import Node
+from poolctl.model.resources import PODS
+from poolctl.model.taints import Taint
+from poolctl.model.times import format_time
+from poolctl.planner.templates import configured_node
+from poolctl.providers.kube_calls import Conflict, KubeCalls, node_path, retry_conflicts
+
+
+def new_name(group: str) -> str:
+    """Valid both as a Node's name and as its hostname label."""
+    return f"{re.sub('[^a-z0-9]', '-', group.lower())[:50]}-{secrets.token_hex(5)}"
+
+
+def node_manifest(config: Config, group_name: str, name: str) -> dict[str, Any]:
+    pool, group = next(each for each in config.node_groups if each[1].name == group_name)
+    # Where the config leaves a choice to the cloud, make it.
+    choices = {"machine_types": group.machine_types, "zones": group.zones}
+    group = group.model_copy(update={key: (random.choice(options),) for key, options in choices.items() if options})
+    node = configured_node(config, pool, group, name)
+    taints = dict.fromkeys((*node.taints, *([Taint(keys.HOLD)] if group.steered else [])))
+    resources = {PODS: "110"} | node.allocatable.to_quantities()
+    now = format_time(time.time())
+    ready = {
+        "type": "Ready",
+        "status": "True",
+        "reason": "Simulated",
+        "lastHeartbeatTime": now,
+        "lastTransitionTime": now,
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": node.labels | group.node_selector},
+        "spec": {
+            "providerID": f"simulated://{name}",
+            "taints": [{"key": each.key, "value": each.value, "effect": each.effect} for each in taints],
+        },
+        "status": {"capacity": resources, "allocatable": resources, "conditions": [ready]},
+    }
+
+
+def register_node(calls: KubeCalls, manifest: dict[str, Any]) -> None:
+    """Safe to repeat, since the name was stored first."""
+    try:
+        if not _is_not_ready(calls.write("POST", NODE.path, manifest)):
+            return
+    except Conflict:
+        pass
+    retry_conflicts(lambda: _lift_not_ready(calls, node_path(manifest["metadata"]["name"])))
+
+
+def delete_node(calls: KubeCalls, node: Node) -> None:
+    calls.write("DELETE", node_path(node.name), {"preconditions": {"uid": node.uid}})
+
+
+def _is_not_ready(node: dict[str, Any]) -> bool:
+    return any(taint["key"] == keys.NOT_READY for taint in node["spec"].get("taints", ()))
+
+
+def _lift_not_ready(calls: KubeCalls, path: str) -> None:
+    # Admission adds this taint to every new Node, and the controller that lifts it may not be running.
+    node = calls.get(path)
+    if node and _is_not_ready(node):
+        taints = [taint for taint in node["spec"]["taints"] if taint["key"] != keys.NOT_READY]
+        calls.write(
+            "PATCH",
+            path,
+            {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints}},
+        )

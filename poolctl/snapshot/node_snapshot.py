@@ -1,0 +1,104 @@
+"""Nodes at one moment, indexed by state, node group and pool."""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+
+from poolctl.config.schema import Config, NodeGroup, Pool
+from poolctl.model import keys
+from poolctl.model.cluster import ClusterState
+from poolctl.model.node import Node
+from poolctl.model.resource_names import is_extended
+from poolctl.model.resources import Resources
+from poolctl.snapshot.membership import node_groups
+from poolctl.snapshot.node_states import Expected, NodeState, node_state
+
+_OUTSIDE = Expected()
+
+
+class NodeSnapshot:
+    """Iterates in the order of names. Nodes that `exclude` picks are listed apart, and have no state."""
+
+    def __init__(
+        self, state: ClusterState, config: Config, now: float, exclude: Callable[[Node], bool] | None = None
+    ) -> None:
+        self._state, self._config, self._exclude = state, config, exclude
+        self._booting_since = now - config.settings.provision_timeout
+        self._pools = {group.name: pool.name for pool, group in config.node_groups}
+        self._ending = {m.provider_id for each in state.groups for m in each.machines or () if m.state == "deleting"}
+        self._groups = node_groups(state, config)
+        self._nodes: dict[str, tuple[Node, NodeState]] = {}
+        self.expected = {group.name: _expected(config, pool, group) for pool, group in config.node_groups}
+        self.excluded: dict[str, Node] = {}
+        for node in state.nodes:
+            self._index(node)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return (self._nodes[name][0] for name in sorted(self._nodes))
+
+    def put(self, node: Node) -> None:
+        """Add a node, or replace the one of that name."""
+        self._groups.pop(node.name, None)
+        self._groups |= node_groups(ClusterState(nodes=(node,), groups=self._state.groups), self._config)
+        self._index(node)
+
+    def state_of(self, node: Node) -> NodeState:
+        return self._nodes[node.name][1]
+
+    def group_of(self, node: Node) -> str | None:
+        return self._groups.get(node.name)
+
+    def pool_of(self, node: Node) -> str | None:
+        group = self._groups.get(node.name)
+        return self._pools[group] if group else node.label(*keys.POOLS)
+
+    def where(self, wanted: Callable[[Node], bool]) -> "NodeSnapshot":
+        narrowed = copy(self)
+        narrowed._groups = dict(self._groups)
+        narrowed._nodes = {name: entry for name, entry in self._nodes.items() if wanted(entry[0])}
+        narrowed.excluded = {name: node for name, node in self.excluded.items() if wanted(node)}
+        return narrowed
+
+    def for_pool(self, pool: str) -> "NodeSnapshot":
+        return self.where(lambda node: self.pool_of(node) == pool)
+
+    def active(self) -> list[Node]:
+        return [node for node in self if self.state_of(node).is_active]
+
+    def _index(self, node: Node) -> None:
+        self._nodes.pop(node.name, None)
+        self.excluded.pop(node.name, None)
+        if self._exclude and self._exclude(node):
+            self.excluded[node.name] = node
+            return
+        expected = self.expected.get(self._groups.get(node.name, ""), _OUTSIDE)
+        ending = node.provider_id in self._ending
+        self._nodes[node.name] = node, node_state(node, expected, self._booting_since, terminated=ending)
+
+
+def _expected(config: Config, pool: Pool, group: NodeGroup) -> Expected:
+    offers = [config.machine_type(name).allocatable for name in group.machine_types]
+    least = {name: min(offer[name] for offer in offers) for offer in offers for name in offer if is_extended(name)}
+    devices = Resources((name, amount) for name, amount in least.items() if amount)
+    return Expected(frozenset((*pool.taints, *group.taints)), pool.startup_taints, devices)
+
+
+def idle_room(
+    nodes: Iterable[tuple[Resources, Resources]], smallest: Resources | None = None, *, by_fullest: bool = False
+) -> Resources:
+    """The sum of what is left on nodes, each given as its allocatable and what its pods request.
+
+    A remainder that cannot hold `smallest` is skipped. With `by_fullest`, a node's fullest resource sets the share
+    that is left of all the others.
+    """
+    remainders = []
+    for allocatable, used in nodes:
+        left = allocatable - used
+        if by_fullest:
+            share = min((left[name] / amount for name, amount in allocatable.items() if amount), default=0)
+            left = Resources((name, min(left[name], round(amount * share))) for name, amount in allocatable.items())
+        if smallest is None or left.covers(smallest):
+            remainders.append(left)
+    return Resources.total(remainders)
