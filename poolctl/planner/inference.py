@@ -129,8 +129,9 @@ def _origin(node: Node) -> _Origin | str:
             return _Origin(manager, name, pool or name, key)
     if name := node.annotations.get(_OWNER_NAME):
         return _Origin("Cluster API", name, name, "")
-    if key := next((key for key in keys.INSTANCE_TYPES if node.labels.get(key)), None):
-        return _Origin("instance-type", node.labels[key], DEFAULT_POOL, key)
+    for key in keys.INSTANCE_TYPES:
+        if name := node.labels.get(key):
+            return _Origin("instance-type", name, DEFAULT_POOL, key)
     return "unlabelled"
 
 

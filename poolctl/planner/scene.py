@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from poolctl.config.policy import pool_policy
@@ -88,6 +89,10 @@ class Scene:
 
     def having_role(self, *roles: Role) -> Mask:
         return self.trial.partition(Role, lambda node: self._sites[node.name].role).among(roles)
+
+    def pools_in_flight(self) -> set[str | None]:
+        """Those with a node that is ordered or booting."""
+        return {self.site(row).pool for row in np.flatnonzero(self.having_role(Role.BOOTING, Role.ORDERED)).tolist()}
 
     def open_rows(self) -> Mask:
         mask = ~self.having_role(Role.CLOSED)

@@ -148,7 +148,8 @@ class Sizes:
 
     def _bound_groups_and_pools(self) -> None:
         for group, bounds in self._bounds.items():
-            for most, hard in ((group.spec.max_size, False), (group.status and group.status.max_size, True)):
+            provided = group.status.max_size if group.status else None
+            for most, hard in ((group.spec.max_size, False), (provided, True)):
                 if most is not None:
                     whose = "its provider's maximum" if hard else "its maxSize"
                     obstacle = Obstacle("MaxSize", f"node group {group.name} is at {whose} of {most}")

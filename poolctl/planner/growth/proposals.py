@@ -70,7 +70,7 @@ def node_by_node(
     scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Sequence[Group], room: Mask, steps: int
 ) -> list[Proposed]:
     """Keep adding the node that places the most for its price. Slow, but it knows every rule that the predicates do."""
-    placer, fleet = Placer(scene), []
+    placer, fleet = Placer(scene), list[Proposed]()
     queue = largest_first(demands)
 
     def add(group: Group) -> tuple[float, Pattern]:

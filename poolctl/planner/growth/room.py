@@ -32,7 +32,7 @@ def use_room(scene: Scene, demands: Sequence[Demand]) -> None:
             placer.follow(_ordered_quotas(scene, demands, open_rows))
             placer.pack(_by_priority(demands), open_rows)
 
-    ways = [as_expected]
+    ways: list[Callable[[], object]] = [as_expected]
     if in_flight or _might_fit(scene, demands, open_rows):
         ways += tight_ways(scene, demands, open_rows)
     best_of(scene, demands, ways)

@@ -64,7 +64,8 @@ class FluidProgram:
     def solve(self, least: Floats | None = None, most: Floats | None = None, price: Floats | None = None) -> Fluid:
         """The cheapest fleet with between `least` and `most` nodes of each machine."""
         machines = len(self._rows)
-        most = self.problem.available * 1.0 if most is None else np.minimum(most, self.problem.available)
+        available = self.problem.available.astype(np.float64)
+        most = available if most is None else np.minimum(most, available)
         least = np.zeros(machines) if least is None else np.minimum(least, most)
         self._program.revise((self.problem.price if price is None else price) / self._unit, least, most)
         if (solution := self._program.solve(self._work)) is None:

@@ -62,7 +62,7 @@ class Layout:
 
     def substitutes(self, nodes: Iterable[int], load: Ints, held: dict[int, int]) -> Bools:
         """[M]: the machines that hold these pods and may be bought in place of `nodes`."""
-        fits: Bools = (self.problem.capacity >= load).all(axis=1)
+        fits: Bools = np.asarray((self.problem.capacity >= load).all(axis=1))
         fits &= (np.array(list(held.values()))[:, None] <= self.problem.per_node[list(held)]).all(axis=0)
         sizes = self.sizes.copy()
         for node in nodes:

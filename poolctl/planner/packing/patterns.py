@@ -38,7 +38,8 @@ def fill(
         going = fits.any(axis=1)
         if not going.all():
             ending.close(rows[~going], taken[~going])
-            rows, taken, room, most, fits, appeal = (a[going] for a in (rows, taken, room, most, fits, appeal))
+            rows, taken, room = rows[going], taken[going], room[going]
+            most, fits, appeal = most[going], fits[going], appeal[going]
             if not len(rows):
                 return ending.patterns
         ending.consider(rows, taken, fits)

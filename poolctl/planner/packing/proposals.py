@@ -36,7 +36,7 @@ class Proposer:
         spending = np.sqrt(fleet * price)
         sold = rng.choice(len(fleet), p=spending / spending.sum())
         capped = np.arange(len(fleet)) == sold
-        wanted = fleet * 1.0
+        wanted = fleet.astype(np.float64)
         wanted[sold] -= np.ceil(fleet[sold] * rng.random() ** 2)
         return self._near(wanted, capped, price * rng.uniform(1, 1.3, len(price)))
 

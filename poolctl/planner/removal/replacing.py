@@ -13,7 +13,8 @@ from poolctl.planner.placing import Demand, Floats, Placer, largest_first
 from poolctl.planner.removal.candidates import Candidate
 from poolctl.planner.removal.departures import Departures
 from poolctl.planner.removal.moving import Mover, demands_of, rehearse
-from poolctl.planner.scene import Role, Scene
+from poolctl.planner.result import WhyRemoved
+from poolctl.planner.scene import Scene
 from poolctl.planner.slots import Slots
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
@@ -71,7 +72,7 @@ class Replacer:
         if not candidates:
             return
         # A pool that is growing is about to look different.
-        growing = {scene.site(row).pool for row in np.flatnonzero(scene.having_role(Role.BOOTING, Role.ORDERED))}
+        growing = scene.pools_in_flight()
         growing |= {each.group.pool.name for each in self._departures.sizes.bought if each.why != "Replacement"}
         for pool in sorted({each.pool for each in candidates}):
             members = [each for each in candidates if each.pool == pool]
@@ -192,7 +193,7 @@ class Replacer:
         moves, _ = rehearse(scene, self._slots, self._guests, found.nodes, self._buy(found))
         successors = [node.name for node in scene.trial.nodes[first:]]
         for each in found.nodes:
-            why = "Removable" if scene.states[each.row] is NodeState.REMOVABLE else "Replaced"
+            why: WhyRemoved = "Removable" if scene.states[each.row] is NodeState.REMOVABLE else "Replaced"
             self._departures.remove(each, why, found.message, successors)
         self._guests += moves
         return Replacement(found.nodes, found.successors, moves)

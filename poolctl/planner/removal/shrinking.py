@@ -64,7 +64,7 @@ class Shrinking:
     def _candidates(self, only: set[int] | None = None) -> list[Candidate]:
         scene, departures = self._scene, self._departures
         broken = {row for row, _ in broken_nodes(scene)}
-        booting = {scene.site(row).pool for row in np.flatnonzero(scene.having_role(Role.BOOTING, Role.ORDERED))}
+        booting = scene.pools_in_flight()
         found, going = [], []
         for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
             role, group, pool = scene.site(row)
@@ -199,7 +199,7 @@ class Shrinking:
             obstacle = lost_slot(failed[0]) if failed[0].is_slot else stranded(failed[0])
             origins = {pod.node_name for demand in failed for pod in demand.pods[len(demand.rows) :]}
             # Nodes of the stranded pods go back first; then those that were chosen last.
-            suspects = sorted(reversed(chosen[proven:] or chosen), key=lambda each: each.node.name not in origins)
+            suspects = sorted((chosen[proven:] or chosen)[::-1], key=lambda each: each.node.name not in origins)
             for each in suspects[:step]:
                 departures.keep(each.row, obstacle)
             returned = set(suspects[:step])
