@@ -199,7 +199,7 @@ class Shrinking:
             obstacle = lost_slot(failed[0]) if failed[0].is_slot else stranded(failed[0])
             origins = {pod.node_name for demand in failed for pod in demand.pods[len(demand.rows) :]}
             # Nodes of the stranded pods go back first; then those that were chosen last.
-            suspects = sorted((chosen[proven:] or chosen)[::-1], key=lambda each: each.node.name not in origins)
+            suspects = sorted(chosen[proven:] or chosen, key=lambda each: each.node.name in origins)[::-1]
             for each in suspects[:step]:
                 departures.keep(each.row, obstacle)
             returned = set(suspects[:step])
