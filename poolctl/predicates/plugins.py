@@ -9,7 +9,6 @@ import numpy as np
 from poolctl.model.errors import PluginError
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
-from poolctl.model.selectors import Requirement
 from poolctl.predicates.base import (
     CapacityRule,
     Constraint,
@@ -100,9 +99,6 @@ class _Static(Guard, StaticRule[Hashable]):
         view: NodeView = self.ask(lambda: self.plugin.view(wants))
         self.ask(lambda: hash((view, view.of(Node("")))))
         return view
-
-    def anchor(self, wants: Hashable) -> Requirement | None:
-        return self.ask(lambda: self.plugin.anchor(wants))
 
 
 class _Supply(Supply, frozen=True):

@@ -99,7 +99,7 @@ class Registry:
     def _make(self, name: str, args: Mapping[str, Any]) -> list[Predicate]:
         factory = self._factories.get(name) or self._load(name)
         if factory in _BUILT_IN:
-            return [cast(Predicate, factory(**checked_arguments(parameters_of(factory), args)))]
+            return [factory(**checked_arguments(parameters_of(factory), args))]
         arguments = checked_arguments(blamed(name, lambda: parameters_of(factory)), args)
         return guarded(name, blamed(name, lambda: factory(**arguments)))
 

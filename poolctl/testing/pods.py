@@ -103,7 +103,7 @@ def queued_pods(count: int, name: str = "pod", **options: Any) -> list[Manifest]
 
 def a_random_pod(random: Random, **options: Any) -> Manifest:
     """A waiting pod with a random name and size."""
-    size = {"cpu": f"{random.randint(1, 40) * 100}m", "memory": f"{random.randint(1, 64) * 128}Mi"}
+    size: Manifest = {"cpu": f"{random.randint(1, 40) * 100}m", "memory": f"{random.randint(1, 64) * 128}Mi"}
     return a_pod(f"pod-{random.getrandbits(48):012x}", **(size | options))
 
 
