@@ -30,7 +30,10 @@ class Node(Struct, frozen=True, gc=False):
     alternatives: tuple["Node", ...] = ()
 
     def label(self, *aliases: str) -> str | None:
-        return next((self.labels[key] for key in aliases if key in self.labels), None)
+        for key in aliases:
+            if key in self.labels:
+                return self.labels[key]
+        return None
 
     @property
     def zone(self) -> str:

@@ -135,7 +135,7 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def stays_with_node(self) -> bool:
         """It belongs to its node, so it never needs another."""
-        return self.is_daemon or self.is_mirror or self.is_static
+        return self.is_daemon or (bool(self.annotations) and (self.is_mirror or self.is_static))
 
     def setting(self, *aliases: str) -> str | None:
         """The value of the first of these keys that the pod has; a label beats an annotation."""

@@ -77,7 +77,7 @@ def _idle_cost(scene: Scene, shape: Resources, rows: list[int]) -> float | None:
 def _borrowed(scene: Scene, slots: Slots, placed: Mapping[Demand, list[int]], rows: Mask) -> dict[str, list[Resources]]:
     """By capacity group: what its slots lack once they have taken all the room that no trough pod uses."""
     found: dict[str, list[Resources]] = {}
-    if not any(each.trough for each in scene.classes.all):
+    if not scene.has_trough:
         return found
     placer = Placer(scene)
     with scene.trial.what_if():

@@ -137,6 +137,10 @@ class Scene:
         ]
 
     @cached_property
+    def has_trough(self) -> bool:
+        return any(each.trough for each in self.classes.all)
+
+    @cached_property
     def _provider_ids(self) -> set[str]:
         return {node.provider_id for node in self.nodes}
 

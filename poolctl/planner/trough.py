@@ -14,7 +14,7 @@ def settle_trough(
     scene: Scene, placed: Sequence[Demand], waiting: Sequence[Demand], removed: Collection[int]
 ) -> tuple[list[Demand], list[Pod]]:
     """Call it with the idle slots lifted. Returns the moves off removed nodes, and the pods that lose their place."""
-    if not any(each.trough for each in scene.classes.all):
+    if not scene.has_trough:
         return [], []
     placer, allowed = Placer(scene), scene.open_rows()
     allowed[list(removed)] = False

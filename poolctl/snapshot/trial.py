@@ -4,6 +4,7 @@ Rules see it through two kinds of column, made on first use and kept up to date 
 something over each node's pods. A partition numbers the nodes that look alike in some respect.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -28,11 +29,11 @@ class Tally:
 
     __slots__ = ("_store", "base", "values", "weight")
 
-    def __init__(self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, start: list[int]) -> None:
+    def __init__(self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, start: Counts) -> None:
         self.weight = weight
         self.base = base
-        self._store: Counts = np.array([max(value, _FLOOR) for value in start], np.int64)
-        self.values: Counts = self._store
+        self._store = start
+        self.values = start
 
     def append(self, node: Node) -> None:
         self._store, self.values = _appended(self._store, len(self.values), self.base(node) if self.base else 0)
@@ -116,10 +117,12 @@ class Trial:
         if tally is None:
             self._adopt_new_classes()
             weights = [(each, value) for each in (among() if among else self.classes.all) if (value := weight(each))]
-            start = [base(node) for node in self.nodes] if base else [0] * len(self.nodes)
+            sums = defaultdict(int, enumerate(map(base, self.nodes)) if base else ())
             for pod_class, value in weights:
                 for row, count in self._homes[pod_class.id].items():
-                    start[row] += value * count
+                    sums[row] += value * count
+            start = np.zeros(len(self.nodes), np.int64)
+            start[list(sums)] = [max(value, _FLOOR) for value in sums.values()]
             tally = self._tallies[key] = Tally(weight, base, start)
             for pod_class, value in weights:
                 self._effects[pod_class.id].append((tally, value))

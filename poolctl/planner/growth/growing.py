@@ -16,6 +16,9 @@ from poolctl.planner.waiting import Waiting
 from poolctl.snapshot.classes import PodClass
 
 _SLOT_ROUNDS = 3
+# In a large surge, deciding quickly matters more than the last percent.
+_SURGE = 2_000
+_SURGE_EFFORT = 0.25
 
 
 class Growth:
@@ -71,7 +74,8 @@ class Growth:
         slots.place(scene.open_rows())
         if not buying:
             return
-        buy(scene, self._sizes, [*self.buyers, *slots.required], scene.groups.values(), scene.open_rows())
+        effort = _SURGE_EFFORT if sum(len(each.pods) for each in self.buyers) > _SURGE else 1.0
+        buy(scene, self._sizes, [*self.buyers, *slots.required], scene.groups.values(), scene.open_rows(), effort)
         for _ in range(_SLOT_ROUNDS if slots.required else 0):
             before = len(self._sizes.bought)
             slots.charge(self._running(hopeful=False))

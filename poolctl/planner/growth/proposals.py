@@ -17,10 +17,6 @@ from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.snapshot.trial import Mask
 
-# In a large surge, deciding quickly matters more than the last percent.
-_SURGE = 2_000
-_SURGE_EFFORT = 0.25
-
 
 class Proposed(NamedTuple):
     group: Group
@@ -31,7 +27,6 @@ def optimised(scene: Scene, sizes: Sizes, offer: Offer, effort: float) -> list[P
     left_to_scheduler = not all(group.spec.steered for group in offer.groups) and any(
         item.demand.purpose == "WaitingPods" for item in offer.items
     )
-    effort *= _SURGE_EFFORT if offer.problem.count.sum() > _SURGE else 1
     bins = (cheapest_unsteered if left_to_scheduler else cheapest)(offer.problem, effort)
     groups = _in_emptiest_zones(scene, sizes, offer, bins)
     return [Proposed(group, pattern_of(node, offer.items)) for group, node in zip(groups, bins, strict=True)]

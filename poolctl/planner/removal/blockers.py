@@ -1,7 +1,7 @@
 """What holds a node whatever room there is elsewhere: its own keys, its pods, and their disruption budgets."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from poolctl.model import keys
@@ -14,6 +14,8 @@ from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.scene import Scene
 
 Spending = Counter[DisruptionBudget]
+
+_SYSTEM = "kube-system"
 
 
 def must_move(pod: Pod) -> bool:
@@ -98,7 +100,18 @@ def _node_opt_outs(node: Node) -> Iterator[str]:
             yield f"{key}=true"
 
 
-def pod_blocker(scene: Scene, group: Group, budgets: Budgets, pod: Pod) -> Obstacle | None:
+def pods_blocker(scene: Scene, group: Group, budgets: Budgets, pods: Iterable[Pod]) -> Obstacle | None:
+    """What holds a node that runs these pods; the first by the pod's name."""
+    unusual = [
+        pod
+        for pod in pods
+        if pod.annotations or pod.claims or pod.owner is None or pod.spec.local_volumes or pod.namespace == _SYSTEM
+    ]
+    held = [(pod.key, obstacle) for pod in unusual if (obstacle := _pod_blocker(scene, group, budgets, pod))]
+    return min(held)[1] if held else None
+
+
+def _pod_blocker(scene: Scene, group: Group, budgets: Budgets, pod: Pod) -> Obstacle | None:
     if pod.claims and not pod.stays_with_node and _has_volume_on_node(scene, pod):
         return Obstacle("LocalStorage", f"{pod.key} has a persistent volume that exists only on this node")
     if pod.deleting:
@@ -126,7 +139,7 @@ def _default_blocker(group: Group, budgets: Budgets, pod: Pod) -> Obstacle | Non
         evictable = {*group.policy.evictable_local_volumes, *(name.strip() for name in listed)}
         if name := next((name for name in pod.spec.local_volumes if name not in evictable), None):
             return Obstacle("LocalStorage", f"{pod.key} would lose its local volume {name}")
-    if pod.namespace == "kube-system" and not budgets.selecting(pod):
+    if pod.namespace == _SYSTEM and not budgets.selecting(pod):
         return Obstacle("SystemPod", f"{pod.key} is a system pod with no disruption budget")
     return None
 

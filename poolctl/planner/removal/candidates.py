@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 
 from poolctl.model import keys
 from poolctl.model.node import Node
@@ -10,7 +12,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.times import parse_time
 from poolctl.planner.groups import Group, Obstacle, rough_price
-from poolctl.planner.removal.blockers import Budgets, Spending, must_move, node_blocker, pod_blocker
+from poolctl.planner.removal.blockers import Budgets, Spending, must_move, node_blocker, pods_blocker
 from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.predicates.filters.resources import Resource
@@ -28,7 +30,7 @@ class Candidate:
     def pool(self) -> str:
         return self.group.pool.name
 
-    @property
+    @cached_property
     def price(self) -> float:
         """For ranking only."""
         price = self.group.price_of(self.node)
@@ -37,15 +39,13 @@ class Candidate:
 
 def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:
     node, pods = scene.nodes[row], scene.pods_on(row)
-    if obstacle := node_blocker(scene, group, node.name, node):
+    if obstacle := node_blocker(scene, group, node.name, node) or pods_blocker(scene, group, budgets, pods):
         return obstacle
-    if held := [(pod.key, obstacle) for pod in pods if (obstacle := pod_blocker(scene, group, budgets, pod))]:
-        return min(held)[1]
-    evicted = sorted(filter(must_move, pods), key=lambda pod: (pod.namespace, pod.name))
+    evicted = sorted(filter(must_move, pods), key=attrgetter("namespace", "name"))
     spending = budgets.cost_of(evicted)
     if isinstance(spending, Obstacle):
         return spending
-    if any(each.trough for each in scene.trial.residents[row]):
+    if scene.has_trough:
         evicted = [pod for pod in evicted if not scene.classes.of(pod).trough]
     return Candidate(row, node, group, evicted, spending)
 

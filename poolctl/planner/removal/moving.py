@@ -6,13 +6,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from poolctl.model.pod import Pod
+from poolctl.model.resources import CPU, MEMORY, format_amount
 from poolctl.planner.groups import Obstacle, rough_price
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
 from poolctl.planner.removal.candidates import Candidate
 from poolctl.planner.scene import Role, Scene
 from poolctl.planner.slots import Slots
+from poolctl.predicates.filters.resources import Resource
+from poolctl.predicates.fit import Fit
 from poolctl.snapshot.classes import PodClass
-from poolctl.snapshot.trial import Mask
+from poolctl.snapshot.trial import Mask, Tally
 
 # Up to this many nodes, it is worth finding out whether it is an idle slot that is in a pod's way.
 _SMALL_CLUSTER = 500
@@ -57,9 +60,25 @@ class Mover:
             return None
         pod = max(candidate.pods, key=lambda pod: rough_price(pod.spec.requests))
         largest = self._scene.classes.of(pod)
-        if (self._scene.fit.has_room(largest) & self._placer.within(largest, self.open)).any():
+        if not (self._scene.fit.has_room(largest) & self._placer.within(largest, self.open)).any():
+            return self._no_room(Demand(largest, [pod], "Replacement"))
+        return self._too_much(candidate) if len(self.open) > _SMALL_CLUSTER else None
+
+    def _too_much(self, candidate: Candidate) -> Obstacle | None:
+        """Its pods, and those planned onto it, ask for more than the nodes that could take any of them have left."""
+        scene, row = self._scene, candidate.row
+        if scene.has_trough:
             return None
-        return self._no_room(Demand(largest, [pod], "Replacement"))
+        requests = [pod.spec.requests for pod in candidate.pods]
+        requests += (each.pod_class.requests for each in self._guests.get(row, ()) for _ in range(each.rows.count(row)))
+        asked = {name: [each[name] for each in requests] for name in (CPU, MEMORY)}
+        left = {name: scene.fit.left(Resource(name)).values[: len(self.open)] for name in asked}
+        usable = self.open & (left[CPU] >= min(asked[CPU])) & (left[MEMORY] >= min(asked[MEMORY]))
+        for name, amounts in asked.items():
+            if sum(amounts) > (spare := int(left[name][usable].sum(dtype=np.float64))):
+                needs, has = format_amount(name, sum(amounts)), format_amount(name, spare)
+                return Obstacle("NoRoom", f"its pods need {needs} {name}; the nodes that stay can offer them {has}")
+        return None
 
     def _move(self, candidate: Candidate) -> Obstacle | None:
         row, trial, placer = candidate.row, self._scene.trial, self._placer
@@ -88,10 +107,12 @@ class Mover:
         """With a node to spare for every pod, the order in which they arrive cannot matter."""
         pods = [each for each in moves if not each.is_slot]
         total, fit = sum(len(each.pods) for each in pods), self._scene.fit
-        return total < 2 or all(
-            np.count_nonzero(fit.mask(each.pod_class) & self._placer.within(each.pod_class, self.open)) >= total
-            for each in pods
+        if total < 2:
+            return True
+        masks = (
+            fit.mask(each.pod_class) & self._placer.within(each.pod_class, self.open) for each in _hardest(fit, pods)
         )
+        return all(np.count_nonzero(mask) >= total for mask in masks)
 
     def _fails_in_some_order(self, moves: list[Demand]) -> Obstacle | None:
         self.work += 3 * len(moves)
@@ -133,6 +154,20 @@ class Mover:
                 if reasons := fit.reasons(pod, row):
                     return Obstacle("NoRoom", f"fits on no other node (on {scene.trial.nodes[row].name}: {reasons[0]})")
         return Obstacle("NoRoom", "fits on no other node")
+
+
+def _hardest(fit: Fit, demands: Sequence[Demand]) -> list[Demand]:
+    """Leaves out each that fits wherever an earlier one does."""
+    found: list[Demand] = []
+    needs: dict[object, list[dict[Tally, int]]] = {}
+    for demand in demands:
+        checks = fit.checks(demand.pod_class)
+        alike = needs.setdefault((checks.static, demand.pod_class.pools), [])
+        covered = any(all(amount <= other.get(tally, 0) for tally, amount in checks.left) for other in alike)
+        if checks.constraints or not covered:
+            found.append(demand)
+            alike.append(dict(checks.left))
+    return found
 
 
 def stranded(demand: Demand) -> Obstacle:

@@ -20,7 +20,8 @@ from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
 
 # Work is counted in demands placed.
-_LOOK_AHEAD_WORK = 12_000
+_LOOK_AHEAD_WORK = 8_000
+_LEAST_LOOK_AHEAD_WORK = 400
 _RETRY_WORK = 4_000
 _ROUNDS = 5
 _REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", "ZoneBalance")
@@ -37,6 +38,9 @@ class Shrinking:
         self._replacing = set(scene.memory.replacing)
         self._ready = scene.having_role(Role.READY)[: len(scene.nodes)]
         self._work = 0
+        # In a surge, growth must not wait for thoughts about what could leave later.
+        surge = sum(len(each.pods) for each in guests)
+        self._look_ahead_work = max(_LOOK_AHEAD_WORK - 2 * surge, _LEAST_LOOK_AHEAD_WORK)
         self.moves: list[Demand] = []
 
     def run(self) -> None:
@@ -238,14 +242,16 @@ class Shrinking:
         for part in ([each for each in later if not refusals[each]], [each for each in later if refusals[each]]):
             for each in fullest_zone_first(departures.sizes, part):
                 obstacle = departures.sizes.cannot_lose(each.group, each.node)
-                if not obstacle and each.pods and mover.work > _LOOK_AHEAD_WORK:
-                    obstacle = Obstacle("NotExamined", "so many nodes are due to leave first that it was not tried")
+                if not obstacle and each.pods and mover.work > self._look_ahead_work:
+                    obstacle = Obstacle(
+                        "NotExamined", "this cycle's search ended before its turn; emptier nodes come first"
+                    )
                 if obstacle := obstacle or mover.empty(each):
                     departures.keep(each.row, refusals[each] or obstacle)
                 else:
                     departures.remove(each, *self._why(each), spend=False)
                     self._await(each, refusals[each], each.group.price_of(each.node), self._why(each)[1])
-        if mover.work <= _LOOK_AHEAD_WORK:
+        if mover.work <= self._look_ahead_work:
             free = [each for each in self._replaceable(candidates) if not mover.has_guests(each.row)]
             for group in self._replacer(rank, limited=False).replace(free):
                 for each in group.nodes:
