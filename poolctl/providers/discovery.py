@@ -17,6 +17,8 @@ class DiscoveredGroup:
     capacity_type: Literal["on-demand", "spot"] = "on-demand"
     # Cluster Autoscaler's overrides for this group, such as scaledownunneededtime, as they are written.
     options: dict[str, str] = field(default_factory=dict)
+    price_per_hour: float | None = None
+    cluster: str = ""  # the cluster that its machines join, where the provider knows
 
 
 def with_prefix(prefix: str, entries: dict[str, str]) -> dict[str, str]:

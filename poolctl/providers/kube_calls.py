@@ -11,7 +11,7 @@ from poolctl.kube.decode import decode_object
 from poolctl.kube.errors import ApiError
 from poolctl.kube.kinds import NODE, Json
 from poolctl.model.node import Node
-from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderContext, ProviderError
+from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
 
 T = TypeVar("T")
 
@@ -57,11 +57,6 @@ class KubeCalls:
 
 def node_path(name: str) -> str:
     return api_path("v1", "nodes", name)
-
-
-def registered_ids(context: ProviderContext) -> set[str]:
-    """The machines that have a Node, and so must never be ended undrained."""
-    return {node.provider_id for node in KubeCalls(context.client, context.before_write).nodes()}
 
 
 def retry_conflicts(read_and_write: Callable[[], T]) -> T:

@@ -29,7 +29,7 @@ def provider_class(kind: str) -> type[Provider]:
         if kind in _EXTRAS:
             raise PoolctlError(
                 f"the {kind} provider needs the extra {_EXTRAS[kind]!r} ({error}); "
-                f'in poolctl\'s source directory, run: pip install ".[{_EXTRAS[kind]}]"'
+                f'run: pip install "poolctl[{_EXTRAS[kind]}]"'
             ) from error
         raise PoolctlError(f"the {kind} provider could not be loaded: {error}") from error
     if not (isinstance(loaded, type) and issubclass(loaded, Provider)):

@@ -1,4 +1,5 @@
 from poolctl.config.load import parse_config
+from poolctl.model.node import Node
 
 MACHINE = {"name": "m6i.2xlarge", "allocatable": {"cpu": "4", "memory": "16Gi", "pods": "58"}, "pricePerHour": 0.4}
 
@@ -28,3 +29,7 @@ def status(fleet, group="web"):
 
 def alive(group_status):
     return sorted(each.provider_id for each in group_status.machines if each.state != "deleting")
+
+
+def node_of(provider_id):
+    return Node(provider_id.rpartition("/")[2], provider_id=provider_id)

@@ -214,3 +214,13 @@ def test_discovery_by_tag_finds_what_all_of_a_mixed_spot_groups_types_offer(moto
     assert web.status.template.allocatable.keys() == {"cpu", "memory", "pods"}
     assert web.status.template.allocatable["cpu"] == 3920
     assert "node.kubernetes.io/instance-type" not in web.status.template.labels
+
+
+def test_a_template_outlasts_a_failed_reading(moto, fleet_of, monkeypatch):
+    monkeypatch.setattr("poolctl.providers.aws.provider.TEMPLATE_LIFETIME", 0.0)
+    fleet = fleet_of(web=moto.add_group("web"))
+    known = status(fleet).template
+    moto.ec2.delete_launch_template(LaunchTemplateName="web")
+    later = status(fleet)
+    assert (later.template, known.allocatable["cpu"]) == (known, 7910)
+    assert "cannot learn its instance types" in later.warnings[0]

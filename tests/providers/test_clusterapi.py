@@ -5,10 +5,10 @@ import pytest
 from poolctl.model.groups import MachineTemplate
 from poolctl.model.taints import Taint
 from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
-from poolctl.providers.clusterapi.discovery import discover
+from poolctl.providers.clusterapi.discovery import Filter, discover
 from poolctl.providers.clusterapi.groups import MAX_SIZE
 from poolctl.providers.clusterapi.templates import ANNOTATION_PREFIX
-from tests.providers.configs import alive, status
+from tests.providers.configs import alive, node_of, status
 from tests.providers.stand_ins.cluster_api import (
     DELETE_MARK,
     GROUP,
@@ -50,7 +50,7 @@ def test_every_kind_grows_and_shrinks_in_either_version(control_plane, fleet_of,
     for name in blocks:
         fleet.grow(name, 1, 3)
         first, chosen, last = management.machines(name)
-        fleet.remove(name, chosen, None)
+        fleet.remove(name, chosen, node_of(chosen))
         assert alive(status(fleet, name)) == management.machines(name) == [first, last]
 
 
@@ -58,10 +58,10 @@ def test_a_removal_is_finished_after_a_crash_between_its_writes(management, flee
     block = management.add_group("web", 3)
     *kept, chosen = management.machines("web")
     with pytest.raises(Killed):
-        fleet_of(killed_before_write(2), web=block).remove("web", chosen, None)
+        fleet_of(killed_before_write(2), web=block).remove("web", chosen, node_of(chosen))
     assert (management.marked("web"), management.size("web")) == ([chosen], 3)
     for _ in range(2):
-        fleet_of(web=block).remove("web", chosen, None)
+        fleet_of(web=block).remove("web", chosen, node_of(chosen))
     assert management.machines("web") == kept
 
 
@@ -70,7 +70,7 @@ def test_a_mark_left_by_a_crash_does_not_catch_a_later_removal(management, fleet
     *kept, chosen = management.machines("web")
     mark(management, kept[0], "poolctl")
     assert "would go first" in status(fleet).warnings[0]
-    fleet.remove("web", chosen, None)
+    fleet.remove("web", chosen, node_of(chosen))
     assert (management.machines("web"), management.marked("web")) == (kept, [])
 
 
@@ -80,7 +80,7 @@ def test_someone_elses_mark_stops_a_removal(management, fleet_of):
     mark(management, other, "yes")
     for call in (fleet.check_removal, fleet.remove):
         with pytest.raises(ProviderError, match="someone else"):
-            call("web", chosen, None)
+            call("web", chosen, node_of(chosen))
     assert (management.size("web"), management.marked("web")) == (2, [other])
 
 
@@ -89,9 +89,9 @@ def test_the_mark_stays_when_the_resize_goes_unanswered(management, fleet_of):
     kept, chosen = management.machines("web")
     management.lose_request = "/scale"
     with pytest.raises(OutcomeUnknown):
-        fleet.remove("web", chosen, None)
+        fleet.remove("web", chosen, node_of(chosen))
     assert (management.size("web"), management.marked("web")) == (2, [chosen])
-    fleet.remove("web", chosen, None)
+    fleet.remove("web", chosen, node_of(chosen))
     assert management.machines("web") == [kept]
 
 
@@ -106,7 +106,7 @@ def test_an_edit_between_the_two_writes_undoes_the_mark(management, fleet_of, ch
         "/scale" in path and management.api.patch("MachineDeployment", "web", {"spec": change})
     )
     with pytest.raises(NotNow):
-        fleet.remove("web", chosen, None)
+        fleet.remove("web", chosen, node_of(chosen))
     assert (management.size("web"), management.marked("web")) == (size, [])
 
 
@@ -138,7 +138,7 @@ def test_nothing_is_removed_during_a_rollout(management, fleet_of, start):
     start(management)
     assert status(fleet).rolling == "a rollout of MachineDeployment default/web"
     with pytest.raises(NotNow):
-        fleet.remove("web", chosen, None)
+        fleet.remove("web", chosen, node_of(chosen))
     assert (management.size("web"), management.marked("web")) == (2, [])
 
 
@@ -147,7 +147,7 @@ def test_a_removal_waits_while_machines_are_uncreated_and_those_can_be_cancelled
     [chosen] = management.machines("web")
     fleet.grow("web", 1, 3)
     with pytest.raises(NotNow, match="still changing"):
-        fleet.remove("web", chosen, None)
+        fleet.remove("web", chosen, node_of(chosen))
     assert fleet.cancel("web", 3, 0) == management.size("web") == 1
 
 
@@ -209,7 +209,8 @@ def test_annotations_override_the_infrastructure_template(management, fleet_of, 
         "metadata": {"name": "big"},
         "status": offered,
     }
-    management.api.create(definition(kind, ["v1alpha7"], INFRASTRUCTURE), template)
+    management.define(definition(kind, ["v1alpha7"], INFRASTRUCTURE))
+    management.api.create(template)
     given = {
         "cpu": "16",
         "gpu-type": "nvidia.com/gpu",
@@ -241,4 +242,12 @@ def test_discovery_finds_only_groups_with_both_size_annotations(management, clie
     [found] = discover(client)
     assert found.provider == {"type": "clusterapi", "kind": "MachineDeployment", "namespace": "default", "name": "web"}
     assert (found.status.max_size, found.zones) == (7, ("zone-a",))
-    assert discover(client, cluster_name="another") == []
+    assert discover(client, [Filter(cluster_name="another")]) == []
+    assert discover(client, [Filter(namespace="other"), Filter(labels={"team": "shop"})]) == []
+
+
+def test_the_machines_of_another_workload_cluster_are_not_ended_as_unregistered(management, fleet_of):
+    fleet = fleet_of(web=management.add_group("web", 1))
+    with pytest.raises(ProviderError, match="did not find or drain"):
+        fleet.remove("web", management.machines("web")[0], None)
+    assert (management.size("web"), management.marked("web")) == (1, [])

@@ -2,9 +2,9 @@
 
 import pytest
 
-from poolctl.model.node import Node
 from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
-from tests.providers.configs import alive, status
+from poolctl.testing import a_node
+from tests.providers.configs import alive, node_of, status
 
 REAL = ["moto", "fake_aws", "management", "grpc_server", "grpc_mutual_tls"]
 ALL = [*REAL, "simulated"]
@@ -14,10 +14,6 @@ WITH_STOCK = [each for each in ALL if each != "moto"]
 
 def on(clouds):
     return pytest.mark.parametrize("cloud", clouds, indirect=True)
-
-
-def node_of(provider_id):
-    return Node(provider_id.rpartition("/")[2], provider_id=provider_id)
 
 
 class LeaseLost(Exception):
@@ -155,3 +151,13 @@ def test_a_missing_group_stops_no_other(cloud, fleet_of):
     missing, web = fleet_of(missing=cloud.block("typo"), web=cloud.add_group("web", 1)).read()
     assert "typo was not found" in missing.error
     assert (web.error, web.target_size) == ("", 1)
+
+
+@on(REAL)
+def test_a_machine_whose_node_spells_its_id_otherwise_is_not_ended_as_unregistered(cloud, fleet_of, control_plane):
+    fleet = fleet_of(web=cloud.add_group("workers", 1))
+    [machine] = cloud.machines("workers")
+    control_plane.api.create(a_node("busy", providerID=machine.replace("://", "://region/")))
+    with pytest.raises(ProviderError, match="has the Node"):
+        fleet.remove("web", machine, None)
+    assert (cloud.size("workers"), cloud.machines("workers")) == (1, [machine])

@@ -121,3 +121,20 @@ def test_discovery_lists_the_servers_groups(grpc_server):
     [found] = discover({"address": grpc_server.address})
     assert found.provider == {"type": "externalgrpc", "address": grpc_server.address, "id": "web"}
     assert (found.status.target_size, found.status.max_size) == (2, 7)
+    assert (found.options, found.price_per_hour) == ({}, None)
+
+
+@pytest.mark.parametrize(
+    ("period", "unneeded"),
+    [
+        pytest.param((2, 3), (3, encode((1, 300 * 10**9))), id="up-to-1.34"),
+        pytest.param((4, 5), (8, encode((1, 300))), id="from-1.35"),
+    ],
+)
+def test_discovery_reads_prices_and_options_in_either_numbering(grpc_server, period, unneeded):
+    template = encode((2, encode_node({"team": "shop"}, [], {"cpu": "4"}, {})))
+    grpc_server.add_group("web", template=template, options=encode(unneeded, (6, 1)))
+    grpc_server.price, grpc_server.period_fields = 0.25, period
+    [found] = discover({"address": grpc_server.address})
+    assert found.price_per_hour == 0.25
+    assert found.options == {"scaledownunneededtime": "5m", "zeroormaxnodescaling": "true"}

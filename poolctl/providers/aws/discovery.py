@@ -1,6 +1,7 @@
 """Finding the Auto Scaling groups that Cluster Autoscaler's flags select."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from poolctl.model.groups import GroupStatus
@@ -8,15 +9,22 @@ from poolctl.providers.aws.api import Aws
 from poolctl.providers.aws.groups import AutoScalingGroup, describe_groups, list_groups
 from poolctl.providers.aws.templates import TAG_PREFIX, read_launch
 from poolctl.providers.base import ProviderError
+from poolctl.providers.batches import PARALLEL_CALLS
 from poolctl.providers.discovery import DiscoveredGroup, with_prefix
 
 _TIMEOUT = 10.0
 
 
 def discover(
-    names: Sequence[str] = (), tag_sets: Sequence[Mapping[str, str]] = (), region: str | None = None
+    names: Sequence[str] = (),
+    tag_sets: Sequence[Mapping[str, str]] = (),
+    region: str | None = None,
+    holding: Collection[str] = (),
 ) -> list[DiscoveredGroup]:
-    """The named groups, and those with every tag of some set. An empty tag value matches any value."""
+    """The named groups, those with every tag of some set, and those `holding` one of these provider ids.
+
+    An empty tag value matches any value.
+    """
     with closing(Aws(region, _TIMEOUT)) as aws:
         found = describe_groups(aws, names)
         for tags in tag_sets:
@@ -25,7 +33,11 @@ def discover(
                 for key, value in tags.items()
             ]
             found |= {group.name: group for group in list_groups(aws, Filters=filters)}
-        return [_discovered(aws, name, found.get(name), region) for name in sorted({*names, *found})]
+        if holding:
+            found |= {g.name: g for g in list_groups(aws) if any(each.provider_id in holding for each in g.instances)}
+        with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
+            wanted = sorted({*names, *found})
+            return list(threads.map(lambda name: _discovered(aws, name, found.get(name), region), wanted))
 
 
 def _discovered(aws: Aws, name: str, group: AutoScalingGroup | None, region: str | None) -> DiscoveredGroup:

@@ -28,6 +28,7 @@ from poolctl.providers.base import (
 )
 from poolctl.providers.batches import read_each
 from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent, Unanswered
+from poolctl.providers.registration import Registered
 
 # An older failure says nothing about today's order. AWS keeps trying, so a lasting one shows again.
 _FAILURE_AGE = 900.0
@@ -43,6 +44,7 @@ class AutoScalingGroups(Provider):
         # These two take calls for each group, and AWS throttles by account.
         self._launches: Recent[Launch] = Recent(TEMPLATE_LIFETIME)
         self._refreshes: Recent[Refresh] = Recent(60.0)
+        self._whole_launches: dict[str, Launch] = {}
         self._grown: Recent[float] = Recent(_FAILURE_AGE)
         self._terminated: Recent[bool] = Recent(SETTLE_TIME)
         self._unanswered = Unanswered()
@@ -86,11 +88,14 @@ class AutoScalingGroups(Provider):
         require_steady(self._refresh(group).active)
 
     def remove(self, group: str, provider_id: str, node: Node | None) -> None:
+        registered = None if node else Registered(self.context)
         refresh = self._refresh(group)
         asg = self._describe(group)
         instance = asg.instance(provider_id)
         if instance is None or instance.terminating:
             return
+        if registered:
+            registered.require_absent(provider_id)
         self._check(asg, provider_id, 0)
         require_steady(refresh.active)
         with self._unanswered.sending(instance.id):
@@ -107,7 +112,7 @@ class AutoScalingGroups(Provider):
         self._aws.close()
 
     def _status(self, group: str, asg: AutoScalingGroup) -> GroupStatus:
-        launch = self._launches.fetch(group, lambda: read_launch(self._aws, asg))
+        launch = self._launches.fetch(group, lambda: self._launch(group, asg))
         refresh = self._refreshes.fetch(group, lambda: self._refresh(group)) if asg.instances else Refresh()
         warnings = [*launch.warnings, refresh.warning, self._unplanned_types(group, launch)]
         out_of_stock = ""
@@ -119,6 +124,13 @@ class AutoScalingGroups(Provider):
                 warnings.append(f"cannot tell whether Auto Scaling group {asg.name} is out of stock: {error}")
         status = asg.status(group, launch.template, warnings)
         return structs.replace(status, out_of_stock=out_of_stock, rolling=refresh.active)
+
+    def _launch(self, group: str, asg: AutoScalingGroup) -> Launch:
+        """One throttled call must not leave an empty group unable to grow, so the last whole answer stands in."""
+        launch = read_launch(self._aws, asg)
+        if launch.whole:
+            self._whole_launches[group] = launch
+        return replace(self._whole_launches.get(group, launch), warnings=launch.warnings)
 
     def _unplanned_types(self, group: str, launch: Launch) -> str:
         configured = self.groups[group].machine_types

@@ -28,6 +28,7 @@ class Launch:
     instance_types: tuple[str, ...] = ()
     spot: bool = False
     warnings: tuple[str, ...] = ()
+    whole: bool = True  # False if a call failed, so that only the tags are known
 
 
 def read_launch(aws: Aws, group: AutoScalingGroup) -> Launch:
@@ -35,6 +36,7 @@ def read_launch(aws: Aws, group: AutoScalingGroup) -> Launch:
     types: tuple[str, ...] = ()
     offers: list[tuple[dict[str, int], str]] = []
     spot = group.mixed.get("InstancesDistribution", {}).get("OnDemandPercentageAboveBaseCapacity") == 0
+    whole = True
     try:
         choices = group.overrides or [_launch_data(aws, group)]
         spot = spot or any(_is_spot(each) for each in choices)
@@ -42,6 +44,7 @@ def read_launch(aws: Aws, group: AutoScalingGroup) -> Launch:
         offers = [_offer(each) for each in _instance_types(aws, types)]
         offers += [_least_offer(each["InstanceRequirements"]) for each in choices if each.get("InstanceRequirements")]
     except ProviderError as error:
+        whole = False
         warnings.append(f"cannot learn its instance types: {error}")
     labels = {
         keys.INSTANCE_TYPE: _only(types),
@@ -55,7 +58,8 @@ def read_launch(aws: Aws, group: AutoScalingGroup) -> Launch:
         labels={key: value for key, value in labels.items() if value} | tagged.labels,
         taints=tagged.taints,
     )
-    return Launch(template, types, spot, tuple(f"Auto Scaling group {group.name}: {each}" for each in warnings))
+    named = tuple(f"Auto Scaling group {group.name}: {each}" for each in warnings)
+    return Launch(template, types, spot, named, whole)
 
 
 def template_from_tags(tags: dict[str, str]) -> tuple[MachineTemplate, list[str]]:

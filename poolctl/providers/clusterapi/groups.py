@@ -102,7 +102,7 @@ class MachineGroup:
             yield f"{self} has no Machine objects, so it can grow but no node can be removed from it by name"
         for machine in self.marked:
             if not self.is_going(machine):
-                yield f"Machine {machine.metadata.name} of {self} has the annotation {DELETE_MARK}, so it would go first"
+                yield f"Machine {machine.metadata.name} of {self} is annotated {DELETE_MARK}, so it would go first"
 
     def _owns(self, child: Metadata, owners: set[tuple[str, str]]) -> bool:
         if any((each.kind, each.name) in owners for each in child.owner_references):

@@ -17,7 +17,7 @@ from poolctl.providers.clusterapi.objects import (
     InfrastructureTemplate,
     Scalable,
 )
-from poolctl.providers.clusterapi.templates import build_template
+from poolctl.providers.clusterapi.templates import describe
 from poolctl.providers.discovery import Described
 from poolctl.providers.kube_calls import KubeCalls
 from poolctl.providers.recent import Recent
@@ -57,7 +57,7 @@ class Management:
                 listed[kind] = error
         sets = self._sets(namespace) if "MachineDeployment" in listed else []
         machines = self._list("Machine", namespace, CapiMachine)
-        return {(kind, name): _group(kind, namespace, name, listed[kind], sets, machines) for kind, name in wanted}
+        return {(kind, name): group_among(kind, namespace, name, listed[kind], sets, machines) for kind, name in wanted}
 
     def template(self, group: MachineGroup) -> Described:
         infrastructure, problem = InfrastructureStatus(), None
@@ -65,13 +65,10 @@ class Management:
             infrastructure = self._infrastructure(group.scalable)
         except ProviderError as error:
             problem = error
-        try:
-            template = build_template(group.scalable, infrastructure)
-        except ValueError as error:
-            return None, (f"the capacity annotations of {group} are ignored: {error}",)
-        if problem and not template.allocatable and not group.alive:
-            return template, (f"cannot read the infrastructure template of {group}: {problem}",)
-        return template, ()
+        template, warnings = describe(group, infrastructure)
+        if problem and template and not template.allocatable and not group.alive:
+            warnings += (f"cannot read the infrastructure template of {group}: {problem}",)
+        return template, warnings
 
     def resize(self, group: MachineGroup, size: int) -> None:
         """Raises Conflict if the group has changed since it was read, which also stops a late repeat."""
@@ -121,7 +118,7 @@ class NotServed(ProviderError):
     pass
 
 
-def _group(
+def group_among(
     kind: str,
     namespace: str,
     name: str,

@@ -31,8 +31,9 @@ from poolctl.providers.clusterapi.groups import MachineGroup
 from poolctl.providers.clusterapi.management import Management
 from poolctl.providers.clusterapi.objects import DELETE_MARK, OUR_MARK, CapiMachine
 from poolctl.providers.discovery import Described
-from poolctl.providers.kube_calls import KubeCalls, registered_ids, retry_conflicts
+from poolctl.providers.kube_calls import KubeCalls, retry_conflicts
 from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent
+from poolctl.providers.registration import Registered
 
 
 class ClusterApi(Provider):
@@ -71,7 +72,7 @@ class ClusterApi(Provider):
     def cancel(self, group: str, seen: int, target: int) -> int:
         found = retry_conflicts(lambda: self._drop_uncreated(group, seen, target))
         size = found.size
-        registered = registered_ids(self.context) if found.failed else set()
+        registered = Registered(self.context) if found.failed else ()
         for machine in found.failed:
             if size > max(target, found.min_size or 0) and machine.id not in registered:
                 self.remove(group, machine.id, None)
@@ -88,7 +89,7 @@ class ClusterApi(Provider):
     def remove(self, group: str, provider_id: str, node: Node | None) -> None:
         newly_marked: list[CapiMachine] = []
         try:
-            retry_conflicts(lambda: self._mark_and_lower(group, provider_id, newly_marked))
+            retry_conflicts(lambda: self._mark_and_lower(group, provider_id, node, newly_marked))
         except ProviderError:
             # The size is known to be unchanged, so the node may be given pods again. After an unknown outcome
             # the mark has to stay, or Cluster API would pick another Machine.
@@ -97,13 +98,21 @@ class ClusterApi(Provider):
                     self._management.mark(machine, False)
             raise
 
-    def _mark_and_lower(self, group: str, provider_id: str, newly_marked: list[CapiMachine]) -> None:
+    def _mark_and_lower(self, group: str, provider_id: str, node: Node | None, newly_marked: list[CapiMachine]) -> None:
         found = self._read(group)
         machine = _find(found, provider_id)
         if machine is None or found.is_going(machine):
             return
         if machine.id != provider_id:
             raise NotNow(f"Machine {machine.metadata.name} has come up since it was read")
+        if node is None:
+            if machine.status.node_ref:
+                # Most likely the group belongs to another workload cluster.
+                raise ProviderError(
+                    f"Machine {machine.metadata.name} has the Node {machine.status.node_ref.name}, "
+                    "which poolctl did not find or drain"
+                )
+            Registered(self.context).require_absent(provider_id)
         _require_removable(found, machine, 0)
         if machine.mark is None:
             newly_marked.append(machine)

@@ -6,8 +6,9 @@ from poolctl.model import keys
 from poolctl.model.groups import MachineTemplate
 from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
 from poolctl.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
+from poolctl.providers.clusterapi.groups import MachineGroup
 from poolctl.providers.clusterapi.objects import InfrastructureStatus, Scalable
-from poolctl.providers.discovery import with_prefix
+from poolctl.providers.discovery import Described, with_prefix
 
 ANNOTATION_PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 
@@ -20,7 +21,14 @@ def zones_of(group: Scalable) -> tuple[str, ...]:
     return tuple(filter(None, group.spec.failure_domains or [group.spec.template.spec.failure_domain]))
 
 
-def build_template(group: Scalable, infrastructure: InfrastructureStatus) -> MachineTemplate:
+def describe(group: MachineGroup, infrastructure: InfrastructureStatus) -> Described:
+    try:
+        return _build_template(group.scalable, infrastructure), ()
+    except ValueError as error:
+        return None, (f"the capacity annotations of {group} are ignored: {error}",)
+
+
+def _build_template(group: Scalable, infrastructure: InfrastructureStatus) -> MachineTemplate:
     """Raises ValueError for an annotation that makes no sense."""
     given = {key: text.strip() for key, text in with_prefix(ANNOTATION_PREFIX, group.metadata.annotations).items()}
     quantities = infrastructure.capacity | {name: given[key] for key, name in _RESOURCES.items() if given.get(key)}

@@ -1,6 +1,6 @@
 """Resizing the groups of a provider server. Its writes are relative, so a repeat would count twice."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +24,9 @@ from poolctl.providers.batches import read_each
 from poolctl.providers.discovery import Described
 from poolctl.providers.externalgrpc.connection import CallFailed, Connection
 from poolctl.providers.externalgrpc.groups import Bounds, ServerGroup, read_bounds, read_group, read_template
-from poolctl.providers.kube_calls import registered_ids
+from poolctl.providers.externalgrpc.wire import named_node
 from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent, Unanswered
+from poolctl.providers.registration import Registered
 
 # Some servers list a deleted instance as running until it has gone.
 _DELETION_TIME = 300.0
@@ -59,14 +60,14 @@ class ExternalGrpc(Provider):
 
     def cancel(self, group: str, seen: int, target: int) -> int:
         found = self._read(group)
-        registered = registered_ids(self.context) if found.failed else set()
+        registered = Registered(self.context) if found.failed else ()
         failed = [each for each in found.failed if each not in registered]
         floor = max(found.alive + len(found.failed) - len(failed), found.min_size)
         size = size_after_cancel(found.size, seen, target, floor)
         with self._unanswered.sending((group, "cancel", found.size)):
             # Servers count failed instances as existing, and refuse to lower the size below them.
             if failed := failed[: found.size - size]:
-                self._write(found, "NodeGroupDeleteNodes", nodes=[_named(each, None) for each in failed])
+                self._write(found, "NodeGroupDeleteNodes", nodes=[named_node(each, None) for each in failed])
                 found = self._read(group)
                 size = max(size, found.alive + len(found.failed))
             if size < found.size:
@@ -86,8 +87,10 @@ class ExternalGrpc(Provider):
         if provider_id not in found.failed and (machine is None or machine.state == "deleting"):
             return
         _require_removable(found, 0)
+        if node is None:
+            Registered(self.context).require_absent(provider_id)
         with self._unanswered.sending(provider_id):
-            self._write(found, "NodeGroupDeleteNodes", nodes=[_named(provider_id, node)])
+            self._write(found, "NodeGroupDeleteNodes", nodes=[named_node(provider_id, node)])
         self._deleted.put(provider_id, True)
 
     def close(self) -> None:
@@ -127,18 +130,3 @@ def _require_removable(found: ServerGroup, leaving: int) -> None:
         # Perhaps this very machine was deleted just before a crash.
         raise NotNow(f"node group {found.id} is still shrinking from {found.alive} instances to {found.size}")
     require_above_minimum(found.size, found.min_size, leaving)
-
-
-def _named(provider_id: str, node: Node | None) -> dict[str, Any]:
-    # Cluster Autoscaler names an instance that has no node after its id, and servers rely on that.
-    node = node or Node(provider_id)
-    return {
-        "provider_id": provider_id,
-        "name": node.name,
-        "labels": _entries(node.labels),
-        "annotations": _entries(node.annotations),
-    }
-
-
-def _entries(mapping: Mapping[str, str]) -> list[dict[str, str]]:
-    return [{"key": key, "value": value} for key, value in mapping.items()]

@@ -3,9 +3,12 @@
 They are declared here and not generated, so there is no build step and no need for Kubernetes' own definitions.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from poolctl.model.node import Node
 
 SERVICE = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider"
 
@@ -42,6 +45,20 @@ _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     "NodeStatus": {"capacity": (1, ["Resource"]), "allocatable": (2, ["Resource"])},
     "Resource": {"name": (1, "string"), "quantity": (2, "Quantity")},
     "Quantity": {"text": (1, "string")},
+    # The same releases moved times and durations to new fields. Requests fill both.
+    "PriceQuery": {
+        "node": (1, "NamedNode"),
+        "old_start": (2, "Seconds"),
+        "old_end": (3, "Seconds"),
+        "start": (4, "Seconds"),
+        "end": (5, "Seconds"),
+    },
+    "Price": {"price": (1, "double")},
+    "OptionsQuery": {"id": (1, "string"), "defaults": (2, "Options")},
+    "GroupOptions": {"options": (1, "Options")},
+    "Options": {"old_unneeded": (3, "Nanoseconds"), "all_or_nothing": (6, "bool"), "unneeded": (8, "Seconds")},
+    "Seconds": {"seconds": (1, "int64")},
+    "Nanoseconds": {"nanoseconds": (1, "int64")},
 }
 
 _CALLS = {
@@ -50,6 +67,8 @@ _CALLS = {
     "NodeGroupTargetSize": ("GroupId", "TargetSize"),
     "NodeGroupNodes": ("GroupId", "Instances"),
     "NodeGroupTemplateNodeInfo": ("GroupId", "Template"),
+    "NodeGroupGetOptions": ("OptionsQuery", "GroupOptions"),
+    "PricingNodePrice": ("PriceQuery", "Price"),
     "NodeGroupIncreaseSize": ("Delta", "Empty"),
     "NodeGroupDecreaseTargetSize": ("Delta", "Empty"),
     "NodeGroupDeleteNodes": ("Deletion", "Empty"),
@@ -58,7 +77,7 @@ _CALLS = {
 
 def _build_classes() -> dict[str, Any]:
     kinds = descriptor_pb2.FieldDescriptorProto
-    scalars = {"string": kinds.TYPE_STRING, "int32": kinds.TYPE_INT32}
+    scalars = {name: getattr(kinds, f"TYPE_{name.upper()}") for name in ("string", "int32", "int64", "double", "bool")}
     file = descriptor_pb2.FileDescriptorProto(name="wire.proto", syntax="proto3")
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
@@ -81,3 +100,18 @@ def message_classes(call: str) -> tuple[Any, Any]:
     """The classes of a call's request and of its response."""
     request, response = _CALLS[call]
     return _CLASSES[request], _CLASSES[response]
+
+
+def named_node(provider_id: str, node: Node | None) -> dict[str, Any]:
+    # Cluster Autoscaler names an instance that has no node after its id, and servers rely on that.
+    node = node or Node(provider_id)
+    return {
+        "provider_id": provider_id,
+        "name": node.name,
+        "labels": _entries(node.labels),
+        "annotations": _entries(node.annotations),
+    }
+
+
+def _entries(mapping: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"key": key, "value": value} for key, value in mapping.items()]

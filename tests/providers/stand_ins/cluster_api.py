@@ -43,9 +43,21 @@ class ManagementCluster(Relay):
         self.out_of_stock = set()
         self._kinds = {}
         self._ids = itertools.count(1)
-        self.api.create(*(definition(each, [version]) for each in (*SCALABLE, "Machine")))
+        self.define(*(definition(each, [version]) for each in (*SCALABLE, "Machine")))
         wait_for(lambda: {*SCALABLE, "Machine"} <= self.api._discover(f"{GROUP}/{version}").keys(), "the new kinds")
         self.kubeconfig = self.write_kubeconfig(folder / "management.kubeconfig")
+
+    def define(self, *definitions):
+        # The API server holds each create for two seconds while a kind is newly established, so these are backdated.
+        for created in self.api.create(*definitions):
+            wait_for(lambda: self._backdate(created["metadata"]["name"]), "the kind to be established")  # noqa: B023
+
+    def _backdate(self, name):
+        conditions = self.api.get("CustomResourceDefinition", name)["status"].get("conditions") or ()
+        if not any((each["type"], each["status"]) == ("Established", "True") for each in conditions):
+            return False
+        older = [each | {"lastTransitionTime": "2026-01-01T00:00:00Z"} for each in conditions]
+        return self.api.patch("CustomResourceDefinition", name, {"status": {"conditions": older}}, subresource="status")
 
     def block(self, name, **options):
         place = {"kind": self._kinds.get(name, self.kind), "namespace": "default", "name": name}

@@ -6,6 +6,7 @@ It reads and writes messages by field number, sharing no definition with the cli
 import datetime
 import ipaddress
 import itertools
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -32,6 +33,8 @@ def encode(*fields):
     for number, value in fields:
         if isinstance(value, int):
             parts += _varint(number << 3), _varint(value)
+        elif isinstance(value, float):
+            parts += _varint(number << 3 | 1), struct.pack("<d", value)
         else:
             content = value.encode() if isinstance(value, str) else value
             parts += _varint(number << 3 | 2), _varint(len(content)), content
@@ -60,6 +63,7 @@ class Group:
     in_stock: bool = True
     lists_failures: bool = True
     template: bytes | None = None  # the whole response
+    options: bytes | None = None
 
 
 class ProviderServer(grpc.GenericRpcHandler):
@@ -70,6 +74,8 @@ class ProviderServer(grpc.GenericRpcHandler):
         self.calls = []
         self.deleted = []
         self.errors = {}  # by call, the status of its next answer
+        self.price = None  # of any node, by the hour
+        self.period_fields = 4, 5  # where a request for a price has its start and end
         self.lagging = False  # deleted instances stay running
         self.stall = None  # "before" or "after" its effect, the next write outlasts its deadline
         self.resume = threading.Event()
@@ -170,6 +176,16 @@ class ProviderServer(grpc.GenericRpcHandler):
 
     def NodeGroupTemplateNodeInfo(self, request, context):
         return self._group(request, 1).template or context.abort(grpc.StatusCode.UNIMPLEMENTED, "no template")
+
+    def NodeGroupGetOptions(self, request, context):
+        options = self._group(request, 1).options
+        return encode((1, decode(request, 2)[0] if options is None else options))
+
+    def PricingNodePrice(self, request, context):
+        if self.price is None:
+            context.abort(grpc.StatusCode.UNIMPLEMENTED, "no prices")
+        start, end = (decode(decode(request, number)[0], 1)[0] for number in self.period_fields)
+        return encode((1, self.price * (end - start) / 3600))
 
     def NodeGroupIncreaseSize(self, request, context):
         self._add(self._group(request, 2), decode(request, 1)[0])
