@@ -7,6 +7,7 @@ from typing import NamedTuple
 from poolctl.config.schema import Config, NodeGroup, Overrides, Pool
 from poolctl.config.values import near_match
 from poolctl.model import keys
+from poolctl.model.frozen import NO_LABELS
 
 Location = tuple[str | int, ...]
 
@@ -44,13 +45,12 @@ def _repeats(entries: Iterable[tuple[Location, Hashable]], message: str) -> Iter
 
 
 def _duplicates(config: Config) -> Iterator[Problem]:
-    for key, noun, entries in (
-        ("machineTypes", "machine type", config.machine_types),
-        ("pools", "pool", config.pools),
-        ("capacityGroups", "capacity group", config.capacity_groups),
+    for key, noun, names in (
+        ("machineTypes", "machine type", [each.name for each in config.machine_types]),
+        ("pools", "pool", [each.name for each in config.pools]),
+        ("capacityGroups", "capacity group", [each.name for each in config.capacity_groups]),
     ):
-        names = (((key, i, "name"), entry.name) for i, entry in enumerate(entries))
-        yield from _repeats(names, f"another {noun} has this name")
+        yield from _repeats((((key, i, "name"), name) for i, name in enumerate(names)), f"another {noun} has this name")
     groups = list(_groups(config))
     yield from _repeats((((*at, "name"), group.name) for at, _, group in groups), "another node group has this name")
     yield from _repeats(
@@ -145,7 +145,7 @@ def _overlaps(config: Config) -> Iterator[Problem]:
     type_labels = {each.name: each.labels for each in config.machine_types}
     carriers: dict[tuple[str, str], set[str]] = defaultdict(set)
     for _, pool, group in _groups(config):
-        of_type = type_labels.get(group.machine_types[0], {}) if len(group.machine_types) == 1 else {}
+        of_type = type_labels.get(group.machine_types[0], NO_LABELS) if len(group.machine_types) == 1 else NO_LABELS
         for label in {
             **of_type,
             **pool.labels,

@@ -64,7 +64,7 @@ def _read_kubeconfig(path: str) -> dict[str, Any] | None:
 
 def _load_kubeconfig(paths: str, context: str, settings: Any) -> None:
     try:
-        config.load_kube_config(paths, context, settings, persist_config=False)
+        config.load_kube_config(paths, context, settings, persist_config=False)  # type: ignore[no-untyped-call]
     except Exception as error:  # the package lets many kinds of error out for a malformed file
         raise InputError(f"{paths}: cannot use the context {context!r}: {error}") from error
     if not settings.host:
@@ -73,7 +73,7 @@ def _load_kubeconfig(paths: str, context: str, settings: Any) -> None:
 
 def _load_in_cluster(settings: Any) -> None:
     try:
-        config.load_incluster_config(settings)
+        config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
     except (config.ConfigException, OSError) as error:
         raise PoolctlError(f"cannot use the pod's service account: {error}") from error
 

@@ -22,7 +22,7 @@ log = structlog.get_logger()
 def read_dumps(sources: Iterable[str | os.PathLike[str]]) -> ClusterState:
     """The one cluster that these files describe together. `-` is standard input."""
     collector = Collector()
-    for path in dict.fromkeys(map(os.fspath, sources)):
+    for path in dict.fromkeys(os.fspath(each) for each in sources):
         name = "standard input" if path == "-" else path
         try:
             if path == "-":

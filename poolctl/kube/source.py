@@ -40,7 +40,7 @@ class Source:
             ahead = self._utf16.decode(start).encode()
         self._pending = io.BytesIO(ahead)
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = io.DEFAULT_BUFFER_SIZE) -> bytes:
         """Some bytes; none only at the end."""
         content = self._pending.read(size) or self._fresh(size)
         self._in_object += len(content)

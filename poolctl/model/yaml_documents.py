@@ -11,9 +11,7 @@ from poolctl.model.errors import InputError
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 2_000_000  # what a document's aliases may add to it, once expanded
-ALIASED_PER_VALUE = (
-    20  # and as many more for each value written out, since a long dump may use an alias in every object
-)
+ALIASED_PER_VALUE = 20  # and as many more for each value written, since a dump may have an alias in every object
 NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 
 # The line of each entry, by the id of its mapping or list and its key or index.
@@ -21,7 +19,7 @@ Lines = dict[tuple[int, str | int], int]
 
 
 class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
+    def read(self, size: int = ..., /) -> bytes: ...
 
 
 def text_or_null(text: str) -> str | None:
@@ -60,6 +58,10 @@ def yaml_errors(source: str) -> Iterator[None]:
         raise InputError(f"{where}: invalid YAML: {error.problem}{context}") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source}: is not UTF-8 text: {error.reason} at byte {error.position}") from error
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _refuse(event: Any, problem: str) -> yaml.MarkedYAMLError:
@@ -131,7 +133,7 @@ class Builder:
         items: list[Any] = []
         while type(event := self.next_event()) is not yaml.SequenceEndEvent:
             if self._lines is not None:
-                self._lines[id(items), len(items)] = event.start_mark.line + 1
+                self._lines[id(items), len(items)] = _line(event)
             items.append(self.value(event, depth))
         return items
 
@@ -155,7 +157,7 @@ class Builder:
             else:
                 entries[key] = value
                 if self._lines is not None:
-                    self._lines[id(entries), key] = event.start_mark.line + 1
+                    self._lines[id(entries), key] = _line(event)
         for mapping in inherited:
             entries.update({key: value for key, value in mapping.items() if key not in entries})
         return type(event) is not yaml.MappingEndEvent

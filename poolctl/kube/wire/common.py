@@ -46,7 +46,7 @@ class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
-class OwnerReference(Wire, frozen=True):
+class OwnerReference(Struct, frozen=True, gc=False):
     kind: str | None = None
     name: str | None = None
     uid: str | None = None
