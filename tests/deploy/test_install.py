@@ -1,0 +1,93 @@
+"""The manual's commands, against a real API server that enforces the restricted Pod Security profile."""
+
+import re
+import shlex
+
+import pytest
+import yaml
+
+from tests.deploy.chart import CHART, DEPLOY, ROOT, HelmError, helm, render
+from tests.support.api import ApiError
+from tests.support.processes import wait_for
+
+MANUAL = (ROOT / "docs" / "install.md").read_text()
+RESTRICTED = yaml.safe_load((DEPLOY / "namespace.yaml").read_text())
+
+
+def running_pods(plane, count):
+    """The Deployment's pods exist only if admission lets them in."""
+
+    def enough():
+        pods = plane.api.list("Pod", "poolctl")
+        return len(pods) == count and pods
+
+    plane.start_controller_manager(("deployment", "replicaset"))
+    return wait_for(enough, f"{count} pods of poolctl")
+
+
+def may(plane, verb, resource, **attributes):
+    resource, _, subresource = resource.partition("/")
+    attributes |= {"verb": verb, "resource": resource, "subresource": subresource}
+    review = {"spec": {"user": "system:serviceaccount:poolctl:poolctl", "resourceAttributes": attributes}}
+    return plane.api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
+
+
+def test_the_plain_manifests_install(control_plane):
+    control_plane.kubectl("apply", "--warnings-as-errors", "-k", DEPLOY)
+    pod, _ = running_pods(control_plane, 2)
+    assert pod["spec"]["priority"] == 10**9
+    name = pod["spec"]["volumes"][0]["configMap"]["name"]
+    assert control_plane.api.get("ConfigMap", name, "poolctl")["data"] == {
+        "config.yaml": (DEPLOY / "config.yaml").read_text()
+    }
+    lax = {"containers": [{"name": "main", "image": "main"}]}
+    with pytest.raises(ApiError, match="violates PodSecurity"):
+        control_plane.api.request("POST", "/api/v1/namespaces/poolctl/pods", {"metadata": {"name": "lax"}, "spec": lax})
+
+
+def test_the_manual_goes_from_shadow_to_writer_and_back_to_nothing(control_plane):
+    plane, config = control_plane, ROOT / "config" / "aws.yaml"
+    commands = re.findall(r"^helm (.*)", MANUAL.replace("\\\n", "").replace("pools.yaml", str(config)), re.M)
+    shadow, act, reconfigure, uninstall = (shlex.split(each) for each in commands)
+    plane.api.create(RESTRICTED)
+
+    assert "poolctl is shadowing" in helm(*shadow, kubeconfig=plane.kubeconfig)
+    wait_for(lambda: may(plane, "watch", "pods"), "the roles")
+    assert not may(plane, "patch", "nodes")
+    assert not may(plane, "create", "configmaps", namespace="poolctl")
+
+    helm(*act, kubeconfig=plane.kubeconfig)
+    helm(*reconfigure, kubeconfig=plane.kubeconfig)
+    wait_for(lambda: may(plane, "create", "pods/eviction", namespace="shop"), "the right to evict")
+    wait_for(
+        lambda: may(plane, "update", "configmaps", namespace="poolctl", name="poolctl-state"), "the right to store"
+    )
+    assert not may(plane, "update", "configmaps", namespace="poolctl", name="poolctl")
+    assert not may(plane, "delete", "pods", namespace="shop")
+    (container,) = running_pods(plane, 2)[0]["spec"]["containers"]
+    assert container["image"].startswith("registry.example.com/poolctl:")
+    assert "--dry-run" not in container["args"]
+    assert plane.api.get("ConfigMap", "poolctl", "poolctl")["data"]["config.yaml"] == config.read_text()
+
+    with pytest.raises(HelmError, match="exists and cannot be imported"):
+        helm("install", "second", CHART, "--namespace=poolctl", kubeconfig=plane.kubeconfig)
+
+    helm(*uninstall, kubeconfig=plane.kubeconfig)
+    assert plane.api.get("ClusterRole", "poolctl.poolctl") is None
+
+
+def test_the_manuals_values_are_accepted(control_plane):
+    values = {"networkPolicy": {"enabled": True, "from": [{"namespaceSelector": {}}]}, "listen": "::", "verbose": True}
+    for example in re.findall(r"```yaml\n(.*?)```", MANUAL, re.S):
+        values |= yaml.safe_load(example)
+    manifests = [each for each in render(**values) if not each["apiVersion"].startswith("monitoring.coreos.com/")]
+    control_plane.api.create(RESTRICTED, {**RESTRICTED, "metadata": {"name": "prod"}})
+    control_plane.kubectl("apply", "--warnings-as-errors", "-f", "-", stdin=yaml.safe_dump_all(manifests))
+    scale = {"group": "cluster.x-k8s.io", "verb": "patch", "resource": "machinedeployments/scale"}
+    wait_for(lambda: may(control_plane, **scale, namespace="prod"), "Cluster API's role")
+    assert not may(control_plane, **scale, namespace="default")
+
+
+def test_the_manual_has_every_value():
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    assert [name for name in values if f"`{name}`" not in MANUAL] == []
