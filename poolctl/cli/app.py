@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from poolctl.cli import plan, snapshot, validate
+from poolctl.cli import apply, cleanup, explain, pause, plan, run, snapshot, status, validate
 from poolctl.cli.options import SHARED_FLAGS, SHARED_VALUES, examples
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.report.text import printable
@@ -21,7 +21,14 @@ app = typer.Typer(
 )
 
 app.command(epilog=plan.EXAMPLES)(plan.plan)
+app.command(epilog=status.EXAMPLES)(status.status)
+app.add_typer(explain.app)
 app.command(epilog=snapshot.EXAMPLES)(snapshot.snapshot)
+app.command(epilog=apply.EXAMPLES)(apply.apply)
+app.command(epilog=run.EXAMPLES)(run.run)
+app.command(epilog=pause.PAUSE_EXAMPLES)(pause.pause)
+app.command(epilog=pause.RESUME_EXAMPLES)(pause.resume)
+app.command(epilog=cleanup.EXAMPLES)(cleanup.cleanup)
 app.command(epilog=validate.EXAMPLES)(validate.validate)
 
 

@@ -33,6 +33,11 @@ class Inputs:
     now: float
     inferred: tuple[str, ...] = ()  # with no --config: what was inferred, in sentences
 
+    @property
+    def notes(self) -> dict[str, list[str]]:
+        """What a command adds to its JSON."""
+        return {"inferred": list(self.inferred)} if self.inferred else {}
+
 
 def checked_config(path: Path) -> Config:
     """The config in a file, once its predicates are known to exist. Every command loads it this way."""
@@ -64,6 +69,10 @@ def read_inputs(source: Source) -> Inputs:
     """What to plan with, for a command that runs once and never writes. With no --config, one is inferred."""
     state, config, now = read_source(source)
     if config is not None:
+        from poolctl.snapshot.membership import overlaps
+
+        if found := dict.fromkeys(overlaps(state, config).values()):
+            raise InputError("\n".join(f"{source.config}: {each}; a node can be in only one" for each in found))
         return Inputs(state, config, now)
 
     from poolctl.planner.inference import infer

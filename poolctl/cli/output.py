@@ -1,15 +1,18 @@
 """Results, on standard output."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from poolctl.cli.options import Format
 from poolctl.model.errors import PoolctlError
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+_UNWRAPPED = 2000
 
 
 def write(content: str | bytes) -> None:
@@ -23,6 +26,14 @@ def write(content: str | bytes) -> None:
         raise  # typer ends quietly, as `poolctl plan | head` expects
     except OSError as error:
         raise PoolctlError(f"cannot write the result: {error.strerror}") from error
+
+
+def plain(record: object) -> dict[str, Any]:
+    """A msgspec record, which may hold pydantic ones, as dicts and lists."""
+    import msgspec
+
+    data: dict[str, Any] = msgspec.to_builtins(record, enc_hook=lambda model: model.model_dump(mode="json"))
+    return data
 
 
 def write_data(data: object, output: Format) -> None:
@@ -39,11 +50,12 @@ def write_data(data: object, output: Format) -> None:
 
 
 def write_report(blocks: Iterable["RenderableType"]) -> None:
-    """Write for people: as wide as the terminal, or as $COLUMNS, or 80, and in colour only at a terminal."""
+    """Write for people. Sentences wrap only to a terminal or to $COLUMNS, so that grep finds them whole."""
     from rich.console import Console
 
-    console = Console(markup=False, emoji=False, highlight=False)
+    wraps = "COLUMNS" in os.environ or (sys.stdout is not None and sys.stdout.isatty())
+    console = Console(width=None if wraps else _UNWRAPPED, markup=False, emoji=False, highlight=False)
     with console.capture() as capture:
         for block in blocks:
-            console.print(block)
+            console.print(block, crop=False)
     write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))

@@ -35,4 +35,4 @@ def plan(
 
         write_report(plan_report(result, inputs.state, inputs.inferred, everything=everything))
     else:
-        write_data(result.model_dump(mode="json") | ({"inferred": inputs.inferred} if inputs.inferred else {}), output)
+        write_data(result.model_dump(mode="json") | inputs.notes, output)

@@ -1,16 +1,20 @@
 """The building blocks of reports. Everything passes through `text`, so nothing in a name is read as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from rich.cells import cell_len
 from rich.console import RenderableType
 from rich.padding import Padding
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
 from poolctl.report.text import printable
 
 T = TypeVar("T")
+Blocks = Iterator[RenderableType]
 
 ROWS = 15  # what a section shows without --all
 
@@ -33,15 +37,26 @@ def item(words: str, *, mark: str = "", style: str = "", indent: int = 2) -> Ren
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> RenderableType:
-    """A header that begins with `>` is of a right-aligned column. Columns with nothing in them are left out."""
-    cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    shown = [index for index in range(len(headers)) if any(row[index] for row in cells)]
-    result = Table(box=None, pad_edge=False, header_style="dim")
-    for header in (headers[index] for index in shown):
-        result.add_column(text(header.lstrip(">")), justify="right" if header[0] == ">" else "left", overflow="fold")
-    for row in cells:
-        result.add_row(*(row[index] for index in shown))
-    return Padding.indent(result, 2)
+    """A header that begins with `>` is of a right-aligned column. Columns with nothing in them are left out.
+
+    As with kubectl, a row is one line however long, so that a name can be searched for and copied.
+    """
+    columns = [
+        _column(header, cells) for header, cells in zip(headers, zip(*rows, strict=True), strict=False) if any(cells)
+    ]
+    return Segments([each for line in zip(*columns, strict=True) for each in (*line, Segment.line())])
+
+
+def _column(header: str, cells: Sequence[str | Text]) -> list[Segment]:
+    entries = [(printable(header.lstrip(">")), "dim")]
+    entries += [(printable(cell), "") if isinstance(cell, str) else (cell.plain, str(cell.style)) for cell in cells]
+    width = max(cell_len(words) for words, _ in entries)
+
+    def padded(words: str) -> str:
+        gap = " " * (width - cell_len(words))
+        return f"  {gap}{words}" if header.startswith(">") else f"  {words}{gap}"
+
+    return [Segment(padded(words), Style.parse(style) if style else None) for words, style in entries]
 
 
 def first(rows: Sequence[T], everything: bool, most: int = ROWS) -> Sequence[T]:

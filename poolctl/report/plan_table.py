@@ -4,19 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from rich.console import RenderableType
-
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Plan, Removal
-from poolctl.report.layout import first, heading, item, rest, table, text
+from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.reservations import amounts, reservations_report
-from poolctl.report.text import counted, hourly, listed, money
+from poolctl.report.text import counted, hourly, listed, money, monthly
 from poolctl.report.workloads import Workload, by_workload
 
 T = TypeVar("T")
-Blocks = Iterator[RenderableType]
 
-_HOURS_A_MONTH = 730
 _PURPOSES = {
     "Reservation": "to keep reservations free",
     "Headroom": "to keep headroom",
@@ -250,8 +246,8 @@ def _cost_lines(cost: Cost) -> Iterator[str]:
     elif money(after - before) == money(0):
         yield f"{hourly(before)}, unchanged"
     else:
-        monthly = f"{'+' if after > before else '-'}${abs(after - before) * _HOURS_A_MONTH:,.0f}"
-        yield f"{hourly(before)} -> {hourly(after)} ({money(after - before, signed=True)}/h, about {monthly} a month)"
+        a_month = f"{'+' if after > before else '-'}{monthly(abs(after - before))}"
+        yield f"{hourly(before)} -> {hourly(after)} ({money(after - before, signed=True)}/h, about {a_month} a month)"
     if cost.added_per_hour:
         bound = cost.added_lower_bound_per_hour
         floor = f"; no choice of nodes could cost less than {hourly(bound)}" if bound else ""

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+_HOURS_A_MONTH = 730
+
 
 def printable(text: str) -> str:
     """Text from a cluster or a file, with anything that a terminal would obey written as an escape."""
@@ -33,3 +35,7 @@ def money(amount: float | None, *, signed: bool = False) -> str:
 
 def hourly(amount: float | None) -> str:
     return "unknown" if amount is None else f"{money(amount)}/h"
+
+
+def monthly(per_hour: float) -> str:
+    return f"${per_hour * _HOURS_A_MONTH:,.0f}"

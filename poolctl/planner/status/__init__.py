@@ -1,0 +1,1 @@
+"""The cluster as it stands, pool by pool. Nothing is planned."""
