@@ -1,33 +1,59 @@
 """Taking off every taint and annotation that poolctl has put on nodes."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from poolctl.actuator.api import ClusterApi
 from poolctl.actuator.ledger import Ledger
 from poolctl.actuator.parallel import write_each
+from poolctl.actuator.view import View
 from poolctl.model import keys
-from poolctl.model.errors import PoolctlError
 from poolctl.model.node import Node
 
 _TAINTS = (keys.SCALING_DOWN[0], keys.HOLD)
 _ANNOTATIONS = (keys.UNNEEDED_SINCE, keys.DRAIN_REASON, keys.DRAINED_BY)
 
 
-@dataclass(frozen=True)
-class Cleaned:
+class Cleaned(NamedTuple):
     nodes: list[str]
+    failed: list[str]
     ending: list[str]  # left tainted, since their machines are being ended
+    holding: list[str]  # node groups whose new machines register with the hold
 
 
-def clean_nodes(api: ClusterApi, ledger: Ledger, others: set[str]) -> Cleaned:
-    """`others` are the namespaces of other controllers, whose drains are left alone."""
-    marked = [node for node in api.list_nodes() if _is_marked(node) and node.annotations.get(keys.DRAINED_BY) not in others]
-    ending = {ending.node_uid for ending in ledger.endings.values() if ending.accepted}
-    nodes = [node for node in marked if node.uid not in ending]
-    if not write_each(lambda node: api.edit_node(node, drop=_TAINTS, annotations=dict.fromkeys(_ANNOTATIONS)), nodes):
-        raise PoolctlError("some nodes could not be cleaned; run it again")
-    return Cleaned(sorted(node.name for node in nodes), sorted(node.name for node in marked if node.uid in ending))
+def clean_nodes(api: ClusterApi, view: View, ledger: Ledger, namespace: str) -> Cleaned:
+    """A node that the controller of another namespace is draining is left to it, unless this config claims it."""
+    marked = [
+        node
+        for node in view.state.nodes
+        if _is_marked(node)
+        and (node.name in view.group_of or node.annotations.get(keys.DRAINED_BY, namespace) == namespace)
+    ]
+    doomed = {
+        each.node_uid
+        for each in ledger.endings.values()
+        if each.accepted or (each.group in view.statuses and view.is_ended(each.group, each.provider_id))
+    }
+    nodes, cleaned = [node for node in marked if node.uid not in doomed], set()
+
+    def clean(node: Node) -> None:
+        api.edit_node(node, drop=_TAINTS, annotations=dict.fromkeys(_ANNOTATIONS))
+        cleaned.add(node.name)
+
+    write_each(clean, nodes)
+    return Cleaned(
+        nodes=sorted(cleaned),
+        failed=sorted(node.name for node in nodes if node.name not in cleaned),
+        ending=sorted(node.name for node in marked if node.uid in doomed),
+        holding=sorted(name for name in view.groups if _adds_hold(name, view)),
+    )
 
 
 def _is_marked(node: Node) -> bool:
     return any(taint.key in _TAINTS for taint in node.taints) or any(key in node.annotations for key in _ANNOTATIONS)
+
+
+def _adds_hold(name: str, view: View) -> bool:
+    template = view.statuses[name].template if name in view.statuses else None
+    return view.groups[name][1].steered or any(
+        taint.key == keys.HOLD for taint in (template.taints if template else ())
+    )

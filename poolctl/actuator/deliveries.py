@@ -38,7 +38,9 @@ class Deliveries:
             order.node: self._open_since.get(order.node, view.now) for order in delivered if view.is_open(order.node)
         }
         waiting = self._still_waiting(ledger.orders, view, plan)
-        occupied = {pod.node_name for pod in view.state.pods if pod.node_name in self._open_since and not pod.stays_with_node}
+        occupied = {
+            pod.node_name for pod in view.state.pods if pod.node_name in self._open_since and not pod.stays_with_node
+        }
         # Pods that must spread may be unable to bind until the last of their nodes is there.
         incomplete = {name for order in ledger.orders if order.node not in self._open_since for name in order.pattern}
         planned_on = {placement.node for placement in plan.placements}

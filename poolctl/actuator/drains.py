@@ -16,10 +16,11 @@ from poolctl.actuator.endings import Doomed, Endings
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import back_off, is_backed_off
 from poolctl.actuator.parallel import write_each
-from poolctl.actuator.pauses import describe, removal_pause
+from poolctl.actuator.pauses import removal_pause
 from poolctl.actuator.store import LedgerStore
 from poolctl.actuator.view import View, find_taint, is_leaving
 from poolctl.config.policy import pool_policy
+from poolctl.kube.errors import ApiError
 from poolctl.model import keys
 from poolctl.model.groups import Pause
 from poolctl.model.node import Node
@@ -39,7 +40,7 @@ RETRY_AFTER = 3.0
 FIRST_WAIT_AFTER_UNDO = 60.0
 # Evictions share a thread with growth, so one round takes no longer than this.
 _ROUND_BUDGET = 2.0
-_CACHE_LAG = 30.0
+_CACHE_LAG = 10.0
 _BROKEN = ("NeverReady", "Unready")
 
 log = structlog.get_logger()
@@ -86,6 +87,8 @@ class Drains:
             if (
                 not (removal.waits_for or view.state.stale)
                 and group in view.statuses
+                # A call that landed after the size was read would make the group look larger than it is.
+                and not self._endings.is_busy_in(group)
                 and not (node and is_leaving(node))
                 and not self._endings.is_under_way(removal.name)
                 and not is_backed_off(ledger.drain_backoffs, removal.name, view.now)
@@ -114,7 +117,13 @@ class Drains:
     def _taint(self, node: Node, removal: Removal) -> None:
         self._unseen[node.name] = (True, time.monotonic() + _CACHE_LAG)
         marks = {keys.DRAIN_REASON: removal.reason, keys.DRAINED_BY: self._owner}
-        if self._api.edit_node(node, add=Taint(TAINT, str(int(time.time()))), annotations=marks):
+        try:
+            tainted = self._api.edit_node(node, add=Taint(TAINT, str(int(time.time()))), annotations=marks)
+        except ApiError as error:
+            if not error.outcome_unknown:
+                del self._unseen[node.name]
+            raise
+        if tainted:
             message = f"draining it: {removal.message or removal.reason}"
             self._journal.record(Action.DRAIN_STARTED, removal.node_group, message, node)
 
@@ -128,7 +137,9 @@ class Drains:
         if any(not node.provider_id and node.created > recent for node in nodes):
             log.info("unregistered machines are kept while a new Node has no providerID")
             return
-        doomed = [Doomed(each.name, each.node_group, each.name, None) for each in removals if each.name not in registered]
+        doomed = [
+            Doomed(each.name, each.node_group, each.name, None) for each in removals if each.name not in registered
+        ]
         self._endings.end(doomed, fleet, view.now)
 
     def adopt(self, view: View) -> list[Node]:
@@ -178,28 +189,35 @@ class Drains:
         self._endings.end(doomed, fleet, view.now)
 
     def _may_go_on(self, node: Node, pods: list[Pod], view: View, pauses: Sequence[Pause]) -> bool:
-        if view.state.stale:
-            return False
         group, began = view.group_of.get(node.name), _began(node)
         if group is None:
             # A machine that has gone leaves its Node behind for a while, and that must take no pods.
-            if node.ready and node.name not in self._store.ledger.endings:
+            if node.ready and node.name not in self._store.ledger.endings and not view.state.stale:
                 self.undo(node, view, "it is no longer in a node group")
             return False
         if group in view.statuses and view.is_ended(group, node.provider_id):
             return False
         if began is None:
-            write_each(lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason="Removable")), [node])
+            write_each(
+                lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason="Removable")), [node]
+            )
             return False
         if pause := removal_pause(pauses, *view.groups[group], node.zone):
-            self.undo(node, view, f"an operator paused {describe(pause)}", penalize=False)
+            self.undo(node, view, f"an operator paused {pause}", penalize=False)
             return False
         timeout = pool_policy(view.config, view.groups[group][0], view.now).drain_timeout
         # An empty node gets one try at least, however short the timeout or long the controller was away.
         if view.now > began + SETTLE + timeout and self._progress[node.uid].rechecked:
-            obstacle = self._progress[node.uid].obstacle or (f"{pods[0].key} has not ended" if pods else "its machine was not removed")
+            obstacle = self._progress[node.uid].obstacle or (
+                f"{pods[0].key} has not ended" if pods else "its machine was not removed"
+            )
             if self.undo(node, view, f"it did not finish within {format_duration(timeout)}: {obstacle}") or pods:
                 return False
+        if view.state.stale:
+            # Nothing is evicted on a doubtful view, but the drain must still be able to time out.
+            if view.now > began + SETTLE + timeout + _CACHE_LAG:
+                self.undo(node, view, f"the state stayed in doubt: {view.state.stale}")
+            return False
         if group not in view.statuses or view.statuses[group].rolling:
             self._progress[node.uid].rechecked = True
             self._progress[node.uid].obstacle = "its group is being rolled or cannot be read"

@@ -50,6 +50,9 @@ class Endings:
     def busy(self) -> bool:
         return bool(self._calls)
 
+    def is_busy_in(self, group: str) -> bool:
+        return any(call.machine.group == group for call in self._calls.values())
+
     def is_under_way(self, name: str) -> bool:
         ending = self._store.ledger.endings.get(name)
         return name in self._calls or (ending is not None and ending.accepted)
@@ -67,7 +70,9 @@ class Endings:
         """Record the intent, then call the providers."""
         ledger = self._store.ledger
         # A removal would change the size by which a purchase in doubt is judged.
-        machines = [each for each in machines if each.group not in ledger.purchases and not self.is_under_way(each.name)]
+        machines = [
+            each for each in machines if each.group not in ledger.purchases and not self.is_under_way(each.name)
+        ]
         if not machines:
             return
         earlier = dict(ledger.endings)

@@ -157,7 +157,9 @@ class Growth:
         backoffs = self._store.ledger.group_backoffs
         if not is_backed_off(backoffs, group, now):
             wait = back_off(backoffs, group, now, first_wait, cause)
-            self._journal.record(Action.ORDER_FAILED, group, f"{cause}; other groups are used for {format_duration(wait)}")
+            self._journal.record(
+                Action.ORDER_FAILED, group, f"{cause}; other groups are used for {format_duration(wait)}"
+            )
 
 
 def _can_repeat(group: str, view: View) -> bool:

@@ -104,7 +104,9 @@ def back_off(penalties: dict[str, Penalty], name: str, now: float, first_wait: f
 
 
 def _in_force(penalties: dict[str, Penalty], now: float) -> tuple[Backoff, ...]:
-    return tuple(Backoff(name, each.until, each.message) for name, each in sorted(penalties.items()) if now < each.until)
+    return tuple(
+        Backoff(name, each.until, each.message) for name, each in sorted(penalties.items()) if now < each.until
+    )
 
 
 def encode(ledger: Ledger) -> str:

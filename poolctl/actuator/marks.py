@@ -36,7 +36,9 @@ def keep_timers(api: ClusterApi, view: View, plan: Plan) -> None:
             changes.append((node, format_time(view.now)))
     # Stopping comes first: a timer left running could remove a node early.
     changes.sort(key=lambda change: change[1] is not None)
-    write_each(lambda change: api.mark_node(change[0], annotations={keys.UNNEEDED_SINCE: change[1]}), changes, budget=_BUDGET)
+    write_each(
+        lambda change: api.mark_node(change[0], annotations={keys.UNNEEDED_SINCE: change[1]}), changes, budget=_BUDGET
+    )
 
 
 def _has_timer(node: Node, now: float) -> bool:
@@ -67,8 +69,12 @@ class Newcomers:
         nodes = [node for node in self._newcomers(view) if view.is_open(node.name) or node.uid in self._inspected]
         for node in nodes:
             group = view.group_of[node.name]
-            if node.uid not in self._inspected and (found := list(_differences(node, view.config, *view.groups[group]))):
-                self._journal.record(Action.TEMPLATE_MISMATCH, group, f"it differs from its template: {'; '.join(found)}", node)
+            if node.uid not in self._inspected and (
+                found := list(_differences(node, view.config, *view.groups[group]))
+            ):
+                self._journal.record(
+                    Action.TEMPLATE_MISMATCH, group, f"it differs from its template: {'; '.join(found)}", node
+                )
         self._inspected = {node.uid for node in nodes}
 
     def _newcomers(self, view: View) -> list[Node]:

@@ -27,7 +27,9 @@ def with_intent(statuses: Sequence[GroupStatus], ledger: Ledger) -> list[GroupSt
     ]
 
 
-def with_first_seen(statuses: Sequence[GroupStatus], nodes: Sequence[Node], ledger: Ledger, now: float) -> list[GroupStatus]:
+def with_first_seen(
+    statuses: Sequence[GroupStatus], nodes: Sequence[Node], ledger: Ledger, now: float
+) -> list[GroupStatus]:
     """Give a time to each unregistered machine that has none, so that it can time out."""
     registered = {node.provider_id for node in nodes}
     seen = {

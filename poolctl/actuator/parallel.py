@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import structlog
 
-from poolctl.actuator.api import ApiError
+from poolctl.kube.errors import ApiError
 
 T = TypeVar("T")
 

@@ -22,8 +22,10 @@ from poolctl.planner.result import Plan
 
 # Counted from when the node became Ready, which the node itself records, so that a restart does not extend it.
 HOLD_LIMIT = 120.0
-_WIDTH = 8
+_WIDTH = 4
 _ROUND_BUDGET = 2.0
+_ATTEMPTS = 3
+_WATCH_LAG = 2.0
 
 
 class Steering:
@@ -39,14 +41,14 @@ class Steering:
         return bool(self._group_of)
 
     def follow(self, view: View, plan: Plan | None, orders: Sequence[Order]) -> None:
-        """Take on the held nodes of this view. With no plan, they are only kept within the limit."""
+        """Take on the held nodes of this view. With no plan, they are released unsteered."""
         self._seen = {node.uid for node in view.state.nodes if is_held(node)}
         self._group_of = {name: group for name, group in view.group_of.items() if view.nodes[name].uid in self._seen}
         self._boot_limit = view.config.settings.provision_timeout
         ordered = {order.node for order in orders if order.pattern and order.node in self._group_of}
         self._planned = defaultdict(list)
         for placement in plan.placements if plan and ordered else ():
-            if placement.node in ordered:
+            if placement.node in ordered and plan and placement.pod in plan.fingerprints:
                 self._planned[placement.node].append(placement.pod)
 
     def has_newcomers(self) -> bool:
@@ -54,23 +56,39 @@ class Steering:
         return any(node.taints and is_held(node) and node.uid not in self._seen for node in self._cache.nodes())
 
     def advance(self, now: float) -> None:
-        held = [node for node in self._cache.nodes() if node.name in self._group_of and is_held(node)]
+        held = self._held()
         self._group_of = {node.name: self._group_of[node.name] for node in held}
         write_each(lambda node: self._steer(node, now), held, _WIDTH, _ROUND_BUDGET)
+
+    def release_all(self, cause: str) -> None:
+        message = f"released it unsteered: {cause}"
+        write_each(lambda node: self._release(node, Action.HOLD_EXPIRED, message), self._held())
+
+    def _held(self) -> list[Node]:
+        """Oldest first, so that none starves."""
+        nodes = (node for name in self._group_of if (node := self._cache.node(name)) and is_held(node))
+        return sorted(nodes, key=lambda node: (node.created, node.name))
 
     def _steer(self, node: Node, now: float) -> None:
         pods = self._waiting_for(node)
         if not pods:
             self._release(node, Action.RELEASED, "released it: no waiting pod is planned for it")
         elif now >= self._deadline(node):
-            message = f"released it unsteered: its pods' nominations did not stand within {format_duration(HOLD_LIMIT)}"
+            message = f"released it unsteered: it was not ready for its pods within {format_duration(HOLD_LIMIT)}"
             self._release(node, Action.HOLD_EXPIRED, message)
-        elif _is_usable(node, pods):
-            if unnominated := [pod for pod in pods if pod.nominated_node != node.name]:
-                for pod in unnominated:
-                    self._api.nominate(pod, node.name)
-            else:
-                self._release(node, Action.RELEASED, f"released it to {len(pods)} nominated pods")
+        elif _is_usable(node, pods) and self._nominations_stand(node):
+            self._release(node, Action.RELEASED, f"released it to {len(pods)} nominated pods")
+
+    def _nominations_stand(self, node: Node) -> bool:
+        """The hold must be lifted straight after: a nomination that is cleared in between goes unnoticed."""
+        for attempt in range(_ATTEMPTS + 1):
+            cleared = [pod for pod in self._waiting_for(node) if pod.nominated_node != node.name]
+            if not cleared or attempt == _ATTEMPTS:
+                break
+            written = list(filter(None, [self._api.nominate(pod, node.name) for pod in cleared]))
+            if written and not self._cache.wait_until_seen(written[-1], _WATCH_LAG):
+                return False
+        return not cleared
 
     def _waiting_for(self, node: Node) -> list[Pod]:
         found = (self._cache.pod(*key.split("/")) for key in self._planned.get(node.name, ()))
@@ -80,12 +98,8 @@ class Steering:
         latest = node.created + self._boot_limit
         return min(latest, max(node.created, node.ready_changed or 0.0) + HOLD_LIMIT) if node.ready else latest
 
-    def release_all(self, cause: str) -> None:
-        held = [node for node in self._cache.nodes() if node.name in self._group_of and is_held(node)]
-        write_each(lambda node: self._release(node, Action.HOLD_EXPIRED, f"released it unsteered: {cause}"), held)
-
     def _release(self, node: Node, action: Action, message: str) -> None:
-        self._api.edit_node(node, drop=(keys.HOLD,))
+        self._api.lift_taint(node, keys.HOLD)
         self._journal.record(action, self._group_of.pop(node.name), message, node)
 
 
@@ -93,5 +107,6 @@ def _is_usable(node: Node, pods: list[Pod]) -> bool:
     """Whether only the hold keeps these pods off. Until then, every retry would clear their nominations."""
     others = [taint for taint in node.taints if taint.key != keys.HOLD]
     return node.ready and not any(
-        first_untolerated(others, pod.spec.tolerations) or not node.allocatable.covers(pod.spec.requests) for pod in pods
+        first_untolerated(others, pod.spec.tolerations) or not node.allocatable.covers(pod.spec.requests)
+        for pod in pods
     )

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
+import structlog
 from msgspec import Struct
 
 from poolctl.actuator import ledger as ledger_format
-from poolctl.actuator.api import ApiError, ClusterApi, object_path
+from poolctl.actuator.api import ClusterApi
 from poolctl.actuator.ledger import FORMAT_VERSION, Ledger
 from poolctl.kube.client import KubeClient
+from poolctl.kube.errors import ApiError
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.model.groups import Memory, Pause
 
@@ -22,6 +24,8 @@ _KEY = "state.json"
 _ATTEMPTS = 5
 
 T = TypeVar("T")
+
+log = structlog.get_logger()
 
 
 class _Versioned(Struct):
@@ -44,7 +48,7 @@ class _StoredText:
         return self._stored.get("data", {}).get(_KEY) if self._stored else None
 
     def read(self, decode: Callable[[str], T]) -> T | None:
-        self._stored = self._api.get(object_path("configmaps", self._namespace, self._name))
+        self._stored = self._api.get("configmaps", self._namespace, self._name)
         if self.text is None:
             return None
         where = f"ConfigMap {self._namespace}/{self._name}"
@@ -108,7 +112,13 @@ def find_namespace(client: KubeClient, given: str | None) -> str:
     """The namespace of the Lease and state: the one given, else where a poolctl has run before, else kube-system."""
     if given:
         return given
-    found = ClusterApi(client).namespaces_with("leases", LEASE)
+    try:
+        found = ClusterApi(client).namespaces_with("leases", LEASE)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        log.warning(f"assuming --namespace {DEFAULT_NAMESPACE}, having no right to look for the controller's Lease")
+        return DEFAULT_NAMESPACE
     if len(found) > 1:
         raise InputError(f"poolctl has a Lease in several namespaces ({', '.join(found)}); choose with --namespace")
     return found[0] if found else DEFAULT_NAMESPACE
@@ -117,5 +127,11 @@ def find_namespace(client: KubeClient, given: str | None) -> str:
 def read_memory(client: KubeClient, namespace: str | None, now: float | None = None) -> Memory:
     """What the controller would plan with. It never writes."""
     api, namespace = ClusterApi(client), find_namespace(client, namespace)
-    pauses = PauseStore(api, namespace).read()
-    return LedgerStore(api, namespace).ledger.memory(pauses, time.time() if now is None else now)
+    try:
+        pauses, ledger = PauseStore(api, namespace).read(), LedgerStore(api, namespace).ledger
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        log.warning("planning without the controller's orders, back-offs and pauses", error=str(error))
+        return Memory()
+    return ledger.memory(pauses, time.time() if now is None else now)

@@ -11,6 +11,10 @@ from poolctl.model.errors import PoolctlError
 log = structlog.get_logger()
 
 
+def opt_in_predicates(config: Config) -> list[str]:
+    return [each.name for each in config.settings.predicates.enable]
+
+
 class ConfigFile:
     def __init__(self, path: Path, load: Callable[[], Config]) -> None:
         self._path, self._load = path, load

@@ -33,7 +33,9 @@ log = structlog.get_logger()
 
 
 class Leader:
-    def __init__(self, api: ClusterApi, cache: ClusterCache, namespace: str, listener: Callable[[Decision], None]) -> None:
+    def __init__(
+        self, api: ClusterApi, cache: ClusterCache, namespace: str, listener: Callable[[Decision], None], plans: Plans
+    ) -> None:
         self._api, self._cache = api, cache
         self._journal = Journal(EventSender(api), listener)
         self._store, self._pause_store = LedgerStore(api, namespace), PauseStore(api, namespace)
@@ -43,7 +45,7 @@ class Leader:
         self._endings = Endings(api, self._store, self._journal)
         self._drains = Drains(api, self._store, self._endings, self._journal, namespace)
         self.steering = Steering(api, cache, self._journal)
-        self._plans = Plans()
+        self._plans = plans
         self._statuses: Sequence[GroupStatus] = ()
         self._pauses: tuple[Pause, ...] = ()
         self._announced: Plan | None = None
@@ -108,7 +110,9 @@ class Leader:
         if self._drains.is_ahead_of(state.nodes) and not state.stale:
             state = replace(state, stale="the watch has yet to show the last taints")
         now = time.time()
-        return View(config, replace(state, groups=self._statuses, memory=self._store.ledger.memory(self._pauses, now)), now)
+        return View(
+            config, replace(state, groups=self._statuses, memory=self._store.ledger.memory(self._pauses, now)), now
+        )
 
     def _reconciled(self, config: Config) -> View:
         """The cluster as it will be once the calls already made have landed, with the orders matched to it."""
@@ -148,7 +152,11 @@ class Leader:
             for each in plan.placements
             if each.node in bought
         }
-        news.update((each.pod, ("NotTriggerScaleUp", f"{each.reason}: {each.message}")) for each in plan.unplaced if each.reason != "Young")
+        news.update(
+            (each.pod, ("NotTriggerScaleUp", f"{each.reason}: {each.message}"))
+            for each in plan.unplaced
+            if each.reason != "Young"
+        )
         for pod in view.state.pods if news else ():
             if not pod.node_name and pod.key in news:
                 self._journal.events.send(pod, *news[pod.key])
@@ -167,7 +175,11 @@ class Leader:
         """Leave nothing half done. Returns the nodes that keep their taint because their machines may be ending."""
         self.steering.release_all(cause)
         view = self._observe(config)
-        return [node.name for node in self._drains.unfinished(view) if not self._drains.undo(node, view, cause, penalize=False)]
+        return [
+            node.name
+            for node in self._drains.unfinished(view)
+            if not self._drains.undo(node, view, cause, penalize=False)
+        ]
 
     def close(self) -> None:
         self._endings.close()

@@ -14,8 +14,9 @@ from typing import Any
 
 import structlog
 
-from poolctl.actuator.api import ApiError, ClusterApi, object_path
+from poolctl.actuator.api import ClusterApi
 from poolctl.actuator.store import LEASE
+from poolctl.kube.errors import ApiError
 from poolctl.model.errors import PoolctlError
 
 DEFAULT_DURATION = 15.0
@@ -64,7 +65,8 @@ class Lease:
         while (term := self.term) is None:
             if self._watched != first and first is not None:
                 raise PoolctlError(
-                    f"{self.holder} holds the Lease {self._namespace}/{LEASE}; only one poolctl may write, so stop it first"
+                    f"{self.holder} holds the Lease {self._namespace}/{LEASE}; "
+                    "only one poolctl may write, so stop it first"
                 )
             time.sleep(self._duration / _ROUNDS_PER_DURATION / 3)
             self._try()
@@ -106,7 +108,9 @@ class Lease:
         ours = self.holder == self.identity
         if not ours:
             self._deadlines = (-math.inf, -math.inf)
-            if self.holder and time.monotonic() < self._watched_since + spec.get("leaseDurationSeconds", self._duration):
+            if self.holder and time.monotonic() < self._watched_since + spec.get(
+                "leaseDurationSeconds", self._duration
+            ):
                 return
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         claim = {"holderIdentity": self.identity, "leaseDurationSeconds": math.ceil(self._duration), "renewTime": stamp}
@@ -125,7 +129,7 @@ class Lease:
         self._deadlines = (sent[0] + self._duration * _WRITING_SHARE, sent[1] + self._duration * _WRITING_SHARE)
 
     def _read(self) -> dict[str, Any] | None:
-        return self._api.get(object_path("leases", self._namespace, LEASE), timeout=self._duration / 3)
+        return self._api.get("leases", self._namespace, LEASE, timeout=self._duration / 3)
 
     def _write(self, lease: dict[str, Any]) -> None:
         self._api.save("leases", self._namespace, lease, timeout=self._duration / 3)

@@ -14,10 +14,11 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from poolctl.actuator.api import ClusterApi
 from poolctl.actuator.journal import Decision
 from poolctl.config.schema import Config
-from poolctl.controller.config_file import ConfigFile
+from poolctl.controller.config_file import ConfigFile, opt_in_predicates
 from poolctl.controller.leader import Leader
 from poolctl.controller.lease import Lease, NotLeader
 from poolctl.controller.metrics import Metrics
+from poolctl.controller.plans import Plans
 from poolctl.controller.shadow import Shadow
 from poolctl.controller.status import Status
 from poolctl.kube.cache import ClusterCache
@@ -35,7 +36,9 @@ log = structlog.get_logger()
 class Loop:
     """Cycles, and the short steps between them, take turns on one thread. So they never overlap and share no locks."""
 
-    def __init__(self, file: ConfigFile, client: KubeClient, namespace: str, lease_duration: float, dry_run: bool) -> None:
+    def __init__(
+        self, file: ConfigFile, client: KubeClient, namespace: str, lease_duration: float, dry_run: bool
+    ) -> None:
         self.status = Status(dry_run=dry_run)
         self.metrics = Metrics(self.status)
         self._file, self._namespace = file, namespace
@@ -43,7 +46,7 @@ class Loop:
         self._term: int | None = None
         self._leading = threading.Event()
         self._client = client.guarded(self._check_lease)
-        self._cache = ClusterCache(client)
+        self._cache = ClusterCache(client, opt_in_predicates(file.config))
         self._fleet = open_fleet(file.config, self._client, namespace, self._check_lease)
         self._shadow = Shadow(self._client, self._cache, namespace) if dry_run else None
         self._leader: Leader | None = None
@@ -64,7 +67,9 @@ class Loop:
         self._fleet.start(self._leading)
         interval = self._file.config.settings.interval
         self._scheduler.add_job(self._take_turn, "interval", [self._cycle], seconds=interval, id="cycle")
-        self._scheduler.add_job(self._take_turn, "interval", [self._step], seconds=STEP, next_run_time=datetime.now(UTC))
+        self._scheduler.add_job(
+            self._take_turn, "interval", [self._step], seconds=STEP, next_run_time=datetime.now(UTC)
+        )
         self._scheduler.start()
 
     def stop(self, wait: float) -> bool:
@@ -136,7 +141,9 @@ class Loop:
         self.status.leading = term is not None
         if term is not None:
             log.info("took the Lease", identity=self._lease.identity)
-            self._leader = Leader(ClusterApi(self._client), self._cache, self._namespace, self._note)
+            self._leader = Leader(
+                ClusterApi(self._client), self._cache, self._namespace, self._note, Plans(bound=False)
+            )
             self._leading.set()
         return term is not None
 
@@ -149,7 +156,8 @@ class Loop:
         self.status.config_error = self._file.error
         self._follow_lease()
         actor = self._shadow or self._leader
-        if actor is None or not self.status.synced:
+        # A reloaded config may need kinds that have yet to be read.
+        if actor is None or not (self.status.synced and self._cache.synced):
             return
         # Steps carry the id of the cycle before them, whose plan they carry out.
         structlog.contextvars.bind_contextvars(cycle=f"{self._lease.identity[-8:]}-{next(self._cycle_ids)}")
@@ -178,6 +186,7 @@ class Loop:
         old.close()
         self._fleet = fleet
         fleet.start(self._leading)
+        self._cache.set_predicates(opt_in_predicates(config))
         self.metrics.expect_groups(config)
         self._scheduler.reschedule_job("cycle", trigger="interval", seconds=config.settings.interval)
 

@@ -54,7 +54,9 @@ class _Gauges(Collector):
         status = self._status
         yield _gauge("leader", "1 while this process holds the Lease.", status.leading)
         yield _gauge("dry_run", "1 if this process only shadows.", status.dry_run)
-        yield _gauge("config_valid", "0 while the config file is refused and the last good one runs.", not status.config_error)
+        yield _gauge(
+            "config_valid", "0 while the config file is refused and the last good one runs.", not status.config_error
+        )
         yield _gauge("last_success_timestamp_seconds", "When a cycle last succeeded.", status.last_success)
         if latest := status.latest:
             yield from _cluster_gauges(latest.view)
@@ -64,7 +66,9 @@ class _Gauges(Collector):
 
 def _cluster_gauges(view: View) -> Iterator[GaugeMetricFamily]:
     memory, managed = view.state.memory, [view.nodes[name] for name in view.group_of]
-    yield _gauge("state_stale", "1 while the view of the cluster is too old to remove nodes on.", bool(view.state.stale))
+    yield _gauge(
+        "state_stale", "1 while the view of the cluster is too old to remove nodes on.", bool(view.state.stale)
+    )
     yield _gauge("class_backoffs", "Kinds of pod that nothing is bought for at present.", len(memory.class_backoffs))
     yield _gauge("drain_backoffs", "Nodes left alone after a failed removal.", len(memory.drain_backoffs))
     yield _gauge("draining_nodes", "Nodes that are leaving.", sum(map(is_leaving, managed)))

@@ -1,26 +1,37 @@
-"""`poolctl apply`: one cycle, seen through."""
+"""The commands that take the Lease, do one job and give it back: `apply` and `cleanup`."""
 
 import threading
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 import structlog
 
 from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.cleanup import Cleaned, clean_nodes
 from poolctl.actuator.journal import Action, Decision
+from poolctl.actuator.store import LedgerStore
+from poolctl.actuator.view import View
 from poolctl.config.schema import Config
+from poolctl.controller.config_file import opt_in_predicates
 from poolctl.controller.leader import Leader
 from poolctl.controller.lease import Lease, NotLeader
+from poolctl.controller.plans import Plans
 from poolctl.controller.status import Cycle
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
+from poolctl.kube.errors import ApiError
+from poolctl.kube.kinds import RUNTIME_CLASS
+from poolctl.kube.live import explain, wanted_kinds
+from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import PoolctlError
 from poolctl.providers.fleet import Fleet
-from poolctl.providers.loading import open_fleet
+from poolctl.providers.loading import open_fleet, read_groups
 
 _STEP = 0.25
 _REPLAN_EVERY = 2.0
+_TIME_TO_READ = 180.0
 _FAILURES = (Action.ORDER_FAILED, Action.DRAIN_UNDONE, Action.REMOVAL_FAILED)
 
 log = structlog.get_logger()
@@ -33,30 +44,72 @@ class Applied(NamedTuple):
 
 def apply_once(config: Config, client: KubeClient, namespace: str, timeout: float, stop: threading.Event) -> Applied:
     """Whatever is unfinished after `timeout` seconds, or once `stop` is set, is undone."""
-    with ExitStack() as stack:
-        lease = Lease(ClusterApi(client), namespace)
-        term = lease.take()
-        stack.callback(lease.release)
-        structlog.contextvars.bind_contextvars(cycle=f"{lease.identity[-8:]}-1")
-        guarded = client.guarded(lambda: lease.check(term))
-        fleet = stack.enter_context(closing(open_fleet(config, guarded, namespace, lambda: lease.check(term))))
+    decisions: list[Decision] = []
+    with _holding_lease(client, namespace) as check, ExitStack() as stack:
+        guarded = client.guarded(check)
+        fleet = stack.enter_context(closing(open_fleet(config, guarded, namespace, check)))
+        _check_rights(client, config)
         fleet.catch_up()
-        cache = ClusterCache(client)
-        cache.start()
-        stack.callback(cache.stop)
-        cache.wait_until_synced()
-        decisions: list[Decision] = []
-        leader = stack.enter_context(closing(Leader(ClusterApi(guarded), cache, namespace, decisions.append)))
-        if stop.is_set():
-            raise PoolctlError("interrupted before anything was decided")
+        cache = stack.enter_context(ClusterCache(client, opt_in_predicates(config)))
+        _wait_until_read(cache, stop)
+        leader = Leader(ClusterApi(guarded), cache, namespace, decisions.append, Plans(bound=True))
+        stack.callback(leader.close)
+        cause = "poolctl apply failed"
         try:
             cycle = leader.cycle(config, fleet)
             _see_through(leader, config, fleet, time.monotonic() + timeout, stop)
+            cause = "poolctl apply was interrupted" if stop.is_set() else "poolctl apply ran out of time"
         finally:
-            ending = leader.abandon(config, "poolctl apply was interrupted" if stop.is_set() else "poolctl apply ran out of time")
+            tainted = leader.abandon(config, cause)
         problems = _problems(cycle, decisions)
-        problems += [f"{name} keeps its taint, since its machine may be ending; apply again" for name in ending]
+        problems += [f"{name} keeps its taint, since its machine may be ending; apply again" for name in tainted]
+        if leader.expects_held_nodes(config):
+            problems.append(f"{cause}, and steered nodes have yet to register; apply again to lift their hold")
         return Applied(cycle, problems)
+
+
+def clean_up(config: Config, client: KubeClient, namespace: str) -> Cleaned:
+    with _holding_lease(client, namespace) as check:
+        api = ClusterApi(client.guarded(check))
+        state = ClusterState(groups=read_groups(config, client, namespace), nodes=api.list_nodes())
+        store = LedgerStore(api, namespace)
+        cleaned = clean_nodes(api, View(config, state, time.time()), store.ledger, namespace)
+        # Or a controller that is started again would drain these nodes with no cool-down.
+        store.ledger.replacing.clear()
+        store.save()
+        return cleaned
+
+
+@contextmanager
+def _holding_lease(client: KubeClient, namespace: str) -> Iterator[Callable[[], None]]:
+    """Yields the check to make before each write."""
+    lease = Lease(ClusterApi(client), namespace)
+    term = lease.take()
+    try:
+        with structlog.contextvars.bound_contextvars(cycle=f"{lease.identity[-8:]}-1"):
+            yield lambda: lease.check(term)
+    finally:
+        lease.release()
+
+
+def _check_rights(client: KubeClient, config: Config) -> None:
+    """The cache would go on trying, as suits the loop. A command should fail at once."""
+    for kind in wanted_kinds(opt_in_predicates(config)):
+        try:
+            client.get(kind.path, query={"limit": 1})
+        except ApiError as error:
+            if error.status == 403 and kind is not RUNTIME_CLASS:
+                raise PoolctlError(explain(kind, "list", error)) from error
+
+
+def _wait_until_read(cache: ClusterCache, stop: threading.Event) -> None:
+    deadline = time.monotonic() + _TIME_TO_READ
+    while not stop.is_set():
+        if cache.wait_until_synced(_STEP):
+            return
+        if time.monotonic() > deadline:
+            raise PoolctlError(f"could not read the cluster: {cache.stale}")
+    raise PoolctlError("interrupted before anything was decided")
 
 
 def _see_through(leader: Leader, config: Config, fleet: Fleet, deadline: float, stop: threading.Event) -> None:

@@ -6,7 +6,8 @@ from poolctl.planner.result import Plan
 
 
 class Plans:
-    def __init__(self) -> None:
+    def __init__(self, *, bound: bool) -> None:
+        self._bound = bound
         self._last: tuple[object, Plan] | None = None
 
     def plan(self, view: View, version: object) -> Plan:
@@ -14,5 +15,5 @@ class Plans:
         state = view.state
         inputs = (version, view.config, state.groups, state.memory, state.stale)
         if self._last is None or self._last[0] != inputs or view.now >= self._last[1].valid_until:
-            self._last = inputs, planning.plan(state, view.config, view.now)
+            self._last = inputs, planning.plan(state, view.config, view.now, bound=self._bound)
         return self._last[1]

@@ -25,7 +25,9 @@ log = structlog.get_logger()
 def parse_address(text: str) -> tuple[str, int]:
     host, colon, port = text.strip().rpartition(":")
     if not (colon and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
-        raise InputError(f"--listen: {text[:60]!r} is not an address; write it like 127.0.0.1:8080, :8080 or [::1]:8080")
+        raise InputError(
+            f"--listen: {text[:60]!r} is not an address; write it like 127.0.0.1:8080, :8080 or [::1]:8080"
+        )
     return host.strip("[]"), int(port)
 
 
@@ -33,13 +35,17 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, address: tuple[str, int], status: Status, registry: CollectorRegistry, dashboard: Dashboard | None) -> None:
+    def __init__(
+        self, address: tuple[str, int], status: Status, registry: CollectorRegistry, dashboard: Dashboard | None
+    ) -> None:
         self.status, self.registry, self.dashboard = status, registry, dashboard
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         try:
             super().__init__(address, _Handler)
         except (OSError, TypeError) as error:
-            raise PoolctlError(f"cannot listen on {address[0]}:{address[1]}: {error}; choose another with --listen") from error
+            raise PoolctlError(
+                f"cannot listen on {address[0]}:{address[1]}: {error}; choose another with --listen"
+            ) from error
         threading.Thread(target=self.serve_forever, name="http", daemon=True).start()
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ log = structlog.get_logger()
 class Shadow:
     def __init__(self, client: KubeClient, cache: ClusterCache, namespace: str) -> None:
         self._client, self._cache, self._namespace = client, cache, namespace
-        self._plans = Plans()
+        self._plans = Plans(bound=True)
         # Kept here instead of on the nodes, or no removal would ever come due.
         self._timers: dict[str, str] = {}
         self._said: set[tuple[str, str, str]] = set()
@@ -49,7 +49,9 @@ class Shadow:
 
     def _say(self, plan: Plan) -> None:
         """Log each intention once, since nothing comes of it and the next cycle has it again."""
-        intentions = {("would remove a node", each.node_group, f"{each.name}: {each.reason}") for each in plan.remove_nodes}
+        intentions = {
+            ("would remove a node", each.node_group, f"{each.name}: {each.reason}") for each in plan.remove_nodes
+        }
         growing = {node.node_group for node in plan.new_nodes}
         intentions.update(
             ("would grow a group", each.name, f"from {each.current} to {each.target}")

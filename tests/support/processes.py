@@ -27,9 +27,13 @@ class Process:
             )
         self.pid = self._child.pid
 
+    @property
+    def is_running(self):
+        return self._child.poll() is None
+
     def wait_until(self, ready, timeout=180):
         def ready_and_alive():
-            if self._child.poll() is not None:
+            if not self.is_running:
                 raise ChildProcessError(f"{self.log.name} ends with:\n{self.log.read_text()[-3000:]}")
             return ready()
 

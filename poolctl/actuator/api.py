@@ -1,0 +1,171 @@
+"""Every call that the controller makes to the API server, apart from its watches. The chart's roles follow it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from poolctl.kube.client import KubeClient, Object, api_path
+from poolctl.kube.decode import decode_object
+from poolctl.kube.errors import ApiError
+from poolctl.kube.kinds import NODE, POD, Kind
+from poolctl.kube.live import read_object
+from poolctl.model.errors import PoolctlError
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.taints import Taint
+
+# Shorter than the client's own, since growth waits while a write hangs.
+WRITE_TIMEOUT = 10.0
+_CONFLICT_ATTEMPTS = 5
+_TYPES = {
+    "configmaps": ("v1", "ConfigMap"),
+    "events": ("v1", "Event"),
+    "leases": ("coordination.k8s.io/v1", "Lease"),
+}
+
+Changes = Mapping[str, str | None]  # None takes a key off
+
+
+class EvictionRefused(PoolctlError):
+    """The pod stays where it is, for now."""
+
+
+class ClusterApi:
+    """A write names its object's uid or revision, so that it never lands on a successor with the same name."""
+
+    def __init__(self, client: KubeClient) -> None:
+        self._client = client
+
+    def get(self, plural: str, namespace: str, name: str, timeout: float | None = None) -> Object | None:
+        return self._find(api_path(_TYPES[plural][0], plural, name, namespace=namespace), timeout)
+
+    def save(self, plural: str, namespace: str, manifest: Object, timeout: float = WRITE_TIMEOUT) -> Object:
+        """Replace the revision that `manifest` was read at or, if it has none, create it."""
+        (version, kind), metadata = _TYPES[plural], manifest["metadata"]
+        body = {"apiVersion": version, "kind": kind, **manifest}
+        if "resourceVersion" in metadata:
+            path = api_path(version, plural, metadata["name"], namespace=namespace)
+            return self._client.replace(path, body, timeout=timeout)
+        return self._client.create(api_path(version, plural, namespace=namespace), body, timeout=timeout)
+
+    def lacks(self, plural: str, namespace: str, name: str) -> bool:
+        """Whether the object is known not to exist."""
+        try:
+            return self.get(plural, namespace, name) is None
+        except ApiError:
+            return False
+
+    def namespaces_with(self, plural: str, name: str) -> list[str]:
+        found = self._client.list(api_path(_TYPES[plural][0], plural), query={"fieldSelector": f"metadata.name={name}"})
+        return sorted(each["metadata"]["namespace"] for each in found)
+
+    def get_node(self, node: Node) -> Node | None:
+        """The node as it is now. None if it has gone."""
+        found = self._read_node(node)
+        return decode_object(found) if found else None
+
+    def list_nodes(self) -> list[Node]:
+        return self._list(NODE, "")
+
+    def pods_on(self, node: Node) -> list[Pod]:
+        return self._list(POD, f"spec.nodeName={node.name}")
+
+    def mark_node(self, node: Node, *, labels: Changes | None = None, annotations: Changes | None = None) -> None:
+        metadata = {"uid": node.uid, "labels": labels or {}, "annotations": annotations or {}}
+        self._patch_unless_gone(_node_path(node), {"metadata": metadata})
+
+    def edit_node(
+        self, node: Node, *, add: Taint | None = None, drop: Collection[str] = (), annotations: Changes | None = None
+    ) -> bool:
+        """Change taints, by key, and annotations in one write. Returns False if the node has gone."""
+        attempt = 1
+        while found := self._read_node(node):
+            # Taints are written as a whole list, so the revision guards those that others set.
+            taints = found["spec"].get("taints", [])
+            taints = [each for each in taints if each["key"] not in drop and not (add and each["key"] == add.key)]
+            taints += [{"key": add.key, "value": add.value, "effect": add.effect}] if add else []
+            metadata = {"resourceVersion": found["metadata"]["resourceVersion"], "annotations": annotations or {}}
+            try:
+                changes = {"metadata": metadata, "spec": {"taints": taints}}
+                self._client.patch(_node_path(node), changes, timeout=WRITE_TIMEOUT)
+            except ApiError as error:
+                if error.status not in (404, 409) or attempt == _CONFLICT_ATTEMPTS:
+                    raise
+                attempt += 1
+            else:
+                return True
+        return False
+
+    def lift_taint(self, node: Node, key: str) -> None:
+        """In a single call, which is refused if the taint is no longer where `node` has it."""
+        place = f"/spec/taints/{[taint.key for taint in node.taints].index(key)}"
+        steps = [
+            {"op": "test", "path": "/metadata/uid", "value": node.uid},
+            {"op": "test", "path": f"{place}/key", "value": key},
+            {"op": "remove", "path": place},
+        ]
+        self._client.patch(_node_path(node), steps, kind="json", timeout=WRITE_TIMEOUT)
+
+    def delete_node(self, node: Node) -> None:
+        try:
+            self._client.delete(_node_path(node), {"preconditions": {"uid": node.uid}}, timeout=WRITE_TIMEOUT)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+
+    def nominate(self, pod: Pod, node_name: str) -> Object | None:
+        """Returns the pod as written, or None if it has gone."""
+        changes = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node_name or None}}
+        return self._patch_unless_gone(_pod_path(pod, "status"), changes)
+
+    def evict(self, pod: Pod) -> None:
+        """Returns once the pod is ending or gone."""
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        try:
+            self._client.create(_pod_path(pod, "eviction"), eviction, timeout=WRITE_TIMEOUT)
+        except ApiError as error:
+            if "DisruptionBudget" in error.causes:
+                raise EvictionRefused("its disruption budget allows no more") from error
+            if error.status != 404:
+                raise EvictionRefused(str(error)) from error
+
+    def _find(self, path: str, timeout: float | None) -> Object | None:
+        try:
+            return self._client.get(path, timeout=timeout)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def _read_node(self, node: Node) -> Object | None:
+        found = self._find(_node_path(node), WRITE_TIMEOUT)
+        return found if found and found["metadata"]["uid"] == node.uid else None
+
+    def _list(self, kind: Kind, fields: str) -> list[Any]:
+        query = {"fieldSelector": fields}
+        readings, _ = self._client.read_list(kind.path, lambda content: read_object(kind, content), query=query)
+        # What these lists lack is taken not to exist, so they must be whole.
+        if problem := next((each.problem for each in readings if each.problem), None):
+            raise ApiError(problem)
+        return [each.value for each in readings]
+
+    def _patch_unless_gone(self, path: str, changes: Object) -> Object | None:
+        try:
+            return self._client.patch(path, changes, timeout=WRITE_TIMEOUT)
+        except ApiError as error:
+            # A uid that differs is refused as a conflict, or as a change to an immutable field.
+            if error.status not in (404, 409) and not (error.status == 422 and "metadata.uid" in str(error)):
+                raise
+            return None
+
+
+def _node_path(node: Node) -> str:
+    return api_path("v1", "nodes", node.name)
+
+
+def _pod_path(pod: Pod, subresource: str) -> str:
+    return api_path("v1", "pods", pod.name, namespace=pod.namespace, subresource=subresource)

@@ -1,0 +1,75 @@
+"""`poolctl run`."""
+
+import logging
+import os
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from poolctl.cli import options
+from poolctl.cli.apply_options import (
+    AllowSimulated,
+    connect,
+    live_config_path,
+    seconds,
+    stop_on_signal,
+    writing_config,
+)
+from poolctl.model.errors import InputError
+
+if TYPE_CHECKING:
+    from poolctl.config.schema import Config
+
+EXAMPLES = options.examples(
+    ("Shadow the autoscaler that you run today", "poolctl run --dry-run --config pools.yaml"),
+    ("Take over, as the Helm chart does", "poolctl run --config pools.yaml --namespace poolctl --listen :8080"),
+)
+
+# Within the 30 seconds that Kubernetes gives a pod to end.
+_TIME_TO_STOP = 20.0
+
+
+@options.with_source
+def run(
+    source: options.Source,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Plan every cycle, but write nothing.")] = False,
+    allow_simulated: AllowSimulated = False,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz, /readyz and the dashboard.")
+    ] = "127.0.0.1:8080",
+    lease_duration: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long a standby waits for a silent leader.")
+    ] = "15s",
+) -> None:
+    """Run the controller until it is stopped.
+
+    Of several replicas, the one that holds the Lease acts. A changed config is reloaded. Logs are JSON.
+    """
+    import structlog
+
+    from poolctl.cli.inputs import checked_config
+    from poolctl.cli.logs import configure_logging
+    from poolctl.controller.config_file import ConfigFile
+    from poolctl.controller.loop import Loop
+    from poolctl.controller.server import Server, parse_address
+
+    configure_logging(logging.DEBUG if source.verbose else logging.INFO, as_json=True)
+    address, duration = parse_address(listen), seconds("--lease-duration", lease_duration, least=2)
+    if (path := live_config_path(source)) is None:
+        raise InputError("run needs --config FILE; `poolctl init` writes one from your cluster")
+
+    def load() -> "Config":
+        return checked_config(path) if dry_run else writing_config(source, allow_simulated)
+
+    file = ConfigFile(path, load)
+    client, namespace = connect(source, read_only=dry_run)
+    loop, stop, log = Loop(file, client, namespace, duration, dry_run), stop_on_signal(), structlog.get_logger()
+    with closing(Server(address, loop.status, loop.metrics.registry, dashboard=None)) as server:
+        log.info("started", host=server.server_address[0], port=server.server_address[1], dry_run=dry_run)
+        loop.start()
+        stop.wait()
+        if not loop.stop(_TIME_TO_STOP):
+            log.error("the cycle in hand did not finish in time; the Lease is left to expire")
+            os._exit(1)  # an ordinary exit would wait for that cycle's thread
+    log.info("stopped")
