@@ -189,6 +189,7 @@ class _Report:
                 yield from (item(message, indent=4) for message in some)
                 yield from rest(distinct, some, "messages", indent=4)
             yield from rest(workloads, shown, f"workloads with {reason}")
+        yield item(f"`poolctl explain pod {self._plan.unplaced[0].pod}` says what would help.", style="dim")
 
     def kept(self) -> Blocks:
         if not self._plan.kept_nodes:
