@@ -16,11 +16,12 @@ from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.planner.slots import Slots
 from poolctl.planner.waiting import Waiting
+from poolctl.predicates.registry import Registry
 
 
 class Cycle:
-    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
-        self.scene = Scene(state, config, now)
+    def __init__(self, state: ClusterState, config: Config, now: float, registry: Registry | None = None) -> None:
+        self.scene = Scene(state, config, now, registry)
         self.sizes = Sizes(self.scene)
         self.waiting = Waiting(self.scene)
         self.slots = Slots(self.scene)
@@ -46,7 +47,7 @@ class Cycle:
             self.least_price = least_price(
                 scene, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.forced
             )
-        shrinking = Shrinking(scene, self.departures, self.slots, [*growth.buyers, *waiting.patient], waiting.nominated)
+        shrinking = Shrinking(scene, self.departures, self.slots, growth.buyers, waiting)
         shrinking.run()
         self.moves = [*homeless, *shrinking.moves]
 
@@ -61,7 +62,7 @@ class Cycle:
             obstacle = examined if isinstance(examined, Obstacle) else departures.budgets.refusal(examined.spending)
             if obstacle:
                 departures.keep(row, obstacle)
-        shrinking = Shrinking(scene, departures, self.slots, [*growth.buyers, *waiting.patient], waiting.nominated)
+        shrinking = Shrinking(scene, departures, self.slots, growth.buyers, waiting)
         shrinking.recheck([row for row in rows if row not in broken])
         return {
             row: departures.stays[row].why for row in rows if row in departures.stays and row not in departures.rows

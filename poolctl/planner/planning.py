@@ -10,11 +10,14 @@ from poolctl.model.cluster import ClusterState
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.result import KeptNode, Plan
 from poolctl.planner.write_up import write_up
+from poolctl.predicates.registry import Registry
 
 
-def plan(state: ClusterState, config: Config, now: float, *, bound: bool = True) -> Plan:
+def plan(
+    state: ClusterState, config: Config, now: float, *, bound: bool = True, registry: Registry | None = None
+) -> Plan:
     """What one cycle would do. Without `bound`, no time is spent on the lower bound, which then reads 0."""
-    cycle = Cycle(state, config, now)
+    cycle = Cycle(state, config, now, registry)
     cycle.decide(bound=bound)
     return write_up(cycle)
 

@@ -46,7 +46,7 @@ class Site(NamedTuple):
 
 
 class Scene:
-    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
+    def __init__(self, state: ClusterState, config: Config, now: float, registry: Registry | None = None) -> None:
         self.state, self.config, self.now = state, config, now
         self.settings, self.memory = config.settings, state.memory
         self.valid_until = math.inf
@@ -64,7 +64,7 @@ class Scene:
 
         self._sites: dict[str, Site] = {}
         self._closed: list[int] = []
-        predicates = Registry.default().build(self.settings.predicates)
+        predicates = (registry or Registry.default()).build(self.settings.predicates)
         with_slots = replace(state, pods=[*state.pods, *self.slot_pods.all])
         self.classes = PodClasses(with_slots, self.settings, all_labels=any(each.all_labels for each in predicates))
         self.trial = Trial(state, self.classes, map(self._as_planned, self.nodes, self.states))

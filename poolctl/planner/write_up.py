@@ -123,7 +123,7 @@ def _cost(cycle: Cycle) -> Cost:
         current_per_hour=current,
         target_per_hour=None if saved is None else _total([current, added, -saved]),
         added_per_hour=added,
-        added_lower_bound_per_hour=None if added is None else min(added, round(cycle.least_price, 6)),
+        added_lower_bound_per_hour=None if added is None else round(cycle.least_price, 6),
     )
 
 

@@ -9,10 +9,11 @@ from poolctl.planner.growth.buying import buy
 from poolctl.planner.growth.room import use_room
 from poolctl.planner.placing import Demand, Placer, shortfall
 from poolctl.planner.result import Why
-from poolctl.planner.scene import Scene
+from poolctl.planner.scene import Role, Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.planner.slots import Slots
 from poolctl.planner.waiting import Waiting
+from poolctl.predicates.filters.spread import Spread
 from poolctl.snapshot.classes import PodClass
 
 _SLOT_ROUNDS = 3
@@ -75,7 +76,10 @@ class Growth:
         if not buying:
             return
         effort = _SURGE_EFFORT if sum(len(each.pods) for each in self.buyers) > _SURGE else 1.0
+        settled = [each for each in self.buyers if each.rows]
         buy(scene, self._sizes, [*self.buyers, *slots.required], scene.groups.values(), scene.open_rows(), effort)
+        if self._sizes.bought:
+            self._respread(settled)
         for _ in range(_SLOT_ROUNDS if slots.required else 0):
             before = len(self._sizes.bought)
             slots.charge(self._running(hopeful=False))
@@ -83,6 +87,22 @@ class Growth:
             buy(scene, self._sizes, slots.required, scene.groups.values(), scene.open_rows())
             if len(self._sizes.bought) == before:
                 break
+
+    def _respread(self, demands: Sequence[Demand]) -> None:
+        """A new node can be a new domain, which unbalances the spread pods that were placed before it was bought."""
+        scene, placer = self._scene, Placer(self._scene)
+        for demand in demands:
+            if not any(isinstance(each, Spread) for each in scene.fit.checks(demand.pod_class).constraints):
+                continue
+            start, rows = scene.trial.mark(), Counter(demand.rows)
+            placer.lift(demand)
+            placer.follow({demand: rows})
+            placer.pack([demand], scene.open_rows(), placer.fullest_first())
+            # On nodes that exist, the scheduler will have bound them before any new one registers.
+            if demand.missing and any(scene.site(row).role is Role.NEW for row in rows):
+                buy(scene, self._sizes, [demand], scene.groups.values(), scene.open_rows())
+            if len(demand.rows) < rows.total():
+                scene.trial.revert(start)
 
     def _finish(self) -> None:
         placer, open_rows = Placer(self._scene), self._scene.open_rows()

@@ -1,5 +1,6 @@
 """Why a pod has no place: what rules out each node group, and the one reason that matters most."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ from poolctl.config.values import near_match, quoted
 from poolctl.model.resources import PODS, format_amount
 from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.growth.offers import grows_for
+from poolctl.planner.placing import Demand
 from poolctl.planner.scene import Role, Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.predicates.base import Reason
@@ -37,6 +39,19 @@ class Refusals:
             for group, row in self._probes.items()
             if grows_for(group, pod)
         ]
+
+    def held_back(self, demands: Iterable[Demand]) -> dict[Group, Demand]:
+        """The groups that would grow for one of the demands, if only a size bound let them."""
+        found: dict[Group, Demand] = {}
+        full = [
+            each for each in self._scene.groups.values() if self._sizes.may_grow(each) and not self._sizes.room(each)
+        ]
+        for demand in demands:
+            if demand.missing and len(found) < len(full):
+                probes, pod = self._probes, demand.pod_class
+                fits = self._scene.fit.mask(pod)
+                found = {each: demand for each in full if fits[probes[each]] and grows_for(each, pod)} | found
+        return found
 
     def own_fault(self, pod: PodClass) -> Obstacle | None:
         """A reason that no node could change."""

@@ -78,7 +78,7 @@ class _Packer:
     """Backtracking over the nodes of one fleet, largest pod first."""
 
     def __init__(self, problem: Problem) -> None:
-        size = (problem.demand / np.maximum(problem.capacity.max(axis=0), 1)).max(axis=1)
+        size = (problem.demand / problem.capacity.max(axis=0, initial=1)).max(axis=1)
         order = np.lexsort((-size, np.count_nonzero(problem.per_node, axis=1)))
         self._pods: list[int] = np.repeat(order, problem.count[order]).tolist()
         self._demand = [tuple(row) for row in problem.demand.tolist()]

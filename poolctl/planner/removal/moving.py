@@ -39,7 +39,7 @@ class Mover:
         self.open, self._rank = open_rows.copy(), rank
         self.work = 0  # demands placed so far
         self._guests: dict[int, dict[Demand, None]] = {}
-        self._why_stuck: dict[PodClass, Obstacle] = {}
+        self._why_stuck: dict[PodClass, tuple[Obstacle, int | None]] = {}
         self._note((*guests, *slots.all))
 
     def has_guests(self, row: int) -> bool:
@@ -132,28 +132,31 @@ class Mover:
         if demand.is_slot:
             return lost_slot(demand)
         pod = demand.pod_class
-        if pod not in self._why_stuck:
-            self._why_stuck[pod] = self._diagnose(pod)
-        reason, message = self._why_stuck[pod]
+        known = self._why_stuck.get(pod)
+        if known is None or (known[1] is not None and not self.open[known[1]]):
+            known = self._why_stuck[pod] = self._diagnose(pod)
+        reason, message = known[0]
         if demand.purpose == "WaitingPods":
             return Obstacle("WaitingPods", f"{demand.pods[0].key} is waiting, and {message}")
         return Obstacle(reason, f"{demand.pods[0].key} {message}")
 
-    def _diagnose(self, pod: PodClass) -> Obstacle:
+    def _diagnose(self, pod: PodClass) -> tuple[Obstacle, int | None]:
+        """With the row of the node that it gives as an example."""
         scene, fit, allowed = self._scene, self._scene.fit, self._placer.within(pod, self.open)
         if fault := fit.own_fault(pod):
-            return Obstacle(fault.code, f"cannot be moved: {fault}")
+            return Obstacle(fault.code, f"cannot be moved: {fault}"), None
         for slot in self._slots.all if len(allowed) <= _SMALL_CLUSTER else ():
             with scene.trial.what_if():
                 self._placer.lift(slot)
                 if (fit.mask(pod) & allowed).any():
-                    return Obstacle(slot.purpose, f"could move only into the room of {_slot_name(slot)}")
+                    return Obstacle(slot.purpose, f"could move only into the room of {slot_name(slot)}"), None
         for rows in (fit.has_room(pod) & allowed, fit.static(pod) & allowed, allowed):
             if rows.any():
                 row = int(np.where(rows, self._placer.fullest_first(), -np.inf).argmax())
                 if reasons := fit.reasons(pod, row):
-                    return Obstacle("NoRoom", f"fits on no other node (on {scene.trial.nodes[row].name}: {reasons[0]})")
-        return Obstacle("NoRoom", "fits on no other node")
+                    example = f"on {scene.trial.nodes[row].name}: {reasons[0]}"
+                    return Obstacle("NoRoom", f"fits on no other node ({example})"), row
+        return Obstacle("NoRoom", "fits on no other node"), None
 
 
 def _hardest(fit: Fit, demands: Sequence[Demand]) -> list[Demand]:
@@ -176,10 +179,10 @@ def stranded(demand: Demand) -> Obstacle:
 
 
 def lost_slot(slot: Demand) -> Obstacle:
-    return Obstacle(slot.purpose, f"without it, {_slot_name(slot)} would lack room")
+    return Obstacle(slot.purpose, f"without it, {slot_name(slot)} would lack room")
 
 
-def _slot_name(slot: Demand) -> str:
+def slot_name(slot: Demand) -> str:
     name = slot.pods[0].name
     return f"the reservation {name}" if slot.purpose == "Reservation" else f"the headroom of pool {name}"
 

@@ -97,9 +97,20 @@ class Replacer:
         sizes = sorted({min(size, most, len(ordered)) for size in (1, *_SET_SIZES)})
         options = [found for size in sizes if size > 0 and (found := self._find(ordered[:size], for_saving=True))]
         if best := max(options, key=lambda each: round(each.saving, 9), default=None):
+            best = self._without_twins(best)
             yield self._make(best)
-        rest = ordered[len(best.nodes) if best else 1 :]
+        rest = [each for each in ordered if each not in best.nodes] if best else ordered[1:]
         yield from self._in_turn([[each] for each in rest[:_MOST_SETS]], for_saving=True)
+
+    def _without_twins(self, found: Replacement) -> Replacement:
+        """A node need not give way to one of its own group, if it can take that one's share of the pods."""
+        nodes, successors = list(found.nodes), list(found.successors)
+        for each in reversed(found.nodes):
+            if each.group in successors and len(successors) > 1:
+                nodes.remove(each)
+                successors.remove(each.group)
+        fewer = Replacement(nodes, successors)
+        return fewer if len(nodes) < len(found.nodes) and self._is_safe(fewer) else found
 
     def _in_turn(self, sets: list[list[Candidate]], *, for_saving: bool) -> Iterator[Replacement]:
         for nodes in sets:

@@ -6,16 +6,18 @@ import numpy as np
 
 from poolctl.model.times import format_duration
 from poolctl.planner.groups import Group, Obstacle
+from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
 from poolctl.planner.removal.blockers import must_move
 from poolctl.planner.removal.broken import broken_nodes
 from poolctl.planner.removal.candidates import Candidate, by_merit, due_at, examine, fullest_zone_first
 from poolctl.planner.removal.departures import Departures
-from poolctl.planner.removal.moving import Mover, demands_of, lost_slot, rehearse, stranded
+from poolctl.planner.removal.moving import Mover, demands_of, lost_slot, rehearse, slot_name, stranded
 from poolctl.planner.removal.replacing import Replacer
 from poolctl.planner.result import WhyRemoved
 from poolctl.planner.scene import Role, Scene
 from poolctl.planner.slots import Slots
+from poolctl.planner.waiting import Waiting
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
 
@@ -29,17 +31,18 @@ _REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", 
 
 class Shrinking:
     def __init__(
-        self, scene: Scene, departures: Departures, slots: Slots, guests: Sequence[Demand], pinned: Sequence[Demand]
+        self, scene: Scene, departures: Departures, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
     ) -> None:
-        """`guests` are planned onto nodes but could go elsewhere. The `pinned` are nominated to theirs."""
         self._scene, self._departures, self._slots, self._placer = scene, departures, slots, Placer(scene)
-        self._guests = list(guests)
-        self._pinned = {row: each.pods[0].key for each in pinned for row in each.rows}
+        self._guests = [*buyers, *waiting.patient]  # planned onto nodes, but free to go elsewhere
+        self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
+        with scene.trial.what_if():
+            self._wanted = Refusals(scene, departures.sizes).held_back([*buyers, *slots.required])
         self._replacing = set(scene.memory.replacing)
         self._ready = scene.having_role(Role.READY)[: len(scene.nodes)]
         self._work = 0
         # In a surge, growth must not wait for thoughts about what could leave later.
-        surge = sum(len(each.pods) for each in guests)
+        surge = sum(len(each.pods) for each in self._guests)
         self._look_ahead_work = max(_LOOK_AHEAD_WORK - 2 * surge, _LEAST_LOOK_AHEAD_WORK)
         self.moves: list[Demand] = []
 
@@ -101,6 +104,10 @@ class Shrinking:
             return examined
         if row in self._pinned:
             return Obstacle("WaitingPods", f"{self._pinned[row]} is nominated to it")
+        demand = self._wanted.get(group)
+        if demand and self._scene.fit.static(demand.pod_class)[row] and not self._is_urgent(examined):
+            who = slot_name(demand) if demand.is_slot else demand.pods[-1].key
+            return Obstacle(demand.purpose if demand.is_slot else "WaitingPods", f"it would be bought again for {who}")
         if examined.pods and group.policy.scale_down == "empty" and not self._is_urgent(examined):
             return Obstacle(
                 "NotEmpty", f"it runs {examined.pods[0].key}, and pool {examined.pool} has scaleDown: empty"
@@ -242,6 +249,7 @@ class Shrinking:
         for part in ([each for each in later if not refusals[each]], [each for each in later if refusals[each]]):
             for each in fullest_zone_first(departures.sizes, part):
                 obstacle = departures.sizes.cannot_lose(each.group, each.node)
+                outlook = "the pods planned for it fit on other nodes" if mover.has_guests(each.row) else ""
                 if not obstacle and each.pods and mover.work > self._look_ahead_work:
                     obstacle = Obstacle(
                         "NotExamined", "this cycle's search ended before its turn; emptier nodes come first"
@@ -250,7 +258,8 @@ class Shrinking:
                     departures.keep(each.row, refusals[each] or obstacle)
                 else:
                     departures.remove(each, *self._why(each), spend=False)
-                    self._await(each, refusals[each], each.group.price_of(each.node), self._why(each)[1])
+                    outlook = outlook if outlook and not each.pods else self._why(each)[1]
+                    self._await(each, refusals[each], each.group.price_of(each.node), outlook)
         if mover.work <= self._look_ahead_work:
             free = [each for each in self._replaceable(candidates) if not mover.has_guests(each.row)]
             for group in self._replacer(rank, limited=False).replace(free):
