@@ -44,9 +44,7 @@ class Cycle:
             scene.trial.revert(start)
         if bound:
             idle = [*waiting.patient, *self.slots.spare.values()]
-            self.least_price = least_price(
-                scene, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.forced
-            )
+            self.least_price = least_price(scene, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed)
         shrinking = Shrinking(scene, self.departures, self.slots, growth.buyers, waiting)
         shrinking.run()
         self.moves = [*homeless, *shrinking.moves]

@@ -1,5 +1,6 @@
 """The packers and the lower bound, against exhaustive search."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from poolctl.planner.packing.bound import lower_bound
-from poolctl.planner.packing.fleet import load_of, patterns_of, pods_in, price_of, sizes_of
+from poolctl.planner.packing.fleet import load_of, patterns_of, pods_in, price_of, sizes_of, with_machines
 from poolctl.planner.packing.fluid import FluidProgram
 from poolctl.planner.packing.problem import Limit, Problem
 from poolctl.planner.packing.simplify import simplify
@@ -66,6 +67,15 @@ def test_small_cases_are_solved_exactly_and_the_bound_is_true():
         assert_valid(problem, bins)
         assert price_of(problem, bins) == pytest.approx(best), seed
         assert 0.9 * best <= lower_bound(problem) <= best + 1e-9, seed
+
+
+def test_the_bound_is_true_beside_nodes_that_are_paid_for():
+    for seed in range(100):
+        problem = a_problem(seed, *((2, 5), (6, 12))[seed % 2])
+        twice = with_machines(problem, np.tile(np.arange(len(problem.price)), 2))
+        free = np.arange(len(twice.price)) < len(problem.price)
+        twice = replace(twice, price=twice.price * ~free, available=np.where(free, 1 + seed % 3, 10_000))
+        assert lower_bound(twice) <= price_of(twice, cheapest(twice, 0.05)) + 1e-9, seed
 
 
 def test_the_bound_of_large_cases_is_true_on_small_ones_too():

@@ -1,9 +1,11 @@
 """A price below which no choice of new nodes could place what this plan places."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from poolctl.planner.groups import Group
 from poolctl.planner.growth.offers import grows_for
 from poolctl.planner.growth.problems import Item, is_local, packing_problem
 from poolctl.planner.packing.bound import lower_bound
@@ -18,14 +20,21 @@ from poolctl.snapshot.trial import Counts
 _MOST_CELLS = 2_000_000
 
 
-def least_price(scene: Scene, sizes: Sizes, demands: Sequence[Demand], others: Sequence[Demand], forced: int) -> float:
-    """The first `forced` nodes bought are owed to a minSize, so any plan pays for them. `others` hold no room here.
+def least_price(
+    scene: Scene, sizes: Sizes, demands: Sequence[Demand], others: Sequence[Demand], minimums: Counter[Group]
+) -> float:
+    """Any plan pays for the nodes that the groups' `minimums` ask for. `others` hold no room here.
 
     Every rule that the packing problem cannot state is dropped, which can only lower the bound.
     """
-    owed = sum(each.group.price or 0.0 for each in sizes.bought[:forced])
+    owed, chosen, unmet = 0.0, [], minimums.copy()
+    for bought in sizes.bought:
+        if unmet[bought.group] > 0:
+            unmet[bought.group] -= 1
+            owed += bought.group.price or 0.0
+        else:
+            chosen.append(bought.row)
     placed = {each: len(each.rows) for each in demands if each.rows}
-    chosen = [each.row for each in sizes.bought[forced:]]
     if not chosen or not placed:
         return owed
     placer, trial = Placer(scene), scene.trial

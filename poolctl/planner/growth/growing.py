@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from poolctl.model.pod import Pod
 from poolctl.planner.groups import Group
@@ -27,18 +28,18 @@ class Growth:
         """`homeless` are the pods of broken nodes, which buy like waiting pods."""
         self._scene, self._sizes, self._waiting, self._slots = scene, sizes, waiting, slots
         self.buyers = sorted([*waiting.buyers, *homeless], key=lambda each: -each.pod_class.priority)
-        self.forced = 0  # how many of the nodes bought are owed to a group's minSize
+        self.owed: Counter[Group] = Counter()  # the nodes that each group's minSize asks for
 
     def run(self) -> None:
-        scene, sizes = self._scene, self._sizes
-        for group in scene.groups.values():
-            for _ in range(group.min_size - sizes.of_group(group)):
-                self._buy_one([group], "MinSize")
-        self.forced = len(sizes.bought)
-        if any(self._below_minimum(pool) > 0 for pool in scene.policies):
-            self._cheaper_of(self._minimum_last, self._minimum_first)
-        else:
-            self._serve(buying=True)
+        """Nodes that a minimum asks for are free room, but pods may fit better on nodes that are chosen for them."""
+        self.owed = self._groups_below_minimum()
+        groups, pools, serve = self._fill_groups, self._fill_pools, partial(self._serve, buying=True)
+        ways: list[Sequence[Callable[[], None]]] = [(groups, serve, pools)]
+        if any(self._below_minimum(pool) > 0 for pool in self._scene.policies):
+            ways.append((groups, pools, serve))
+        if self.owed and any(each.pods for each in self.buyers):
+            ways.append((serve, groups, pools))
+        self._cheapest_of(ways)
         self._complete_steps()
         self._finish()
 
@@ -46,24 +47,20 @@ class Growth:
         self._serve(buying=False)
         self._finish()
 
-    def _minimum_last(self) -> None:
-        self._serve(buying=True)
-        self._fill_pools()
+    def _cheapest_of(self, ways: Sequence[Sequence[Callable[[], None]]]) -> None:
+        start = self._scene.trial.mark()
 
-    def _minimum_first(self) -> None:
-        self._fill_pools()
-        self._serve(buying=True)
-
-    def _cheaper_of(self, *ways: Callable[[], None]) -> None:
-        start, ranks = self._scene.trial.mark(), []
-        for way in ways:
+        def take(steps: Sequence[Callable[[], None]]) -> tuple[object, ...]:
             self._scene.trial.revert(start)
-            way()
+            for step in steps:
+                step()
             price = round(sum(each.group.rank_price for each in self._sizes.bought), 9)
-            ranks.append((shortfall(self.buyers), sum(each.missing for each in self._slots.required), price))
-        if ranks[0] <= ranks[-1]:
-            self._scene.trial.revert(start)
-            ways[0]()
+            slots = sum(each.missing for each in self._slots.required)
+            return self._groups_below_minimum().total(), shortfall(self.buyers), slots, price
+
+        best = min(ways, key=take)
+        if best is not ways[-1]:
+            take(best)
 
     def _serve(self, *, buying: bool) -> None:
         scene, slots = self._scene, self._slots
@@ -120,6 +117,13 @@ class Growth:
 
     def _below_minimum(self, pool: str) -> int:
         return self._scene.policies[pool].min_size - self._sizes.of_pool(pool)
+
+    def _groups_below_minimum(self) -> Counter[Group]:
+        return +Counter({group: group.min_size - self._sizes.of_group(group) for group in self._scene.groups.values()})
+
+    def _fill_groups(self) -> None:
+        for group in self._groups_below_minimum().elements():
+            self._buy_one([group], "MinSize")
 
     def _fill_pools(self) -> None:
         for pool in self._scene.policies:

@@ -27,7 +27,8 @@ def search(problem: Problem, work: Work, under: float = np.inf) -> Outcome:
     for limit in problem.limits:
         limited |= limit.weights > 0
     given = (problem.price == 0) & ~limited
-    free = np.repeat(np.flatnonzero(given), np.minimum(problem.available, problem.per_node.sum(axis=0))[given])
+    takers = problem.count @ (problem.per_node > 0)
+    free = np.repeat(np.flatnonzero(given), np.minimum(problem.available, takers)[given])
     for_sale = np.flatnonzero(~given)
     needs, supply = _needs(problem)
     needs = needs - supply[free].sum(axis=0)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from poolctl.model import keys
 from poolctl.model.times import format_duration
 from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.growth.refusals import Refusals
@@ -53,7 +54,10 @@ class Shrinking:
         if not candidates:
             return
         rank = self._rank(candidates)
-        due = [each for each in candidates if self._is_urgent(each) or scene.has_passed(due_at(scene, each))]
+        due = [each for each in candidates if self._is_urgent(each) or due_at(scene, each) <= scene.now]
+        for each in candidates:
+            if keys.UNNEEDED_SINCE in each.node.annotations:
+                scene.expires(due_at(scene, each))
         self._remove(due, rank)
         replacer = self._replacer(rank, limited=True)
         for group in replacer.replace(self._replaceable(due)):
