@@ -1,6 +1,6 @@
 """From Kubernetes objects, of any kind and in any nesting of lists, to a ClusterState."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -14,6 +14,8 @@ from poolctl.kube.source import OpenList, Value
 from poolctl.kube.wire.common import Object, describe_error
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import InputError
+
+Observer = Callable[[Json], None]
 
 MAX_LIST_DEPTH = 16
 
@@ -68,7 +70,8 @@ def _known_kind(name: str, api_version: str | None) -> Kind | None:
 class Decoder:
     """Reads the values of one file into a collector."""
 
-    def __init__(self, collector: Collector, source: str) -> None:
+    def __init__(self, collector: Collector, source: str, on_object: Observer | None = None) -> None:
+        self._on_object = on_object
         self._collector = collector
         self._source = source
         self._likely: tuple[Kind, str | None] = POD, POD.api_version  # objects come in runs of one kind
@@ -87,6 +90,8 @@ class Decoder:
         kindless = []
         for number, item in enumerate(listing.items, 1):
             try:
+                if self._on_object and not isinstance(item, OpenList):
+                    self._on_object(item)
                 if isinstance(item, OpenList):
                     self._read_list(item, depth + 1)
                 elif not self._read_likely(item, implied) and not self._read_any(item, listing, depth):

@@ -8,7 +8,7 @@ from typing import IO
 import structlog
 
 from poolctl.kube.collector import Collector
-from poolctl.kube.decode import Decoder
+from poolctl.kube.decode import Decoder, Observer
 from poolctl.kube.json_stream import JsonStream
 from poolctl.kube.source import Source, check_size
 from poolctl.kube.yaml_stream import yaml_values
@@ -19,18 +19,21 @@ from poolctl.model.yaml_documents import yaml_errors
 log = structlog.get_logger()
 
 
-def read_dumps(sources: Iterable[str | os.PathLike[str]]) -> ClusterState:
-    """The one cluster that these files describe together. `-` is standard input."""
+def read_dumps(sources: Iterable[str | os.PathLike[str]], *, on_object: Observer | None = None) -> ClusterState:
+    """The one cluster that these files describe together. `-` is standard input.
+
+    `on_object` sees the JSON of every object, of any kind, and of each list that is small enough to be read whole.
+    """
     collector = Collector()
     for path in dict.fromkeys(os.fspath(each) for each in sources):
         name = "standard input" if path == "-" else path
         try:
             if path == "-":
-                _read(_standard_input(), name, collector)
+                _read(_standard_input(), name, collector, on_object)
             else:
                 with open(path, "rb") as file:
                     check_size(name, os.fstat(file.fileno()).st_size)
-                    _read(file, name, collector)
+                    _read(file, name, collector, on_object)
         except OSError as error:
             raise InputError(f"{name}: cannot read the dump: {error.strerror}") from error
         except UnicodeError as error:
@@ -46,7 +49,7 @@ def _standard_input() -> IO[bytes]:
     return sys.stdin.buffer
 
 
-def _read(stream: IO[bytes], name: str, collector: Collector) -> None:
+def _read(stream: IO[bytes], name: str, collector: Collector, on_object: Observer | None) -> None:
     source, decoder = Source(stream, name), Decoder(collector, name)
     decoder.read(JsonStream(source).documents())
     with yaml_errors(source.name):
