@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from poolctl.cli import options
+from poolctl.cli.html_file import Html, check_page_path, write_page
 from poolctl.cli.options import Format
 from poolctl.cli.output import write_data, write_report
 
@@ -21,6 +22,7 @@ def plan(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Optional: plan never writes.")] = False,
     output: options.Output = Format.TABLE,
     everything: options.Everything = False,
+    html: Html = None,
 ) -> None:
     """Show what one cycle would do, and why.
 
@@ -28,8 +30,14 @@ def plan(
     """
     from poolctl.cli.inputs import make_plan, read_inputs
 
+    if html:
+        check_page_path(html, source.config, source.kubeconfig, *source.dumps or ())
     inputs = read_inputs(source)
     result = make_plan(inputs)
+    if html:
+        from poolctl.report.pages.plan_page import plan_page
+
+        write_page(html, plan_page(result, inputs.state, inputs.config, inputs.now, inputs.inferred))
     if output is Format.TABLE:
         from poolctl.report.plan_table import plan_report
 

@@ -53,6 +53,7 @@ def run(
     from poolctl.controller.config_file import ConfigFile
     from poolctl.controller.loop import Loop
     from poolctl.controller.server import Server, parse_address
+    from poolctl.report.pages.dashboard import Dashboard
 
     configure_logging(logging.DEBUG if source.verbose else logging.INFO, as_json=True)
     address, duration = parse_address(listen), seconds("--lease-duration", lease_duration, least=2)
@@ -65,7 +66,7 @@ def run(
     file = ConfigFile(path, load)
     client, namespace = connect(source, read_only=dry_run)
     loop, stop, log = Loop(file, client, namespace, duration, dry_run), stop_on_signal(), structlog.get_logger()
-    with closing(Server(address, loop.status, loop.metrics.registry, dashboard=None)) as server:
+    with closing(Server(address, loop.status, loop.metrics.registry, Dashboard().page)) as server:
         log.info("started", host=server.server_address[0], port=server.server_address[1], dry_run=dry_run)
         loop.start()
         stop.wait()

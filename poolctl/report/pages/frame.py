@@ -6,7 +6,8 @@ import jinja2
 from markupsafe import Markup
 
 from poolctl.model.times import format_duration, format_time
-from poolctl.report.text import counted, hourly, listed, money, printable
+from poolctl.report.reservations import amounts
+from poolctl.report.text import counted, hourly, listed, money, monthly, printable
 
 
 def render(template: str, **values: object) -> str:
@@ -26,11 +27,13 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters.update(
+        amounts=amounts,
         counted=counted,
         duration=format_duration,
         hourly=hourly,
         listed=listed,
         money=money,
+        monthly=monthly,
         number="{:,.0f}".format,
         percent="{:.0%}".format,
         time=lambda seconds: format_time(seconds).replace("T", " ").replace("Z", " UTC"),

@@ -1,0 +1,36 @@
+"""The page that `poolctl run` serves."""
+
+import threading
+import time
+
+from poolctl.controller.status import Cycle, Status
+from poolctl.report.pages.frame import render
+from poolctl.report.pages.plan_page import Overview
+
+
+class Dashboard:
+    """Visitors share a process with the loop, so they take turns, and each plan's figures are worked out once."""
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._overview: Overview | None = None
+
+    def page(self, status: Status) -> str:
+        with self._turn:
+            latest = status.latest
+            self._overview = self._overview_of(latest) if latest else None
+            return render(
+                "dashboard.html",
+                status=status,
+                # A holder's identity is its host name and a random suffix.
+                leader_pod=status.leader.rpartition("_")[0] or status.leader,
+                overview=self._overview,
+                now=latest.view.now if latest else None,
+                served=time.time(),
+                inferred=(),
+            )
+
+    def _overview_of(self, cycle: Cycle) -> Overview:
+        if self._overview and self._overview.plan is cycle.plan:
+            return self._overview
+        return Overview(cycle.plan, cycle.view.state, cycle.view.config, cycle.view.now)

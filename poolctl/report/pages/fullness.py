@@ -1,0 +1,104 @@
+"""Nodes by how full they are, with what the plan has in store for each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from poolctl.model.resources import CPU, MEMORY, PODS, format_amount, parse_amount
+from poolctl.planner.result import KeptNode, NewNode, Plan, Removal
+from poolctl.planner.status.records import NodeReport
+from poolctl.snapshot.node_states import NodeState
+
+_STATE_KINDS = {
+    NodeState.BOOTSTRAPPING: "booting",
+    NodeState.BROKEN: "broken",
+    NodeState.LEAVING: "leaving",
+    NodeState.TERMINATED: "leaving",
+}
+
+
+class Share(NamedTuple):
+    resource: str
+    used: int
+    offered: int
+
+    @property
+    def ratio(self) -> float:
+        return self.used / self.offered if self.offered else 0.0
+
+    def __str__(self) -> str:
+        used, offered = (
+            f"{each / 1000:,.0f}" if self.resource == CPU and each >= 100_000 else format_amount(self.resource, each)
+            for each in (self.used, self.offered)
+        )
+        return f"{used} of {offered} {self.resource}"
+
+
+def share(resource: str, used: Mapping[str, str], offered: Mapping[str, str]) -> Share:
+    return Share(resource, *(parse_amount(resource, each.get(resource, "0")) for each in (used, offered)))
+
+
+class NodeRow(NamedTuple):
+    number: int  # for links, since a name may hold anything
+    name: str
+    state: str
+    pods: int
+    cpu: Share
+    memory: Share
+    fullest: Share
+    kind: str  # stays, unneeded, leaving, booting or broken
+    reason: str
+    message: str
+
+
+class NodeSet(NamedTuple):
+    group: str  # empty for the nodes that no group claims
+    nodes: list[NodeRow]  # the fullest first
+    ordered: int  # machines with no Node yet
+    new: list[tuple[NewNode, int]]  # each with the number of pods planned for it
+
+
+def node_sets(nodes: Sequence[NodeReport], plan: Plan) -> list[NodeSet]:
+    """One for each node group that has or gets nodes, pool by pool."""
+    fates: dict[str, KeptNode | Removal] = {each.name: each for each in plan.kept_nodes}
+    fates.update((each.name, each) for each in plan.remove_nodes)
+    rows: dict[str, list[NodeRow]] = defaultdict(list)
+    for number, node in enumerate(nodes):
+        rows[node.node_group or ""].append(_row(number, node, fates.get(node.name)))
+    arriving = Counter(each.node for each in plan.placements)
+    new: dict[str, list[tuple[NewNode, int]]] = defaultdict(list)
+    for each in plan.new_nodes:
+        new[each.node_group].append((each, arriving[each.name]))
+    pools = {pool.name: index for index, pool in enumerate(plan.pools)}
+    sizes = {each.name: each.current for each in sorted(plan.node_groups, key=lambda each: pools[each.pool])} | {"": 0}
+    sets = (
+        NodeSet(
+            group,
+            sorted(rows[group], key=lambda row: (-row.fullest.ratio, row.name)),
+            max(0, size - sum(row.state != NodeState.TERMINATED for row in rows[group])),
+            new[group],
+        )
+        for group, size in sizes.items()
+    )
+    return [each for each in sets if each.nodes or each.ordered or each.new]
+
+
+def _row(number: int, node: NodeReport, fate: KeptNode | Removal | None) -> NodeRow:
+    resources = dict.fromkeys((CPU, MEMORY, PODS, *node.requested))
+    shares = {name: share(name, node.requested, node.allocatable) for name in resources}
+    if isinstance(fate, Removal):
+        kind = "leaving"
+    else:
+        kind = _STATE_KINDS.get(NodeState(node.state), "unneeded" if fate and fate.unneeded else "stays")
+    return NodeRow(
+        number,
+        node.name,
+        node.state,
+        node.pods,
+        shares[CPU],
+        shares[MEMORY],
+        max(shares.values(), key=lambda each: each.ratio),
+        kind,
+        fate.reason if fate else "",
+        fate.message if fate else "",
+    )

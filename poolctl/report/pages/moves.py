@@ -1,0 +1,83 @@
+"""What a plan does for pods: where they go, why some cannot, and the nodes that are added and removed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from poolctl.model.cluster import ClusterState
+from poolctl.model.pod import Pod
+from poolctl.planner.result import Plan, Removal
+from poolctl.report.reservations import amounts
+from poolctl.report.text import counted, listed
+from poolctl.report.workloads import by_workload
+
+
+class WaitingRow(NamedTuple):
+    workload: str
+    pods: list[str]
+    requests: str
+    since: float | None  # when the oldest was created, if that is known
+    reason: str  # empty if they are placed
+    message: str
+
+
+class Addition(NamedTuple):
+    group: str
+    reason: str
+    nodes: int
+    workloads: str
+
+
+class Moves:
+    def __init__(self, plan: Plan, state: ClusterState) -> None:
+        self._plan = plan
+        self._destinations = {each.pod: each.node for each in plan.placements}
+        named = {*self._destinations, *(each.pod for each in plan.unplaced), *plan.displaced}
+        self._pods = {key: pod for pod in state.pods if (key := pod.key) in named}
+        self._existing = {node.name for node in state.nodes}
+        self._new = {node.name: node for node in plan.new_nodes}
+        self._coming_from: dict[str, list[Pod]] = defaultdict(list)
+        for key in self._destinations:
+            self._coming_from[self._pods[key].node_name].append(self._pods[key])
+
+    def unplaced(self) -> list[WaitingRow]:
+        alike: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for each in self._plan.unplaced:
+            alike[each.reason, each.message].append(self._pods[each.pod])
+        rows = (self._row(*workload, *why) for why, pods in alike.items() for workload in by_workload(pods))
+        return sorted(rows, key=lambda row: (-len(row.pods), row.workload, row.reason))
+
+    def placed(self) -> list[WaitingRow]:
+        return [self._row(name, pods, "", self._where(pods)) for name, pods in by_workload(self._coming_from[""])]
+
+    def additions(self) -> list[Addition]:
+        served: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for key, destination in self._destinations.items():
+            if node := self._new.get(destination):
+                served[node.node_group, node.reason].append(self._pods[key])
+        counts = Counter((node.node_group, node.reason) for node in self._plan.new_nodes)
+        return [Addition(*key, count, _workloads(served[key])) for key, count in counts.most_common()]
+
+    def removals(self) -> list[tuple[Removal, str]]:
+        """Each with the workloads that it moves."""
+        return [(each, _workloads(self._coming_from[each.name])) for each in self._plan.remove_nodes]
+
+    def displaced(self) -> str:
+        return _workloads(self._pods[key] for key in self._plan.displaced)
+
+    def _row(self, workload: str, pods: list[Pod], reason: str, message: str) -> WaitingRow:
+        shapes = {pod.spec.requests for pod in pods}
+        requests = amounts(shapes.pop().to_quantities()) if len(shapes) == 1 else f"{len(shapes):,} different sizes"
+        since = min((pod.created for pod in pods if pod.created), default=None)
+        return WaitingRow(workload, [pod.key for pod in pods], requests, since, reason, message)
+
+    def _where(self, pods: list[Pod]) -> str:
+        nodes = (self._destinations[pod.key] for pod in pods)
+        kinds = Counter("existing" if n in self._existing else "new" if n in self._new else "ordered" for n in nodes)
+        if len(pods) == 1:
+            return f"on {self._destinations[pods[0].key]}"
+        return ", ".join(f"{kinds[kind]:,} on {kind} nodes" for kind in ("existing", "ordered", "new") if kinds[kind])
+
+
+def _workloads(pods: Iterable[Pod]) -> str:
+    return listed([f"{name} ({counted(len(members), 'pod')})" for name, members in by_workload(pods)])

@@ -1,0 +1,204 @@
+"""`plan --html`, read in a browser."""
+
+import json
+import random
+import re
+
+import pytest
+
+from poolctl.testing import a_node, a_pod, a_taint, queued_pods
+from tests.cli.running import dump, run
+from tests.pages.browser import figures, rows, spills_sideways
+from tests.pages.picture import take_picture
+from tests.pages.samples import MARKUP, a_config
+
+NOW = "2026-01-02T00:00:00Z"
+
+
+@pytest.fixture
+def plan(tmp_path, visit):
+    """Plans these objects, and returns the page and the JSON."""
+
+    def planned(*objects, config=None, **options):
+        flags = ["--from", "-", "--now", NOW, "-o", "json", "--html", tmp_path / "plan.html"]
+        if config:
+            (tmp_path / "pools.yaml").write_text(json.dumps(config))
+            flags += "--config", tmp_path / "pools.yaml"
+        result = run("plan", *flags, stdin=dump(*objects)).json
+        return visit((tmp_path / "plan.html").as_uri(), **options), result
+
+    return planned
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    path = tmp_path_factory.mktemp("demo") / "plan.html"
+    assert run("plan", "--demo", "--html", path).out == run("plan", "--demo").out
+    return path
+
+
+def tiles(page):
+    return page.locator(".tiles > *").evaluate_all("all => all.map(each => [each.className, each.title])")
+
+
+def test_the_demo_shows_what_its_json_says(demo, visit):
+    page, result = visit(demo.as_uri()), run("plan", "--demo", "-o", "json").json
+    before, after = (sum(group[size] for group in result["nodeGroups"]) for size in ("current", "target"))
+    added, removed = len(result["newNodes"]), len(result["removeNodes"])
+    assert figures(page)["Nodes"] == (f"{before} → {after}", f"{added} to add, {removed} to remove")
+    costs = [float(each) for each in re.findall(r"[\d.]+", figures(page)["Cost per hour"][0])]
+    assert costs == [result["cost"]["currentPerHour"], result["cost"]["targetPerHour"]]
+    (stuck,) = result["unplaced"]
+    assert rows(page, "waiting")[0][::4] == [stuck["pod"], f"{stuck['reason']} {stuck['message']}"]
+    assert [row[0] for row in rows(page, "pools") if not row[1]] == ["general", "batch", "gpu"]
+    assert [kind for kind, _ in tiles(page)].count("new") == added
+
+    for summary in page.locator("#nodes summary").all():
+        summary.click()
+    fates = {
+        each["name"]: f"{each['reason']} {each['message']}" for each in result["keptNodes"] + result["removeNodes"]
+    }
+    assert {row[0]: row[-1] for row in rows(page, "nodes")} == fates
+
+
+def test_the_same_input_gives_the_same_bytes(demo, tmp_path):
+    run("plan", "--demo", "--html", tmp_path / "again.html")
+    assert (tmp_path / "again.html").read_bytes() == demo.read_bytes()
+
+
+_WORST_CONTRAST = """() => {
+  const canvas = document.createElement('canvas').getContext('2d', {willReadFrequently: true});
+  const pixel = colour => {
+    canvas.clearRect(0, 0, 1, 1); canvas.fillStyle = colour; canvas.fillRect(0, 0, 1, 1);
+    return [...canvas.getImageData(0, 0, 1, 1).data];
+  };
+  const linear = v => (v /= 255) <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4;
+  const light = ([r, g, b]) => 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b) + 0.05;
+  const behind = e => (c => c[3] ? c : behind(e.parentElement))(pixel(getComputedStyle(e).backgroundColor));
+  const written = [...document.body.querySelectorAll('*')].filter(e => e.firstChild?.nodeValue?.trim());
+  const ratios = written.map(e => light(pixel(getComputedStyle(e).color)) / light(behind(e)));
+  return [Math.min(...ratios.map(r => Math.max(r, 1 / r))), light(behind(document.body)) < 0.5];
+}"""
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
+def test_text_is_legible_in_light_and_dark_and_fits_the_window(demo, visit, scheme, width):
+    page = visit(demo.as_uri(), color_scheme=scheme, width=width)
+    contrast, is_dark = page.evaluate(_WORST_CONTRAST)
+    assert contrast >= 4.5
+    assert is_dark == (scheme == "dark")
+    assert not spills_sideways(page)
+
+
+def test_nodes_are_ordered_by_their_fullest_resource_and_coloured_by_their_fate(plan):
+    page, _ = plan(
+        *(a_node(name, group="a") for name in ("empty", "half", "memory")),
+        a_node("retired", group="a", labels={"poolctl.io/removable": "true"}),
+        a_node("sick", group="a", ready=False, ready_changed="2026-01-01T23:59:00Z"),
+        a_node("foreign", taints=[a_taint("other")]),
+        a_pod("one", node="half", cpu=2, owner=None),
+        a_pod("two", node="memory", cpu=1, memory="12Gi", owner=None),
+        a_pod("done", node="half", cpu=2, phase="Succeeded"),
+        config=a_config(group={"provider": {"type": "simulated", "targetSize": 6}}, pool={"maxConcurrentDrains": 5}),
+    )
+    assert [(kind, title.partition(";")[0]) for kind, title in tiles(page)] == [
+        ("stays", "memory: 12Gi of 16Gi memory"),
+        ("stays", "half: 2 of 4 cpu"),
+        ("unneeded", "empty: 0 of 4 cpu"),
+        ("leaving", "retired: 0 of 4 cpu"),
+        ("broken", "sick: 0 of 4 cpu"),
+        ("booting", "ordered, and not registered yet"),
+        ("stays", "foreign: 0 of 4 cpu"),
+    ]
+    assert figures(page)["Nodes"] == ("6 → 5", "0 to add, 1 to remove; 1 more in no group")
+    assert figures(page)["Cost per hour"][0] == "unknown"
+
+
+def test_reservations_show_use_borrowing_overflow_and_what_they_lack(plan):
+    groups = [
+        {"name": "checkout", "pool": "main", "count": 3, "resources": {"cpu": 1}},
+        {"name": "huge", "pool": "main", "count": 2, "resources": {"cpu": 64}},
+        {"name": "tight", "pool": "main", "count": 1, "resources": {"cpu": "500m"}},
+    ]
+    page, _ = plan(
+        a_node("one", group="a"),
+        a_pod("member", node="one", cpu=1, labels={"poolctl.io/capacity-group": "checkout"}),
+        *queued_pods(2, "extra", node="one", cpu="500m", labels={"poolctl.io/capacity-group": "tight"}),
+        a_pod("borrower", node="one", cpu="1500m", priority=-100),
+        config=a_config(machine={"pricePerHour": 1}, capacityGroups=groups),
+    )
+    huge, checkout, tight = rows(page, "reservations")
+    assert huge[0].startswith("huge lacks 2 slots needs 64 cpu")
+    assert checkout == ["checkout", "main", "1 of 3 cpu", "1.5 cpu", "-", "2 of 3", "$0.50/h"]
+    assert tight[2:5] == ["0.5 of 0.5 cpu", "-", "0.5 cpu in elastic room"]
+    assert "huge cannot be met" in page.inner_text("#warnings")
+
+
+def test_markup_in_names_labels_and_messages_stays_text(plan):
+    labels = {"topology.kubernetes.io/zone": MARKUP, "node.kubernetes.io/instance-type": MARKUP}
+    page, result = plan(
+        a_node(f"node{MARKUP}", pool=MARKUP, group=MARKUP, labels=labels, allocatable={f"x/gpu{MARKUP}": 1}),
+        a_pod(f"bare{MARKUP}", node=f"node{MARKUP}", owner=None, requests={f"x/gpu{MARKUP}": 1}),
+        a_pod("picky", namespace=MARKUP, nodeSelector={"disk": MARKUP}),
+        a_pod("mirrored\u202e\x00" + "w" * 200, owner=None, cpu=1),
+        width=400,
+    )
+    assert page.locator("img, script, [onerror]").count() == 0
+    page.click("#nodes summary")
+    (node,) = rows(page, "nodes")
+    assert (node[0], node[-1]) == (f"node{MARKUP}", "{reason} {message}".format(**result["keptNodes"][0]))
+    assert tiles(page)[0][1].startswith(f"node{MARKUP}: 1 of 1 x/gpu{MARKUP}")
+    picky, mirrored = rows(page, "waiting")
+    assert picky[0] == f"{MARKUP}/picky"
+    assert mirrored[0].startswith("default/mirrored\\u202e\\x00w")
+    assert MARKUP in page.inner_text("#pools")
+    assert not spills_sideways(page)
+
+
+def test_an_empty_cluster_says_so(plan):
+    page, _ = plan(config=a_config() | {"pools": []})
+    for sentence in ("There are no nodes.", "No pod is waiting.", "poolctl manages no node."):
+        assert sentence in page.inner_text("main")
+
+
+def test_any_of_five_thousand_nodes_is_one_click_away(plan):
+    sizes = random.Random(0).choices(range(100, 4000, 100), k=5000)
+    config = a_config(pool={"scaleDown": "never"})
+    config["pools"][0]["nodeGroups"] += [{"name": f"unused-{n}", "machineType": "small"} for n in range(100)]
+    page, _ = plan(
+        *(a_node(f"node-{n}", group="a") for n in range(5000)),
+        *(a_pod(f"pod-{n}", node=f"node-{n}", cpu=f"{size}m") for n, size in enumerate(sizes)),
+        *(a_pod(f"job-{n}", owner=f"Job/job-{n}", cpu=64) for n in range(2100)),
+        config=config,
+    )
+    assert page.evaluate("document.documentElement.scrollHeight") < 3 * page.viewport_size["height"]
+    assert len(tiles(page)) == 5000
+    assert "InsufficientResource · 2,100" in page.inner_text("#waiting")
+    assert "The last 100 are left out" in page.text_content("#waiting")
+    assert rows(page, "pools")[-1] == ["100 empty node groups"]
+
+    page.click('.tiles a[title^="node-4321:"]')
+    page.wait_for_function("() => document.querySelector('tr:target')?.checkVisibility()")
+    assert page.inner_text("tr:target").split()[:4] == ["node-4321", "active", "1", f"{sizes[4321] / 4000:.0%}"]
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        pytest.param("missing/plan.html", "there is no folder", id="no-folder"),
+        pytest.param(".", "is not a file", id="a-folder"),
+        pytest.param("dump.json", "is also an input", id="the-dump"),
+        pytest.param("x" * 300, "name too long", id="too-long"),
+    ],
+)
+def test_a_bad_path_is_refused_and_nothing_is_lost(tmp_path, target, cause):
+    (tmp_path / "dump.json").write_text(dump(a_node()))
+    result = run("plan", "--from", tmp_path / "dump.json", "--html", tmp_path / target)
+    assert (result.code, result.out) == (2, "")
+    assert cause in result.err
+    assert (tmp_path / "dump.json").read_text() == dump(a_node())
+
+
+def test_the_readmes_picture_can_be_remade(browser, tmp_path):
+    take_picture(browser, tmp_path / "plan.png")
+    assert 10_000 < (tmp_path / "plan.png").stat().st_size < 200_000
