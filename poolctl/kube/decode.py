@@ -99,7 +99,8 @@ class Decoder:
                         raise ValueError("is not a Kubernetes object: it has no kind")
                     kindless.append((number, bytes(item)))
             except ValueError as error:
-                raise self._refuse(f"{place}{number}", item, implied, error) from error
+                refusal = self._refuse(f"{place}{number}", item, implied, error)
+                raise (InputError(f"{refusal}; the dump is cut off") if _ends_early(listing) else refusal) from error
         return kindless
 
     def _read_likely(self, item: Json, implied: str) -> bool:
@@ -181,6 +182,11 @@ class Decoder:
 
     def _refuse(self, place: str, item: Value, implied: str, error: ValueError) -> InputError:
         return InputError(f"{self._source}: {_describe(place, item, implied)}: {describe_error(error)}")
+
+
+def _ends_early(listing: OpenList) -> bool:
+    """Whether the item just read was the last, and the list's kind never comes."""
+    return listing.may_be_cut and next(listing.items, None) is None and "kind" not in (listing.fields or {})
 
 
 def _implied_kind(fields: Mapping[str, Any]) -> str:

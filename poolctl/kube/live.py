@@ -1,6 +1,7 @@
 """One reading of a live cluster."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -47,10 +48,12 @@ def is_absent(kind: Kind, error: ApiError) -> bool:
 
 
 def explain(kind: Kind, verb: str, error: ApiError) -> str:
-    if error.status != 403:
-        return str(error)
-    resource = f"{kind.plural}.{kind.group}".rstrip(".")
-    return f"poolctl needs the right to {verb} {resource} in all namespaces: {error}"
+    return _lacking_right([kind], verb, error) if error.status == 403 else str(error)
+
+
+def _lacking_right(kinds: Iterable[Kind], verb: str, error: ApiError) -> str:
+    resources = ", ".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in kinds)
+    return f"poolctl needs the right to {verb} {resources} in all namespaces: {error}"
 
 
 def summarize(problems: Iterable[str]) -> str:
@@ -62,22 +65,24 @@ def _needs_runtime_classes(found: Mapping[Kind, list[Any]]) -> bool:
     return any(each.runtime_class for each in found[DAEMON_SET])
 
 
-def _list(client: KubeClient, kind: Kind, problems: list[str]) -> list[Any]:
-    try:
-        readings, _ = client.read_list(kind.path, lambda content: read_object(kind, content))
-    except ApiError as error:
-        if is_absent(kind, error):
-            return []
-        raise ApiError(explain(kind, "list", error), error.status) from error
-    problems += (reading.problem for reading in readings if reading.problem)
-    return [reading.value for reading in readings if not reading.problem]
-
-
 def read_cluster(client: KubeClient, predicates: Collection[str] = ()) -> ClusterState:
     """`predicates` names the opt-in predicates that are enabled. An object that cannot be read makes it stale."""
     found: dict[Kind, list[Any]] = {}
     problems: list[str] = []
+    forbidden: dict[Kind, ApiError] = {}
     for kind in wanted_kinds(predicates):
-        if kind is not RUNTIME_CLASS or _needs_runtime_classes(found):
-            found[kind] = _list(client, kind, problems)
+        if kind is RUNTIME_CLASS and not _needs_runtime_classes(found):
+            continue
+        try:
+            readings, _ = client.read_list(kind.path, partial(read_object, kind))
+        except ApiError as error:
+            if error.status == 403:  # go on, so that every missing right is named at once
+                forbidden[kind] = error
+            elif not is_absent(kind, error):
+                raise
+            readings = []
+        problems += (reading.problem for reading in readings if reading.problem)
+        found[kind] = [reading.value for reading in readings if not reading.problem]
+    if forbidden:
+        raise ApiError(_lacking_right(forbidden, "list", next(iter(forbidden.values()))), 403)
     return assemble(found, summarize(problems))
