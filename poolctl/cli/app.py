@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from poolctl.cli import apply, cleanup, explain, pause, plan, run, snapshot, status, validate
+from poolctl.cli import apply, cleanup, explain, init, pause, plan, run, simulate, snapshot, status, validate
 from poolctl.cli.options import SHARED_FLAGS, SHARED_VALUES, examples
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.report.text import printable
@@ -29,6 +29,8 @@ app.command(epilog=run.EXAMPLES)(run.run)
 app.command(epilog=pause.PAUSE_EXAMPLES)(pause.pause)
 app.command(epilog=pause.RESUME_EXAMPLES)(pause.resume)
 app.command(epilog=cleanup.EXAMPLES)(cleanup.cleanup)
+app.command(epilog=simulate.EXAMPLES)(simulate.simulate)
+app.command(epilog=init.EXAMPLES)(init.init)
 app.command(epilog=validate.EXAMPLES)(validate.validate)
 
 

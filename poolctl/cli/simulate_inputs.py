@@ -1,0 +1,68 @@
+"""From the options of `poolctl simulate` to a workload, configs and conditions."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from poolctl.cli.inputs import _moment, checked_config
+from poolctl.config.schema import Config
+from poolctl.model.errors import InputError
+from poolctl.model.times import parse_duration
+from poolctl.simulation import demo as example
+from poolctl.simulation.arrivals.reading import read_arrivals
+from poolctl.simulation.cloud import BootTime, undescribed
+from poolctl.simulation.replay import Conditions
+from poolctl.simulation.workload import LONGEST, Workload
+
+MAX_CONFIGS = 4
+
+
+def check_sources(arrivals: Path | None, configs: Sequence[Path], *, demo: bool, dumps: bool) -> None:
+    if dumps:
+        raise InputError("a replay starts from an empty cluster, not --from a dump: `poolctl simulate ARRIVALS.csv`")
+    if demo == (arrivals is not None):
+        raise InputError("give either a CSV file of arrivals or --demo; `poolctl simulate --help` shows both")
+    if not (demo or configs):
+        raise InputError("a replay needs --config FILE; `poolctl init` writes one from your cluster")
+    if len(configs) > MAX_CONFIGS:
+        raise InputError(f"--config: at most {MAX_CONFIGS} can be compared")
+
+
+def workload(arrivals: Path | None, now: str | None) -> Workload:
+    found = read_arrivals(arrivals or example.ARRIVALS, None if now is None else _moment(now))
+    return found if arrivals else dataclasses.replace(found, name="the built-in day")
+
+
+def named_configs(paths: Sequence[Path]) -> list[tuple[str, Config]]:
+    """Each under its file's name, or its whole path where names repeat."""
+    paths = paths or example.CONFIGS
+    distinct = len({path.name for path in paths}) == len(paths)
+    return [(path.name if distinct else str(path), _replayable(path)) for path in paths]
+
+
+def _replayable(path: Path) -> Config:
+    config = checked_config(path)
+    if problems := undescribed(config):
+        raise InputError("\n".join(f"{path}: {each}" for each in problems))
+    return config
+
+
+def conditions(length: str | None, boot_time: str | None, stop_time: str, seed: int) -> Conditions:
+    seconds = None if length is None else _duration("--for", length)
+    if seconds is not None and seconds < 1:
+        raise InputError("--for: must be at least 1s")
+    boot = None
+    if boot_time is not None:
+        bounds = [_duration("--boot-time", each) for each in boot_time.split("-", 1)]
+        boot = BootTime(min(bounds), max(bounds))
+    return Conditions(seconds, boot, _duration("--stop-time", stop_time), seed)
+
+
+def _duration(option: str, text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from error
+    if seconds > LONGEST:
+        raise InputError(f"{option}: must be at most {LONGEST / 86400:.0f}d")
+    return seconds

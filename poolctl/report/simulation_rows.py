@@ -1,0 +1,139 @@
+"""A simulation's figures as rows with a column for each config, which the table and the page both show."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from poolctl.model.times import format_duration
+from poolctl.report.text import counted, money
+from poolctl.simulation.result import Reservation, Run, Simulation
+
+Figure = Callable[[Run], float | None]
+
+
+class Row(NamedTuple):
+    label: str
+    values: list[str]
+    change: str  # from the first config to the second, if there are exactly two
+
+
+class Section(NamedTuple):
+    heading: str
+    rows: list[Row]
+
+
+def period(seconds: float) -> str:
+    days, rest = divmod(round(seconds), 86400)
+    return (
+        f"{days}d{format_duration(rest - rest % 3600) if rest >= 3600 else ''}"
+        if days > 1
+        else format_duration(seconds)
+    )
+
+
+def scope(simulation: Simulation) -> str:
+    pods = counted(simulation.runs[0].pods.arrived, "pod")
+    return f"{pods} of {simulation.workload}, over {period(simulation.seconds)} from {simulation.start}"
+
+
+def dollars(amount: float) -> str:
+    return money(round(amount, 2) if abs(amount) >= 1 else amount)
+
+
+def remarks(simulation: Simulation) -> Iterator[str]:
+    """What the figures do not say, or what would make them mislead."""
+    for run in simulation.runs:
+        under = f"{run.config}: " if len(simulation.runs) > 1 else ""
+        for each in run.never_ran:
+            pods = counted(each.count, "pod")
+            yield f"{under}{pods} never ran ({each.reason}), such as {each.example}: {each.message}"
+        if run.pods.unfinished:
+            yield f"{under}{counted(run.pods.unfinished, 'pod')} had not finished, so the cost is of part of the work"
+        if run.cost.total is None:
+            unpriced = ", ".join(each.name for each in run.node_groups if each.cost is None)
+            yield f"{under}The cost is unknown, because there is no pricePerHour for {unpriced}"
+        yield from (under + each for each in run.warnings)
+    yield from simulation.notes
+
+
+def sections(runs: Sequence[Run]) -> list[Section]:
+    def row(label: str, figure: Figure, write: Callable[[float], str] = "{:,.0f}".format, *, unit: str = "") -> Row:
+        values = [figure(run) for run in runs]
+        change = ""
+        if len(values) == 2 and values[0] is not None and values[1] is not None:
+            change = _change(values[0], values[1], write, unit)
+        return Row(label, ["-" if each is None else write(each) for each in values], change)
+
+    def wait(label: str, figure: Figure) -> Row:
+        return row(label, figure, period)
+
+    def use(name: str) -> Row:
+        return row(name, lambda run: run.use.get(name), "{:.1%}".format, unit="points")
+
+    def reservation(name: str) -> list[Row]:
+        def of(figure: Callable[[Reservation], float | None]) -> Figure:
+            return lambda run: next((figure(each) for each in run.reservations if each.name == name), None)
+
+        return [
+            wait("unmet for", of(lambda each: each.unmet_seconds)),
+            row("most slots missing", of(lambda each: each.most_missing)),
+            wait("members' longest wait", of(lambda each: each.member_waits.max)),
+        ]
+
+    found = {
+        "Cost": [
+            row("total", lambda run: run.cost.total, dollars, unit="percent"),
+            row("per hour", lambda run: run.cost.per_hour, dollars),
+        ],
+        "Wait for a node": [
+            wait("median", lambda run: run.waits.p50),
+            wait("90th percentile", lambda run: run.waits.p90),
+            wait("99th percentile", lambda run: run.waits.p99),
+            wait("longest", lambda run: run.waits.max),
+            wait("longest after an eviction", lambda run: run.restart_waits.max),
+            wait("median of trough pods", lambda run: run.trough_waits.p50),
+            row("pods that never ran", lambda run: run.pods.never_ran),
+        ],
+        "Use": [use(name) for name in sorted({name for run in runs for name in run.use})],
+        "Evictions": [
+            row("by drains", lambda run: run.evictions.drained),
+            row("by preemption", lambda run: run.evictions.preempted),
+        ],
+        "Nodes": [
+            row("bought", lambda run: run.nodes.bought),
+            row("never used", lambda run: run.nodes.never_used),
+            row("replaced by cheaper ones", lambda run: run.nodes.removed.get("Replaced", 0)),
+            row("most at once", lambda run: run.nodes.most),
+            row("node hours", lambda run: run.nodes.hours, "{:,.1f}".format),
+        ],
+    }
+    for name in dict.fromkeys(each.name for run in runs for each in run.reservations):
+        found[f"Reservation {name}"] = reservation(name)
+    return [
+        Section(heading, shown)
+        for heading, rows in found.items()
+        if (shown := [each for each in rows if set(each.values) != {"-"}])
+    ]
+
+
+def _change(before: float, after: float, write: Callable[[float], str], unit: str) -> str:
+    if write(before) == write(after):
+        return ""
+    if unit == "points":
+        return f"{100 * (after - before):+.1f} pts"
+    share = f" ({after / before - 1:+.1%})" if unit == "percent" and before else ""
+    return f"{'+' if after > before else '-'}{write(abs(after - before))}{share}"
+
+
+def group_rows(runs: Sequence[Run]) -> list[Row]:
+    """What each node group that was used cost, or its hours where it has no price; the most used first."""
+    used = sorted(
+        (each for run in runs for each in run.node_groups if each.bought),
+        key=lambda each: (-(each.cost or 0), -each.hours),
+    )
+    cells = [
+        {each.name: f"{each.hours:,.1f} h" if each.cost is None else dollars(each.cost) for each in run.node_groups}
+        for run in runs
+    ]
+    return [
+        Row(name, [each.get(name, "-") for each in cells], "") for name in dict.fromkeys(each.name for each in used)
+    ]

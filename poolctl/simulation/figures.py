@@ -1,0 +1,161 @@
+"""From a finished replay's records to the figures that report it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from poolctl.config.schema import Config
+from poolctl.model.cluster import ClusterState
+from poolctl.model.resources import CPU, MEMORY
+from poolctl.simulation.autoscaler import Autoscaler
+from poolctl.simulation.cloud import Cloud, Machine
+from poolctl.simulation.cluster import Cluster, Replica
+from poolctl.simulation.meter import Meter
+from poolctl.simulation.result import (
+    Cost,
+    Evictions,
+    GroupUse,
+    NeverRan,
+    Nodes,
+    Pods,
+    Reservation,
+    Run,
+    Timeline,
+    Waits,
+)
+from poolctl.snapshot.classes import Priorities
+
+_HOUR = 3600.0
+_DELETED = "DeletedFirst", "it was deleted while it waited for a node"
+_STILL_WAITING = "StillWaiting", "it was waiting for a node when the replay ended"
+
+
+def figures(
+    name: str, config: Config, cluster: Cluster, cloud: Cloud, autoscaler: Autoscaler, meter: Meter, end: float
+) -> Run:
+    is_trough = Priorities(ClusterState(), config.settings).is_trough
+    ran = [each for each in cluster.replicas if each.first_wait is not None]
+    cost, timeline = _cost(cloud.bought, end), _timeline(meter, priced=_cost(cloud.bought, end) is not None)
+    hours = meter.width * len(meter.steps) / _HOUR
+    return Run(
+        config=name,
+        cost=Cost(total=cost, per_hour=None if cost is None else round(cost / hours, 4)),
+        pods=Pods(
+            arrived=len(cluster.replicas),
+            ran=len(ran),
+            never_ran=len(cluster.replicas) - len(ran),
+            unfinished=sum(bool(each.key) and each.arrival.duration is not None for each in ran),
+        ),
+        waits=waits(each.first_wait for each in ran if not is_trough(each.arrival.pod.spec)),
+        trough_waits=waits(each.first_wait for each in ran if is_trough(each.arrival.pod.spec)),
+        restart_waits=waits(wait for each, wait in cluster.evicted if not is_trough(each.arrival.pod.spec)),
+        never_ran=_never_ran([each for each in cluster.replicas if each.first_wait is None]),
+        use={name: _share(meter, name) for name in timeline.allocatable},
+        nodes=Nodes(
+            bought=len(cloud.bought),
+            never_used=sum(each.node.name not in cluster.used_nodes for each in cloud.bought),
+            most=meter.most_nodes,
+            hours=_hours(cloud.bought, end),
+            removed=dict(sorted(autoscaler.drains.removed.items())),
+        ),
+        evictions=Evictions(drained=cluster.evictions["Drain"], preempted=cluster.evictions["Preemption"]),
+        reservations=list(_reservations(config, meter, ran)),
+        node_groups=list(_groups(config, cloud, end)),
+        warnings=list(_warnings(config, cluster, autoscaler)),
+        plans=autoscaler.plans,
+        timeline=timeline,
+    )
+
+
+def waits(seconds: Iterable[float | None]) -> Waits:
+    ordered = sorted(round(each, 1) for each in seconds if each is not None)
+    if not ordered:
+        return Waits(count=0)
+    p50, p90, p99 = (ordered[math.ceil(len(ordered) * rank / 100) - 1] for rank in (50, 90, 99))
+    mean = round(sum(ordered) / len(ordered), 1)
+    return Waits(count=len(ordered), mean=mean, p50=p50, p90=p90, p99=p99, max=ordered[-1])
+
+
+def _life(machine: Machine, end: float) -> float:
+    return ((end if machine.ended is None else machine.ended) - machine.ordered) / _HOUR
+
+
+def _hours(machines: Sequence[Machine], end: float) -> float:
+    return round(sum(_life(each, end) for each in machines), 3)
+
+
+def _cost(machines: Sequence[Machine], end: float) -> float | None:
+    if any(each.price is None for each in machines):
+        return None
+    return round(sum((each.price or 0.0) * _life(each, end) for each in machines), 4)
+
+
+def _share(meter: Meter, name: str) -> float:
+    requested = sum(step.requested.get(name, 0.0) for step in meter.steps)
+    return round(requested / sum(step.offered.get(name, 0.0) for step in meter.steps), 4)
+
+
+def _never_ran(replicas: Sequence[Replica]) -> list[NeverRan]:
+    found: dict[str, tuple[str, str]] = {}
+    counts: Counter[str] = Counter()
+    for each in replicas:
+        why = each.why_waiting
+        reason, message = why if why and why[0] != "Young" else _STILL_WAITING if each.key else _DELETED
+        counts[reason] += 1
+        found.setdefault(reason, (each.arrival.pod.key, message))
+    return [
+        NeverRan(reason=reason, count=count, example=found[reason][0], message=found[reason][1])
+        for reason, count in counts.most_common()
+    ]
+
+
+def _reservations(config: Config, meter: Meter, ran: Sequence[Replica]) -> Iterator[Reservation]:
+    for group in config.capacity_groups:
+        yield Reservation(
+            name=group.name,
+            count=group.count,
+            unmet_seconds=round(meter.short_seconds.get(group.name, 0.0), 1),
+            missing_slot_hours=round(meter.missing_slot_seconds.get(group.name, 0.0) / _HOUR, 3),
+            most_missing=meter.most_missing[group.name],
+            member_waits=waits(each.first_wait for each in ran if each.arrival.pod.capacity_group == group.name),
+        )
+
+
+def _groups(config: Config, cloud: Cloud, end: float) -> Iterator[GroupUse]:
+    for pool, group in config.node_groups:
+        machines = [each for each in cloud.bought if each.group == group.name]
+        yield GroupUse(
+            name=group.name,
+            pool=pool.name,
+            bought=len(machines),
+            hours=_hours(machines, end),
+            cost=_cost(machines, end),
+        )
+
+
+def _warnings(config: Config, cluster: Cluster, autoscaler: Autoscaler) -> Iterator[str]:
+    named = {each.arrival.pod.capacity_group for each in cluster.replicas}
+    for name in sorted(named - {"", *(group.name for group in config.capacity_groups)}):
+        yield f"Pods name the capacity group {name}, which is not in the config."
+    if stranded := [each for each in cluster.waiting.values() if each.first_wait is not None]:
+        yield f"Evicted and still waiting at the end: {len(stranded)}, such as {stranded[0].arrival.pod.key}."
+    for action, count in sorted(autoscaler.decisions.counts.items()):
+        if action.is_warning:
+            yield f"{action.value} ({count:,}), first {autoscaler.decisions.first_message[action]}"
+
+
+def _timeline(meter: Meter, *, priced: bool) -> Timeline:
+    def means(sums: Iterable[float], unit: float = 1.0) -> list[float]:
+        return [round(each / meter.width / unit, 3) for each in sums]
+
+    steps = meter.steps
+    asked = {CPU, MEMORY, *(name for step in steps for name in step.requested)}
+    units = {name: 1000.0 if name == CPU else 1.0 for name in sorted(asked) if any(name in s.offered for s in steps)}
+    return Timeline(
+        step=meter.width,
+        cost_per_hour=means(step.price for step in steps) if priced else None,
+        nodes=means(step.nodes for step in steps),
+        waiting=[step.most_waiting for step in steps],
+        requested={name: means((s.requested.get(name, 0.0) for s in steps), unit) for name, unit in units.items()},
+        allocatable={name: means((s.offered.get(name, 0.0) for s in steps), unit) for name, unit in units.items()},
+    )

@@ -1,0 +1,66 @@
+"""Replaying one workload under one config. The same input and seed give the same result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from poolctl.config.schema import Config
+from poolctl.simulation.autoscaler import Autoscaler
+from poolctl.simulation.clock import Clock
+from poolctl.simulation.cloud import BootTime, Cloud
+from poolctl.simulation.cluster import Cluster
+from poolctl.simulation.figures import figures
+from poolctl.simulation.meter import Meter
+from poolctl.simulation.reservations import missing_slots
+from poolctl.simulation.result import Run
+from poolctl.simulation.scheduler import Scheduler
+from poolctl.simulation.workload import Workload
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What neither the workload nor the config says."""
+
+    length: float | None = None  # by default, the workload's
+    boot_time: BootTime | None = None
+    stop_time: float = 10.0
+    seed: int = 0
+    skipping: bool = True
+
+
+class Replay:
+    def __init__(self, workload: Workload, config: Config, conditions: Conditions) -> None:
+        self._config = config
+        self.end = workload.start + (conditions.length or workload.length)
+        self.clock = Clock(workload.start)
+        self.cluster = Cluster(self.clock, conditions.stop_time)
+        self.cloud = Cloud(config, self.clock, self.cluster, conditions.boot_time, conditions.seed)
+        self._scheduler = Scheduler(self.cluster, config.settings, conditions.seed)
+        self._autoscaler = Autoscaler(config, self.clock, self.cluster, self.cloud, skipping=conditions.skipping)
+        self._meter = Meter(self.cluster, self.cloud, workload.start, self.end)
+        self._measured = -1
+        for arrival in workload.arrivals:
+            self.clock.at(arrival.start, partial(self.cluster.admit, arrival))
+
+    def run(self, name: str, after_step: Callable[["Replay"], None] = lambda _: None) -> Run:
+        clock, autoscaler = self.clock, self._autoscaler
+        self._measure_reservations()
+        while True:
+            cycle_at = autoscaler.next_cycle()
+            moment = min(clock.next_event, cycle_at, self.end)
+            self._meter.hold(clock.now, moment)
+            if moment == self.end:
+                return figures(name, self._config, self.cluster, self.cloud, autoscaler, self._meter, self.end)
+            clock.advance(moment)
+            autoscaler.drains.end_empty()
+            self._scheduler.settle()
+            if moment == cycle_at:
+                autoscaler.cycle()
+                self._scheduler.settle()
+                self._measure_reservations()
+            after_step(self)
+
+    def _measure_reservations(self) -> None:
+        if self._measured != self.cluster.version:
+            self._measured = self.cluster.version
+            self._meter.missing = missing_slots(self.cluster, self._config, self.clock.now)

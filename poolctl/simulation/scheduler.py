@@ -1,0 +1,122 @@
+"""kube-scheduler, replayed: its queue order, filters, scores, nominations and preemption."""
+
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from poolctl.config.schema import Settings
+from poolctl.model.pod import Pod
+from poolctl.predicates.base import Predicate
+from poolctl.predicates.fit import Fit
+from poolctl.predicates.registry import Registry
+from poolctl.simulation.cluster import Cluster
+from poolctl.snapshot.classes import PodClass, PodClasses
+from poolctl.snapshot.trial import Trial
+
+
+class Scheduler:
+    def __init__(self, cluster: Cluster, settings: Settings, seed: int) -> None:
+        self._cluster, self._settings = cluster, settings
+        self._predicates = Registry.default().build(settings.predicates)
+        self._random = Random(seed)
+        self._seen = -1
+
+    def settle(self) -> None:
+        """Binding takes no time. A pod that fails is tried again after any change, its own pass's included."""
+        cluster = self._cluster
+        while cluster.waiting and cluster.nodes and self._seen != cluster.version:
+            self._seen = cluster.version
+            _Pass(cluster, self._settings, self._predicates, self._random).run()
+
+
+class _Pass:
+    """Tries every waiting pod once."""
+
+    def __init__(self, cluster: Cluster, settings: Settings, predicates: Sequence[Predicate], random: Random) -> None:
+        self._cluster, self._random = cluster, random
+        state = cluster.state()
+        self._classes = PodClasses(state, settings, all_labels=any(each.all_labels for each in predicates))
+        self._trial = Trial(state, self._classes, state.nodes)
+        self._fit = Fit(self._trial, predicates)
+        self._lowest = min(each.priority for each in self._classes.all)
+
+    def run(self) -> None:
+        cluster, failed = self._cluster, set[PodClass]()
+        queue = [(self._classes.of(cluster.pods[key]), cluster.pods[key]) for key in cluster.waiting]
+        # A nomination reserves room against every pod of equal or lower priority.
+        queue.sort(key=lambda entry: (-entry[0].priority, not entry[1].nominated_node))
+        for pod_class, pod in queue:
+            if (pod.nominated_node or pod_class not in failed) and not self._try(pod, pod_class):
+                failed.add(pod_class)
+
+    def _try(self, pod: Pod, pod_class: PodClass) -> bool:
+        """Returns whether the pod has a node, or a nomination to one."""
+        cluster, trial = self._cluster, self._trial
+        nominated = trial.rows.get(pod.nominated_node)
+        fitting = self._fit.mask(pod_class, preempting=False)
+        if fitting.any():
+            row = nominated if nominated is not None and fitting[nominated] else self._best(pod_class, fitting)
+            cluster.bind(pod.key, trial.nodes[row].name)
+        elif nominated is not None and self._is_being_cleared(nominated, pod_class):
+            row = nominated
+        elif found := self._cheapest_preemption(pod_class):
+            row, victims = found
+            cluster.nominate(pod.key, trial.nodes[row].name)
+            for victim in victims:
+                if victim.key in cluster.running:
+                    cluster.evict(victim.key, "Preemption")
+        else:
+            if pod.nominated_node:
+                cluster.nominate(pod.key, "")
+            return False
+        trial.add(pod_class, row)
+        return True
+
+    def _best(self, pod_class: PodClass, fitting: np.ndarray) -> int:
+        rows = np.flatnonzero(fitting)
+        if len(rows) > 1:
+            scores = self._fit.scores(pod_class, rows)
+            rows = rows[scores == scores.max()]
+        return int(rows[self._random.randrange(len(rows))])
+
+    def _lower_on(self, row: int, pod_class: PodClass) -> list[Pod]:
+        residents = self._cluster.residents[self._trial.nodes[row].name].values()
+        return [pod for pod in residents if self._classes.of(pod).priority < pod_class.priority]
+
+    def _is_being_cleared(self, row: int, pod_class: PodClass) -> bool:
+        return bool(self._fit.static(pod_class)[row]) and any(pod.deleting for pod in self._lower_on(row, pod_class))
+
+    def _cheapest_preemption(self, pod_class: PodClass) -> tuple[int, list[Pod]] | None:
+        """The node whose most important victim matters least; then the one with the fewest victims."""
+        if not pod_class.preempts or pod_class.priority <= self._lowest:
+            return None
+        rows = np.flatnonzero(self._fit.static(pod_class)).tolist()
+
+        def harm(option: tuple[int, list[Pod]]) -> tuple[int, int, int, float]:
+            priorities = [self._classes.of(pod).priority for pod in option[1]]
+            return priorities[0], len(priorities), sum(priorities), -option[1][0].created
+
+        return min(((row, found) for row in rows if (found := self._victims(row, pod_class))), key=harm, default=None)
+
+    def _victims(self, row: int, pod_class: PodClass) -> list[Pod]:
+        """Take off every pod of lower priority, then spare each that can stay, the most important first."""
+        trial, victims = self._trial, []
+        lower = [(self._classes.of(pod), pod) for pod in self._lower_on(row, pod_class)]
+        with trial.what_if():
+            for each, _ in lower:
+                trial.add(each, row, -1)
+            if not lower or not self._fits(pod_class, row):
+                return []
+            for each, pod in sorted(lower, key=lambda entry: (-entry[0].priority, entry[1].created)):
+                trial.add(each, row)
+                if not self._fits(pod_class, row):
+                    trial.add(each, row, -1)
+                    victims.append(pod)
+        return victims
+
+    def _fits(self, pod_class: PodClass, row: int) -> bool:
+        fit = self._fit
+        return fit.room_on(pod_class, row, preempting=False) > 0 and all(
+            fit.allows(each)[row] for each in fit.checks(pod_class).constraints
+        )
