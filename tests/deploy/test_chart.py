@@ -178,6 +178,10 @@ def test_a_changed_config_restarts_no_pod():
     assert only("Deployment", render(CLUSTER_API)) == only("Deployment", render())
 
 
+def test_a_blank_list_or_map_is_an_empty_one():
+    assert render(podLabels=None, podAnnotations=None, env=None, clusterApi={"namespaces": None}) == render()
+
+
 def test_a_network_policy_with_no_source_admits_nobody():
     assert "ingress" not in only("NetworkPolicy", render(networkPolicy={"enabled": True}))["spec"]
 
@@ -187,6 +191,7 @@ def test_a_network_policy_with_no_source_admits_nobody():
     [
         pytest.param(["--set=dryrun=true"], "dryrun", id="a-misspelt-shadow-would-write"),
         pytest.param(["--set-string=dryRun=false"], "dryRun", id="text-for-a-switch"),
+        pytest.param(["--set=replicas=null"], "replicas", id="a-blank-number"),
         pytest.param([SIMULATED], "allowSimulated=true", id="simulated-nodes"),
         pytest.param(["--set=config=pools.yaml"], "--set-file config=FILE", id="a-path-for-the-config"),
         pytest.param(["--set=config.pool.name=main"], "no list of pools", id="no-pools"),

@@ -2,13 +2,19 @@
 
 import re
 import shlex
+from contextlib import closing
 
 import pytest
+import urllib3
 import yaml
 
-from tests.deploy.chart import CHART, DEPLOY, ROOT, HelmError, helm, render
+from tests.cli.running import run_process
+from tests.deploy.chart import CHART, DEPLOY, ROOT, HelmError, helm, render, template
+from tests.pages.samples import a_config
+from tests.providers.stand_ins.cluster_api import ManagementCluster
 from tests.support.api import ApiError
-from tests.support.processes import wait_for
+from tests.support.installed import POOLCTL
+from tests.support.processes import Process, free_port, wait_for
 
 MANUAL = (ROOT / "docs" / "install.md").read_text()
 RESTRICTED = yaml.safe_load((DEPLOY / "namespace.yaml").read_text())
@@ -43,6 +49,25 @@ def test_the_plain_manifests_install(control_plane):
     lax = {"containers": [{"name": "main", "image": "main"}]}
     with pytest.raises(ApiError, match="violates PodSecurity"):
         control_plane.api.request("POST", "/api/v1/namespaces/poolctl/pods", {"metadata": {"name": "lax"}, "spec": lax})
+
+
+def test_the_containers_command_leads_and_passes_its_probes(control_plane, tmp_path):
+    control_plane.kubectl("apply", "-k", DEPLOY)
+    (container,) = control_plane.api.get("Deployment", "poolctl", "poolctl")["spec"]["template"]["spec"]["containers"]
+    address = f"127.0.0.1:{free_port()}"
+    command = shlex.join(container["args"]).replace("/etc/poolctl", str(DEPLOY)).replace("$(POD_NAMESPACE)", "poolctl")
+    command = command.replace(f"0.0.0.0:{container['ports'][0]['containerPort']}", address)
+    assert address in command
+    kubeconfig = control_plane.service_account_kubeconfig("poolctl", "poolctl")
+    poolctl = Process([*POOLCTL, *shlex.split(command), "--kubeconfig", kubeconfig], tmp_path / "poolctl.log")
+    try:
+        poolctl.wait_until(lambda: "cycle finished" in poolctl.log.read_text())
+        for probe in ("livenessProbe", "readinessProbe"):
+            assert urllib3.request("GET", f"http://{address}{container[probe]['httpGet']['path']}").status == 200
+        assert control_plane.api.get("Lease", "poolctl", "poolctl")["spec"]["holderIdentity"]
+        assert "forbidden" not in poolctl.log.read_text().lower()
+    finally:
+        poolctl.stop()
 
 
 def test_the_manual_goes_from_shadow_to_writer_and_back_to_nothing(control_plane):
@@ -91,3 +116,17 @@ def test_the_manuals_values_are_accepted(control_plane):
 def test_the_manual_has_every_value():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
     assert [name for name in values if f"`{name}`" not in MANUAL] == []
+
+
+def test_cluster_api_groups_can_be_read_and_grown_with_the_charts_rights(control_plane, tmp_path):
+    api = control_plane.api
+    with closing(ManagementCluster(control_plane, tmp_path)) as management:
+        management.add_group("workers")
+        provider = {"type": "clusterapi", "namespace": "default", "name": "workers"}
+        config = tmp_path / "pools.yaml"
+        config.write_text(yaml.safe_dump(a_config(group={"minSize": 2, "provider": provider})))
+        api.create(RESTRICTED)
+        control_plane.kubectl("apply", "-f", "-", stdin=template(f"--set-file=config={config}"))
+        kubeconfig = control_plane.service_account_kubeconfig("poolctl", "poolctl")
+        result = run_process("apply", "--config", config, "--kubeconfig", kubeconfig, "--namespace", "poolctl")
+        assert (result.code, management.size("workers")) == (0, 2), result.err

@@ -12,9 +12,9 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "poolctl.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "poolctl.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict) .Values.podAnnotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "tmp") | toYaml | nindent 8 }}
+        {{- merge (dict) (.Values.podAnnotations | default dict) (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "tmp") | toYaml | nindent 8 }}
     spec:
       serviceAccountName: poolctl
       priorityClassName: {{ .Values.priorityClassName | default (include "poolctl.clusterName" .) | quote }}
@@ -22,7 +22,7 @@ spec:
       enableServiceLinks: false
       dnsPolicy: {{ .Values.dnsPolicy }}
       securityContext:
-        {{- merge (dict "runAsNonRoot" true) .Values.podSecurityContext (dict "seccompProfile" (dict "type" "RuntimeDefault")) | toYaml | nindent 8 }}
+        {{- merge (dict "runAsNonRoot" true) (.Values.podSecurityContext | default dict) (dict "seccompProfile" (dict "type" "RuntimeDefault")) | toYaml | nindent 8 }}
       {{- range $key, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" }}
       {{- with $value }}
       {{ $key }}:

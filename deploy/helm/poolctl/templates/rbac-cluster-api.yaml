@@ -1,4 +1,4 @@
-{{- $namespaces := .Values.clusterApi.namespaces }}
+{{- $namespaces := .Values.clusterApi.namespaces | default list }}
 {{- range include "poolctl.providers" . | fromJsonArray }}
   {{- /* A management cluster of its own is reached with its kubeconfig's rights. */}}
   {{- if and (eq (toString .type) "clusterapi") .namespace (not .kubeconfig) }}
