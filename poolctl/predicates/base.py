@@ -13,6 +13,9 @@ from poolctl.snapshot.trial import Counts, Mask, Tally, Trial
 
 W = TypeVar("W", bound=Hashable)
 
+# Static rules are shown this to learn whether the fault is the pod's own.
+ANY_NODE = Node("")
+
 
 class Reason(Struct, frozen=True):
     """Why a pod does not fit. Subclasses carry the facts, and `str()` words them."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from poolctl.model.node import Node
 from poolctl.predicates.base import (
+    ANY_NODE,
     CapacityRule,
     Constraint,
     Need,
@@ -22,7 +23,6 @@ from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Counts, Mask, Tally, Trial
 
 UNLIMITED = 2**31
-_ANY_NODE = Node("")
 
 
 class UndecidedDomain(Reason, frozen=True):
@@ -105,7 +105,7 @@ class Fit:
 
     def own_fault(self, pod: PodClass) -> Reason | None:
         """A reason that no node could change."""
-        reasons = (each.reason(_ANY_NODE) for each in self.checks(pod).static)
+        reasons = (each.reason(ANY_NODE) for each in self.checks(pod).static)
         return next((reason for reason in reasons if reason is not None and reason.anywhere), None)
 
     def has_room(self, pod: PodClass, *, preempting: bool = True) -> Mask:

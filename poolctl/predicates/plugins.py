@@ -1,25 +1,15 @@
 """Predicates from other packages. Whatever goes wrong inside one becomes a PluginError that names it."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import TypeVar
 
 import numpy as np
 
 from poolctl.model.errors import PluginError
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
-from poolctl.predicates.base import (
-    CapacityRule,
-    Constraint,
-    Need,
-    NodeView,
-    Predicate,
-    Reason,
-    StaticRule,
-    Supply,
-    TopologyRule,
-)
+from poolctl.predicates.base import ANY_NODE, Constraint, Predicate, Reason, StaticRule, TopologyRule
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Counts, Mask, Trial
 
@@ -27,7 +17,7 @@ T = TypeVar("T")
 
 
 class Plugin:
-    """A predicate of no declared kind, which is asked afresh for every pod and node.
+    """A predicate that depends on a node's other pods. Define `check`, `prefer` or both.
 
     `neighbours` are the pods that are bound to the node or planned for it. Replicas stand in for one another, so a
     pod's name, uid and status must not decide anything.
@@ -44,6 +34,18 @@ class Plugin:
         return 0
 
 
+class NodePlugin:
+    """Like Plugin, for a predicate that reads only the pod and the node. It is asked far less often."""
+
+    weight = 1
+
+    def check(self, pod: Pod, node: Node) -> Reason | str | None:
+        return None
+
+    def prefer(self, pod: Pod, node: Node) -> int:
+        return 0
+
+
 class RefusedByPlugin(Reason, frozen=True):
     plugin: str
     message: str
@@ -55,153 +57,113 @@ class RefusedByPlugin(Reason, frozen=True):
 def blamed(name: str, call: Callable[[], T]) -> T:
     try:
         return call()
-    except PluginError:
-        raise
     except (Exception, SystemExit) as error:
         raise PluginError(f"the predicate plug-in {name} failed: {type(error).__name__}: {error}") from error
 
 
-def _reason(name: str, answer: object) -> Reason:
-    if isinstance(answer, str) and answer:
-        return RefusedByPlugin(name, answer)
-    if not isinstance(answer, Reason):
-        raise TypeError(f"it answered {answer!r}; answer with a Reason or a message to refuse, and None to allow")
-    # Reasons are worded and counted later, far from this guard.
-    hash((answer, answer.code, str(answer)))
-    return answer
-
-
-class Guard(Predicate):
-    """Passes one kind of question on to a plug-in."""
+class _Guard(Predicate):
+    """Passes one kind of question on to a plug-in, and checks the answer."""
 
     all_labels = True
 
-    def __init__(self, name: str, plugin: Any) -> None:
-        self.name, self.plugin = name, plugin
+    def __init__(self, name: str, plugin: Plugin | NodePlugin) -> None:
+        self.name, self._plugin = name, plugin
 
-    def ask(self, call: Callable[[], T]) -> T:
-        return blamed(self.name, call)
+    def refusal(self, pod: Pod, node: Node, neighbours: Sequence[Pod]) -> Reason | None:
+        plugin = self._plugin
 
-    def verdict(self, call: Callable[[], object]) -> Reason | None:
-        return self.ask(lambda: None if (answer := call()) is None else _reason(self.name, answer))
+        def ask() -> Reason | None:
+            answer = plugin.check(pod, node, neighbours) if isinstance(plugin, Plugin) else plugin.check(pod, node)
+            if isinstance(answer, str) and answer:
+                return RefusedByPlugin(self.name, answer)
+            if isinstance(answer, Reason):
+                # Reasons are worded and counted later, far from this guard.
+                hash((answer, answer.code, str(answer)))
+                return answer
+            if answer is not None:
+                raise TypeError(f"check gave {answer!r}; give a message or a Reason to refuse, and None to allow")
+            return None
 
-
-class _Static(Guard, StaticRule[Hashable]):
-    def wants(self, pod: PodClass, trial: Trial) -> Hashable:
-        wants: Hashable = self.ask(lambda: self.plugin.wants(pod, trial))
-        self.ask(lambda: hash(wants))
-        return wants
-
-    def check(self, wants: Hashable, node: Node) -> Reason | None:
-        return self.verdict(lambda: self.plugin.check(wants, node))
-
-    def view(self, wants: Hashable) -> NodeView:
-        view: NodeView = self.ask(lambda: self.plugin.view(wants))
-        self.ask(lambda: hash((view, view.of(Node("")))))
-        return view
+        return blamed(self.name, ask)
 
 
-class _Supply(Supply, frozen=True):
-    name: str
-    supply: Supply
-
-    def offered(self, node: Node) -> int:
-        return blamed(self.name, lambda: int(self.supply.offered(node)))
-
-    def taken(self, pod: PodClass) -> int:
-        return blamed(self.name, lambda: int(self.supply.taken(pod)))
-
-    def shortfall(self, amount: int, left: int, node: Node) -> Reason:
-        return blamed(self.name, lambda: _reason(self.name, self.supply.shortfall(amount, left, node)))
+def _neighbours(trial: Trial, row: int) -> tuple[Pod, ...]:
+    """In an order that does not depend on the input's."""
+    residents = sorted(trial.residents[row].items(), key=lambda each: each[0].pod.key)
+    return tuple(each.pod for each, count in residents for _ in range(count))
 
 
-class _Capacity(Guard, CapacityRule):
-    def needs(self, pod: PodClass, trial: Trial) -> Iterable[Need]:
-        def needs() -> list[Need]:
-            asked = self.plugin.needs(pod, trial)
-            return list(dict.fromkeys(Need(_Supply(self.name, supply), int(n)) for supply, n in asked if n > 0))
+class _NodeFilter(_Guard, StaticRule[PodClass]):
+    def wants(self, pod: PodClass, trial: Trial) -> PodClass:
+        return pod
 
-        return self.ask(needs)
-
-
-class _Constraint(Constraint):
-    def __init__(self, guard: Guard, constraint: Constraint, trial: Trial) -> None:
-        self.key, self.counted = constraint.key, constraint.counted
-        self._guard, self._constraint, self._trial = guard, constraint, trial
-
-    def allows(self) -> Mask:
-        return self._guard.ask(lambda: np.asarray(self._constraint.allows(), np.bool_).reshape(len(self._trial)))
-
-    def reason(self, row: int) -> Reason:
-        return self._guard.ask(lambda: _reason(self._guard.name, self._constraint.reason(row)))
-
-    def most_in_new_domain(self, *, alone: bool) -> int | None:
-        return self._guard.ask(lambda: self._constraint.most_in_new_domain(alone=alone))
+    def check(self, wants: PodClass, node: Node) -> Reason | None:
+        return None if node is ANY_NODE else self.refusal(wants.pod, node, ())
 
 
-class _Topology(Guard, TopologyRule):
-    def constraints(self, pod: PodClass, trial: Trial) -> Sequence[Constraint]:
-        return self.ask(lambda: [_Constraint(self, each, trial) for each in self.plugin.constraints(pod, trial)])
+class _AmongNeighbours(Constraint):
+    """A node is asked about again only once its pods have changed."""
 
-
-def _neighbours(trial: Trial, row: int) -> list[Pod]:
-    return [each.pod for each, count in trial.residents[row].items() for _ in range(count)]
-
-
-class _EachTime(Constraint):
-    def __init__(self, guard: Guard, pod: PodClass, trial: Trial) -> None:
+    def __init__(self, guard: _Guard, pod: PodClass, trial: Trial) -> None:
         self._guard, self._pod, self._trial = guard, pod.pod, trial
+        self._known: dict[int, tuple[Node, dict[PodClass, int], Reason | None]] = {}
 
     def _refusal(self, row: int) -> Reason | None:
-        node, neighbours = self._trial.nodes[row], _neighbours(self._trial, row)
-        for form in node.alternatives or (node,):
-            if reason := self._guard.verdict(partial(self._guard.plugin.check, self._pod, form, neighbours)):
-                return reason
-        return None
+        node, residents = self._trial.nodes[row], self._trial.residents[row]
+        known = self._known.get(row)
+        if known is None or known[0] is not node or known[1] != residents:
+            neighbours = _neighbours(self._trial, row)
+            answers = (self._guard.refusal(self._pod, form, neighbours) for form in node.alternatives or (node,))
+            known = self._known[row] = (node, dict(residents), next((a for a in answers if a is not None), None))
+        return known[2]
 
     def allows(self) -> Mask:
         return np.array([self._refusal(row) is None for row in range(len(self._trial))], np.bool_)
 
     def reason(self, row: int) -> Reason:
-        return self._refusal(row) or RefusedByPlugin(self._guard.name, "refused, then allowed when asked again")
+        refusal = self._refusal(row)
+        assert refusal is not None
+        return refusal
 
 
-class _Kindless(Guard, TopologyRule):
+class _NeighbourFilter(_Guard, TopologyRule):
     def constraints(self, pod: PodClass, trial: Trial) -> Sequence[Constraint]:
-        return [_EachTime(self, pod, trial)]
+        return [_AmongNeighbours(self, pod, trial)]
 
 
-class _Score(Guard):
-    def __init__(self, name: str, plugin: Any) -> None:
+class _Score(_Guard):
+    def __init__(self, name: str, plugin: Plugin | NodePlugin) -> None:
         super().__init__(name, plugin)
-        self.weight = self.ask(lambda: int(plugin.weight))
+        self.weight = blamed(name, lambda: _percent("its weight is", plugin.weight))
 
-    def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
-        return self.ask(lambda: self._checked(pod, trial, rows))
+    def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts:
+        plugin = self._plugin
 
-    def _checked(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
-        if isinstance(self.plugin, Predicate):
-            answer: object = self.plugin.score(pod, trial, rows)
-        else:
-            answer = [self.plugin.prefer(pod.pod, trial.nodes[row], _neighbours(trial, row)) for row in rows.tolist()]
-        if answer is None:
-            return None
-        scores = np.asarray(answer, np.int64).reshape(len(rows))
-        if ((scores < 0) | (scores > 100)).any():
-            raise ValueError("it gave a score that is not from 0 to 100")
-        return scores
+        def ask(row: int) -> object:
+            if isinstance(plugin, Plugin):
+                return plugin.prefer(pod.pod, trial.nodes[row], _neighbours(trial, row))
+            return plugin.prefer(pod.pod, trial.nodes[row])
+
+        return np.array(blamed(self.name, lambda: [_percent("prefer gave", ask(n)) for n in rows.tolist()]), np.int64)
+
+
+def _percent(what: str, answer: object) -> int:
+    if not isinstance(answer, Real) or not 0 <= float(answer) <= 100:
+        raise ValueError(f"{what} {answer!r}, which is not a number from 0 to 100")
+    return round(float(answer))
 
 
 def guarded(name: str, plugin: object) -> list[Predicate]:
     """The plug-in as one predicate for each thing that it does."""
-    if isinstance(plugin, Plugin):
-        own = type(plugin)
-        roles = {_Kindless: own.check is not Plugin.check, _Score: own.prefer is not Plugin.prefer}
-    elif isinstance(plugin, Predicate):
-        kinds = {_Static: StaticRule, _Capacity: CapacityRule, _Topology: TopologyRule, _Score: Predicate}
-        roles = {guard: isinstance(plugin, kind) for guard, kind in kinds.items()}
-    else:
-        roles = {}
-    if not any(roles.values()):
-        raise PluginError(f"the predicate plug-in {name} must subclass poolctl.Plugin and define check or prefer")
-    return [guard(name, plugin) for guard, has in roles.items() if has]
+    found: list[Predicate] = []
+    if isinstance(plugin, Plugin | NodePlugin):
+        base, as_filter = (Plugin, _NeighbourFilter) if isinstance(plugin, Plugin) else (NodePlugin, _NodeFilter)
+        if type(plugin).check is not base.check:
+            found.append(as_filter(name, plugin))
+        if type(plugin).prefer is not base.prefer:
+            found.append(_Score(name, plugin))
+    if not found:
+        raise PluginError(
+            f"the predicate plug-in {name} must subclass poolctl.Plugin or NodePlugin, and define check or prefer"
+        )
+    return found

@@ -87,7 +87,10 @@ class Registry:
             for name in dict.fromkeys(names):
                 if not self._knows(name):
                     yield f"{key}: unknown predicate {quoted(name)}{near_match(name, self.names)}"
+        installed = {each.name: each.value for each in self._entry_points()} if enabled else {}
         for name in dict.fromkeys(enabled):
+            if name in installed and (name in self._factories or name in self._sets):
+                yield f"enable: {quoted(name)} is built in, and also the name of the plug-in {installed[name]}"
             if enabled.count(name) > 1:
                 yield f"enable: {quoted(name)} is listed twice"
             if name in settings.disable or set(self._members(name)) & set(settings.disable):

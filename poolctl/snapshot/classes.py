@@ -14,9 +14,8 @@ from poolctl.model.frozen import Labels
 from poolctl.model.pod import Owner, Pod, PodSpec
 from poolctl.model.resources import PODS, Resources
 from poolctl.model.selectors import LabelSelector
+from poolctl.model.traits import SYSTEM_PRIORITIES
 from poolctl.snapshot.storage import Mount, Storage
-
-_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
 @dataclass(eq=False)
@@ -59,7 +58,7 @@ class Priorities:
         if spec.priority is not None:
             return spec.priority
         known = self._classes.get(spec.priority_class)
-        return known.value if known else _SYSTEM_PRIORITIES.get(spec.priority_class, 0)
+        return known.value if known else SYSTEM_PRIORITIES.get(spec.priority_class, 0)
 
     def preempts(self, spec: PodSpec) -> bool:
         known = self._classes.get(spec.priority_class)

@@ -77,7 +77,7 @@ class Storage:
         for volume in sorted(state.volumes, key=lambda each: (each.size, each.name)):
             if volume.claim:
                 self._reserved[volume.claim].append(volume)
-            elif volume.phase == "Available":
+            elif volume.phase in ("Available", ""):  # a manifest that a person wrote has no status
                 self._unclaimed[volume.storage_class].append(volume)
 
     def mounts(self, pod: Pod) -> tuple[Mount, ...]:
@@ -104,6 +104,11 @@ class Storage:
                 and (request.selector is None or request.selector.matches(volume.labels))
             )
         return self._candidates[request]
+
+    def unbound_volumes(self) -> list[Volume]:
+        """Those that no claim names yet. Binding marks the volume first, so its own phase does not tell."""
+        named = {claim.volume_name for claim in self._state.claims}
+        return [volume for volume in self.volumes.values() if volume.name not in named]
 
     def attach_limit(self, node: Node, driver: str) -> int | None:
         return self._limits.get(node.name, node.volume_limits).get(driver)

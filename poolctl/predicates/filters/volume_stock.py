@@ -21,8 +21,7 @@ class _Stock:
         self._takers = trial.tally(_Stock, lambda pod: bool(self.requests(pod)))
         self._index = SelectorIndex(
             (selector, volume.name)
-            for volume in self._storage.volumes.values()
-            if volume.phase != "Bound"
+            for volume in self._storage.unbound_volumes()
             for selector in _or_anywhere(reach_of(volume.node_affinity))
         )
         # Nodes that reach the same volumes are judged once.

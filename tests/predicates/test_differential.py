@@ -1,0 +1,31 @@
+"""poolctl against the real kube-scheduler, on random clusters. docs/predicates.md has the longer runs."""
+
+from collections import Counter
+
+import pytest
+
+from tests.predicates.differential.comparison import FILTERS, SCORES, disagreements, tally
+from tests.predicates.differential.scheduler import schedule
+
+CLUSTERS = 200
+
+
+@pytest.fixture(scope="module")
+def outcomes(shared_control_plane):
+    return schedule(shared_control_plane, range(CLUSTERS))
+
+
+def test_poolctl_passes_and_scores_the_nodes_that_the_scheduler_does(outcomes):
+    assert [line for outcome in outcomes for line in disagreements(outcome)] == []
+
+
+def test_the_cases_are_many_and_go_both_ways(outcomes):
+    counts = sum(map(tally, outcomes), Counter())
+    assert counts["cases"] > 4 * CLUSTERS
+    assert 0.3 < counts["bound"] / counts["cases"] < 0.7
+    assert [name for name in FILTERS if not counts["decides", name]] == []
+
+
+@pytest.mark.parametrize("name", [*FILTERS, *SCORES.values()])
+def test_the_comparison_fails_without_a_rule(outcomes, name):
+    assert any(any(disagreements(outcome, without=name)) for outcome in outcomes)
