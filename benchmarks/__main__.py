@@ -8,9 +8,10 @@ from pathlib import Path
 
 from benchmarks import cost
 from benchmarks.rows import Options
+from benchmarks.speed import table as speed
 from benchmarks.workloads import MACHINE_LIST, TRACE
 
-TABLES = [*cost.TABLES]
+TABLES = [*speed.TABLES, *cost.TABLES]
 
 
 def main():
