@@ -261,7 +261,7 @@ class Drains:
                 self._journal.record(Action.EVICTED, view.group_of[node.name], f"evicted {pod.key}", node)
                 self._journal.events.send(pod, "ScaleDown", f"evicted because node {node.name} is being removed")
 
-        write_each(evict, sorted(pods, key=_largest_first), width=2, budget=_ROUND_BUDGET)
+        write_each(evict, sorted(pods, key=eviction_order), width=2, budget=_ROUND_BUDGET)
 
     def _is_drained_now(self, node: Node) -> bool:
         """The cache may lag, so the API server has the last word before a machine is ended."""
@@ -298,7 +298,7 @@ def _must_leave(pod: Pod, node: Node) -> bool:
     return not (pod.stays_with_node or pod.finished or abandoned)
 
 
-def _largest_first(pod: Pod) -> tuple[int, int, int, str]:
+def eviction_order(pod: Pod) -> tuple[int, int, int, str]:
     """Large pods have the fewest places to go, so they choose first. Devices are scarcer than CPU."""
     requests = pod.spec.requests
     devices = sum(amount for name, amount in requests.items() if "/" in name)

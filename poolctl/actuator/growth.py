@@ -86,7 +86,7 @@ class Growth:
             return False
         del purchases[group]
         reasons = ", ".join(f"{count} for {why}" for why, count in Counter(node.reason for node in nodes).items())
-        self._journal.record(Action.ORDERED, group, f"grew from {purchase.seen} to {purchase.target}: {reasons}")
+        self._record_order(group, purchase, reasons)
         return True
 
     def settle(self, view: View, fleet: Fleet, pauses: Sequence[Pause]) -> bool:
@@ -115,8 +115,11 @@ class Growth:
             log.warning("could not repeat an unanswered order", group=group, error=str(error))
         else:
             del self._store.ledger.purchases[group]
-            message = f"grew from {purchase.seen} to {purchase.target}, finishing an earlier order"
-            self._journal.record(Action.ORDERED, group, message)
+            self._record_order(group, purchase, "finishing an earlier order")
+
+    def _record_order(self, group: str, purchase: Purchase, why: str) -> None:
+        with structlog.contextvars.bound_contextvars(added=purchase.target - purchase.seen):
+            self._journal.record(Action.ORDERED, group, f"grew from {purchase.seen} to {purchase.target}: {why}")
 
     def cancel_failed(self, view: View, fleet: Fleet, pauses: Sequence[Pause]) -> bool:
         """Back off from groups that are out of stock or late, and cancel what they owe. Returns whether any was."""

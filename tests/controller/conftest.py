@@ -2,7 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.controller.rig import Rig
+pytest.register_assert_rewrite("tests.controller.rig")
+
+from tests.controller.rig import Rig  # noqa: E402
 
 
 @pytest.fixture

@@ -111,7 +111,8 @@ class Rig:
         return self.api.list("Pod", labelSelector=f"app={app}" if app else "")
 
     def running(self, app=None):
-        pods = self.pods(app)
+        """Daemons are not counted."""
+        pods = filter(_must_leave, self.pods(app))
         return sum(pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"] for pod in pods)
 
     def nodes(self, group=None):

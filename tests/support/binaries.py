@@ -1,4 +1,4 @@
-"""etcd, the Kubernetes servers, kubectl, helm and promtool, fetched once from conda-forge."""
+"""etcd, the Kubernetes servers, kubectl and helm, fetched once from conda-forge."""
 
 import asyncio
 import fcntl
@@ -12,14 +12,13 @@ PACKAGES = [
     f"kubernetes-client =={KUBERNETES_VERSION}",
     "etcd",
     "kubernetes-helm",
-    "prometheus",
 ]
 # Read on import, before a test points HOME elsewhere.
 CACHE = Path(os.environ.get("POOLCTL_TEST_CACHE") or Path.home() / ".cache" / "poolctl-tests")
 
 
 def binary(name):
-    """The path of etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubectl, helm or promtool."""
+    """The path of etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubectl or helm."""
     return str(_prefix() / "bin" / name)
 
 
@@ -30,9 +29,9 @@ def _prefix():
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not complete.exists() or complete.read_text() != str(PACKAGES):
+        if not complete.exists():
             asyncio.run(_install(prefix))
-            complete.write_text(str(PACKAGES))
+            complete.touch()
     return prefix
 
 

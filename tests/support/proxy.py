@@ -75,7 +75,7 @@ class Proxy:
             request.method,
             self._plane.url + request.path,
             body=request.body or None,
-            headers={"Authorization": f"Bearer {self._token}", "Content-Type": handler.headers["Content-Type"]},
+            headers={"Authorization": f"Bearer {self._token}", "Content-Type": handler.headers.get("Content-Type", "")},
             preload_content=not request.is_watch,
         )
         request.status = response.status
