@@ -20,6 +20,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 RUNNING, CREATING, DELETING = 1, 2, 3
 _SERVICE = "/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/"
+_IDS = itertools.count(1)  # shared, since groups that list the same machine overlap
 _WRITES = ("NodeGroupIncreaseSize", "NodeGroupDecreaseTargetSize", "NodeGroupDeleteNodes")
 
 
@@ -79,7 +80,6 @@ class ProviderServer(grpc.GenericRpcHandler):
         self.lagging = False  # deleted instances stay running
         self.stall = None  # "before" or "after" its effect, the next write outlasts its deadline
         self.resume = threading.Event()
-        self._ids = itertools.count(1)
         self._server = grpc.server(ThreadPoolExecutor(8), handlers=[self])
         self._options = {}
         if certificates:
@@ -147,9 +147,9 @@ class ProviderServer(grpc.GenericRpcHandler):
         group.size += count
         for _ in range(count):
             if group.in_stock:
-                group.instances[f"test://machine-{next(self._ids)}"] = RUNNING, ""
+                group.instances[f"test://machine-{next(_IDS):06}"] = RUNNING, ""
             elif group.lists_failures:
-                group.instances[f"test://placeholder-{next(self._ids)}"] = CREATING, "STOCKOUT"
+                group.instances[f"test://placeholder-{next(_IDS):06}"] = CREATING, "STOCKOUT"
 
     def _group(self, request, number):
         return self.groups[decode(request, number)[0].decode()]

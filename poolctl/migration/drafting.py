@@ -1,0 +1,114 @@
+"""From what is known of a cluster to a valid config, with notes on what it lacks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from poolctl.config.consistency import inconsistencies
+from poolctl.config.load import parse_config
+from poolctl.config.schema import API_VERSION, KIND, Config
+from poolctl.migration import settings
+from poolctl.migration.clouds import Search
+from poolctl.migration.evidence import Evidence
+from poolctl.migration.flags import boolean
+from poolctl.migration.groups import Group, Labelled, found_groups, suggested_groups, unlabelled_note
+from poolctl.migration.notes import Notes
+from poolctl.migration.pools import Layout, Member
+from poolctl.migration.predecessor import Predecessor
+from poolctl.migration.traits import machine_type_entries, traits_of
+from poolctl.migration.writing import Blank, plain
+from poolctl.model import keys
+from poolctl.model.groups import GroupStatus
+from poolctl.providers.discovery import DiscoveredGroup
+from poolctl.report.text import counted, listed
+
+_EXAMPLE_GROUP = "workers"
+
+
+@dataclass(frozen=True)
+class Draft:
+    document: dict[str, Any]  # the config's keys, with comments; see `writing`
+    origin: str  # a sentence
+
+
+def draft_config(
+    evidence: Evidence, notes: Notes, *, autoscaler: str | None, typed_flags: Sequence[str], ask_providers: bool
+) -> Draft:
+    predecessor = Predecessor(evidence, autoscaler, typed_flags, notes)
+    flags, labelled = predecessor.flags, Labelled(evidence.state)
+    found = Search(evidence, labelled.workers, predecessor, ask_providers, notes).groups()
+    groups = found_groups(found, labelled, notes) if found else suggested_groups(labelled, notes)
+    groups = groups or [_example_group(notes)]
+
+    document: dict[str, Any] = {"apiVersion": API_VERSION, "kind": KIND}
+    if predecessor:
+        document["settings"] = settings.settings_from(flags, notes)
+    layout = Layout(
+        zone_balance=bool(flags.last("balance-similar-node-groups", boolean)),
+        startup_taints=settings.startup_taints(flags),
+        priorities=predecessor.priorities() if settings.uses_priorities(flags, notes) else (),
+        notes=notes,
+    )
+    members = [(group, traits_of(group, layout.startup_taints)) for group in groups]
+    if types := {name for _, traits in members for name in traits.machine_types}:
+        entries = machine_type_entries(types, groups, evidence.state)
+        document["machineTypes"] = [entry | {"pricePerHour": Blank("0.00")} for entry in entries]
+    document["pools"] = layout.pools(members)
+
+    _drop_overlapping_selectors(document, notes)
+    _note_gaps(members, notes)
+    if not predecessor and autoscaler is None:
+        how = "" if evidence.client else "add its Deployment to the dump, or "
+        notes.to_do.append(f"No Cluster Autoscaler was found. If you have one, {how}give its flags after `--`.")
+    settings.note_the_rest(flags, notes)
+    parse_config(plain(document), "the config that init drafted")
+    installation = predecessor.installation
+    origin = f" and the Cluster Autoscaler {installation.key}" if installation else ""
+    return Draft(document, f"Written by `poolctl init` from {counted(len(evidence.state.nodes), 'node')}{origin}.")
+
+
+def _example_group(notes: Notes) -> Group:
+    notes.to_do.append(
+        f"No node group was found, so {_EXAMPLE_GROUP} is an example. Give it a provider, or label its nodes "
+        f"{keys.NODE_GROUP}={_EXAMPLE_GROUP}."
+    )
+    return Group(_EXAMPLE_GROUP, _EXAMPLE_GROUP, DiscoveredGroup({}, GroupStatus(_EXAMPLE_GROUP)))
+
+
+def _drop_overlapping_selectors(document: dict[str, Any], notes: Notes) -> None:
+    """A label that only one group's nodes have today may be on another group's next node."""
+    for problem in inconsistencies(Config.model_validate(plain(document))):
+        match problem.location:
+            case ("pools", int(pool), "nodeGroups", int(index), "nodeSelector"):
+                group = document["pools"][pool]["nodeGroups"][index]
+                del group["nodeSelector"]
+                if isinstance(group["provider"], Blank):
+                    notes.to_do.append(unlabelled_note(group["name"]))
+
+
+def _note_gaps(members: Sequence[Member], notes: Notes) -> None:
+    groups = [group for group, _ in members]
+    gaps = {
+        "Providers are unknown for {}. They can be planned, but `apply` and `run` need a `provider` on each; see "
+        "docs/providers.md.": [g for g in groups if not g.found.provider],
+        "Karpenter starts the nodes of {} one by one. poolctl resizes groups, so create one for each machine type and "
+        "zone that you want.": [g for g in groups if not g.found.provider and _is_karpenters(g)],
+        "Size limits are unknown for {}. Set `minSize` and `maxSize`, or they may shrink to nothing and grow without "
+        "end.": [g for g in groups if g.found.status.max_size is None and not g.found.status.error],
+        "No node or template was seen for {}. If the provider has no template either, set `machineType` with its "
+        "`allocatable`, and any `labels` and `taints`.": [g for g in groups if not g.nodes and not _has_template(g)],
+        "Labels and taints were copied from the one node of {}. Take out any that the next node would not have.": [
+            group for group, traits in members if len(group.nodes) == 1 and (traits.labels or traits.taints)
+        ],
+        "Prices are unknown for {}. Set `pricePerHour` on each machine type, or on a spot or prepaid group. Until "
+        "then machines are ranked by size and costs are not shown.": [g for g in groups if not g.found.price_per_hour],
+    }
+    notes.to_do += (text.format(listed([each.name for each in which], 5)) for text, which in gaps.items() if which)
+
+
+def _is_karpenters(group: Group) -> bool:
+    return any(node.label("karpenter.sh/nodepool", "karpenter.sh/provisioner-name") for node in group.nodes)
+
+
+def _has_template(group: Group) -> bool:
+    return bool(group.found.status.template and group.found.status.template.allocatable)
