@@ -95,10 +95,11 @@ class Sizes:
                     weights.setdefault(bound, [0.0] * len(groups))[index] = weight
         return tuple(Limit(np.array(each), max(bound.left, 0) + _ROUNDING) for bound, each in weights.items())
 
-    def preference(self, group: Group) -> tuple[int, int, float, int, str]:
+    def preference(self, group: Group) -> tuple[int, int, float, int, bool, str]:
         """Among groups that would all do, the lowest is bought."""
         in_zone = self.of_zone(group.pool.name, group.zone)
-        return -group.spec.priority, in_zone * group.policy.zone_balance, group.rank_price, in_zone, group.name
+        spot = group.spec.capacity_type == "spot"
+        return -group.spec.priority, in_zone * group.policy.zone_balance, group.rank_price, in_zone, spot, group.name
 
     def buy(self, group: Group, why: Why) -> int:
         """Returns the new node's row."""

@@ -50,6 +50,12 @@ WEB = {"app": "web"}
             {"large": 1},
             id="a-groups-own-price",
         ),
+        pytest.param(
+            [a_pod(cpu=1)],
+            a_config(a_group("a-spot", "small", capacityType="spot"), a_group("small")),
+            {"small": 1},
+            id="on-demand-before-spot-at-one-price",
+        ),
         pytest.param([], a_config(a_group("small", minSize=2)), {"small": 2}, id="group-minimum"),
         pytest.param([], a_config(*BOTH, minSize=2), {"small": 2}, id="pool-minimum-at-least-cost"),
         pytest.param([a_pod(cpu=5)], a_config(*BOTH, minSize=1), {"large": 1}, id="pods-count-towards-the-minimum"),
