@@ -57,11 +57,7 @@ def remarks(simulation: Simulation) -> Iterator[str]:
 
 def sections(runs: Sequence[Run]) -> list[Section]:
     def row(label: str, figure: Figure, write: Callable[[float], str] = "{:,.0f}".format, *, unit: str = "") -> Row:
-        values = [figure(run) for run in runs]
-        change = ""
-        if len(values) == 2 and values[0] is not None and values[1] is not None:
-            change = _change(values[0], values[1], write, unit)
-        return Row(label, ["-" if each is None else write(each) for each in values], change)
+        return _row(label, [figure(run) for run in runs], write, unit)
 
     def wait(label: str, figure: Figure) -> Row:
         return row(label, figure, period)
@@ -101,7 +97,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         "Nodes": [
             row("bought", lambda run: run.nodes.bought),
             row("never used", lambda run: run.nodes.never_used),
-            row("replaced by cheaper ones", lambda run: run.nodes.removed.get("Replaced", 0)),
+            row("replaced", lambda run: run.nodes.removed.get("Replaced", 0)),
             row("most at once", lambda run: run.nodes.most),
             row("node hours", lambda run: run.nodes.hours, "{:,.1f}".format),
         ],
@@ -115,6 +111,13 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     ]
 
 
+def _row(label: str, values: Sequence[float | None], write: Callable[[float], str], unit: str = "") -> Row:
+    change = ""
+    if len(values) == 2 and values[0] is not None and values[1] is not None:
+        change = _change(values[0], values[1], write, unit)
+    return Row(label, ["-" if each is None else write(each) for each in values], change)
+
+
 def _change(before: float, after: float, write: Callable[[float], str], unit: str) -> str:
     if write(before) == write(after):
         return ""
@@ -125,15 +128,12 @@ def _change(before: float, after: float, write: Callable[[float], str], unit: st
 
 
 def group_rows(runs: Sequence[Run]) -> list[Row]:
-    """What each node group that was used cost, or its hours where it has no price; the most used first."""
-    used = sorted(
-        (each for run in runs for each in run.node_groups if each.bought),
-        key=lambda each: (-(each.cost or 0), -each.hours),
-    )
-    cells = [
-        {each.name: f"{each.hours:,.1f} h" if each.cost is None else dollars(each.cost) for each in run.node_groups}
-        for run in runs
-    ]
-    return [
-        Row(name, [each.get(name, "-") for each in cells], "") for name in dict.fromkeys(each.name for each in used)
-    ]
+    """What each node group that was used cost; the dearest first."""
+
+    def row(name: str) -> Row:
+        costs = [next((each.cost for each in run.node_groups if each.name == name), 0.0) for run in runs]
+        return _row(name, costs, dollars)
+
+    used = [each for run in runs for each in run.node_groups if each.bought]
+    used.sort(key=lambda each: -(each.cost or 0))
+    return [row(name) for name in dict.fromkeys(each.name for each in used)]

@@ -79,7 +79,7 @@ class Autoscaler:
         self._buy(view, plan)
         self.drains.start(view, plan)
         self._keep_timers(plan)
-        if self._release_at < math.inf:
+        if view.now >= self._release_at:
             self._release(view, plan, steered)
 
     def _observe(self) -> View:

@@ -33,8 +33,8 @@ class Dates:
             raise ValueError(
                 f"{quoted(text)}: the file does not show whether the day or the month comes first; {_LIKE}"
             )
-        # dateutil reads GMT+2 as POSIX does, two hours west.
-        plain = re.sub(r"(?i)(?:GMT|UTC)(?=[+-])", "", text[:100])
+        # dateutil reads GMT+2 as POSIX does, two hours west. Go writes a zone's name after its offset.
+        plain = re.sub(r"(?i)(?:GMT|UTC)(?=[+-])|(?<= [+-][0-9]{4}) [A-Z]+$", "", text[:100])
         day_first = bool(match) and True in self._day_first
         try:
             # A part that the text lacks is taken from the default, so two defaults show whether any is lacking.

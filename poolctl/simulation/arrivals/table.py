@@ -66,7 +66,12 @@ class Table:
                         f"{self._path}:{line}: has more cells than the header's {width}; "
                         f"put quotes around a value that contains {self.separator!r}"
                     )
-                yield line, {name: cells[at] for name, at in self._indexes.items() if at < len(cells) and cells[at]}
+                if len(cells) <= max(self._indexes.values()):
+                    raise InputError(
+                        f"{self._path}:{line}: has only {len(cells)} of the header's {width} cells; "
+                        "leave a cell empty between its separators, and begin a note with #"
+                    )
+                yield line, {name: cells[at] for name, at in self._indexes.items() if cells[at]}
         except csv.Error as error:
             raise InputError(f"{self._path}:{line + 1}: is not CSV from here on: {error}; check its quotes") from error
 
