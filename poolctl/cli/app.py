@@ -6,14 +6,23 @@ from itertools import islice
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from poolctl.cli import apply, cleanup, explain, init, pause, plan, run, simulate, snapshot, status, validate
 from poolctl.cli.options import SHARED_FLAGS, SHARED_VALUES, examples
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.report.text import printable
 
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: object) -> list[str]:
+        """typer would list `explain` last, since it has commands of its own."""
+        return sorted(self.commands, key=lambda name: name not in ("plan", "explain"))
+
+
 app = typer.Typer(
     name="poolctl",
+    cls=_Commands,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -46,7 +55,7 @@ def _show_version(wanted: bool) -> None:
     epilog=examples(
         ("Plan the built-in example", "poolctl plan --dry-run --demo"),
         ("Plan your cluster, with no config", "poolctl plan --dry-run"),
-        ("Plan a dump", "kubectl get pods,nodes,ds,pdb -A -o json | poolctl plan --from -"),
+        ("Plan a dump", "kubectl get pods,nodes,ds,pdb,pvc,pv -A -o json | poolctl plan --from -"),
     )
 )
 def _poolctl(

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import structlog
-
 from poolctl.report.text import printable
 
 
 def configure_logging(level: int = logging.WARNING, *, as_json: bool = False) -> None:
+    import structlog
+
     renderer: structlog.typing.Processor = (
         structlog.processors.JSONRenderer()
         if as_json

@@ -44,7 +44,7 @@ def status(
     output: options.Output = Format.TABLE,
     everything: options.Everything = False,
 ) -> None:
-    """Show pools, their nodes and pods, reservations, idle room and cost.
+    """Show pools, nodes, pods, reservations and cost.
 
     It shows the cluster as it stands; `plan` shows what would change. It never writes.
     """

@@ -120,6 +120,9 @@ class Decoder:
         try:
             head = _read_head(item)
         except msgspec.ValidationError as error:
+            if isinstance(text := msgspec.json.decode(item), str):
+                start = " ".join(text[:200].split())[:40]
+                raise ValueError(f"is the text {start!r}, not a Kubernetes object; give kubectl -o json") from error
             raise ValueError(f"is not a Kubernetes object ({describe_error(error)})") from error
         if head is None:
             return True

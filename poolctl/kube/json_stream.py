@@ -22,6 +22,7 @@ _COMPLAINT = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
 # What stands between two items, up to the second key if the first has a plain value such as an apiVersion.
 _SEAM = re.compile(rb'\s*,\s*\{\s*(?:"(?:apiVersion|kind)"\s*:\s*"[^"]*"\s*,\s*)?"[^"]*"')
 _JSON_START = re.compile(rb'[\s\[]*(?:\{\s*["}]|\])')
+_PASTED = re.compile(rb"\s*(```|//|\$ kubectl)")
 
 _check_value = msgspec.json.Decoder(Raw).decode
 _split_items = msgspec.json.Decoder(list[Raw]).decode
@@ -38,6 +39,8 @@ class JsonStream:
     def documents(self) -> Iterator[Value]:
         """Each top-level value. What is YAML instead, from the start or after a `---`, is left in the source."""
         self._fill(WINDOW)
+        if pasted := _PASTED.match(self._buffer):
+            raise InputError(f"{self._source.name}: begins with {pasted[1].decode()}, which is neither JSON nor YAML")
         if _JSON_START.match(self._buffer):
             while self._peek() in (b"{", b"["):
                 yield self._value()

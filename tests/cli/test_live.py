@@ -1,7 +1,9 @@
 """The commands that read, against a real API server."""
 
 import json
+import re
 from collections import Counter
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -16,7 +18,7 @@ from tests.cli.samples import a_config, a_group, a_pool, mixed_cluster, mixed_co
 from tests.support.processes import wait_for
 
 LATER = ("--now", "2100-01-01T00:00:00Z")  # so that every pod is old
-ALL_KINDS = "pods,nodes,ds,pdb,pvc,pv,sc,csinodes,priorityclasses,ns"
+ALL_KINDS = re.search(r"kubectl get (\S+) -A", (Path(__file__).parents[2] / "docs/input.md").read_text())[1]
 
 
 @pytest.fixture

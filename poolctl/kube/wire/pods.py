@@ -20,7 +20,7 @@ from poolctl.kube.wire.common import (
     to_time,
 )
 from poolctl.kube.wire.pod_spec import WireSpec, take_claims, to_spec
-from poolctl.kube.wire.requests import ContainerStatus, PodSize
+from poolctl.kube.wire.requests import Container, ContainerStatus, PodSize
 from poolctl.model import keys
 from poolctl.model.frozen import NO_LABELS, Labels
 from poolctl.model.pod import Owner, Pod, PodSpec
@@ -73,10 +73,19 @@ def _spec(encoded: bytes, qos: str | None) -> PodSpec:
     return shared(to_spec(_decode_spec(encoded), "spec", qos))
 
 
+def _is_as_asked(container: Container, status: ContainerStatus) -> bool:
+    asked = container.resources and container.resources.requests
+    reported = status.name, status.resources, status.allocated_resources or asked
+    return reported == (container.name, container.resources, asked)
+
+
 @lru_cache(maxsize=CACHE_SIZE)
 def _resized(encoded_spec: bytes, encoded_statuses: bytes, infeasible: bool) -> Resources | None:
     main, init = _decode_statuses(encoded_statuses)
-    size = PodSize(_decode_spec(encoded_spec), "spec")
+    spec = _decode_spec(encoded_spec)
+    if not init and len(main or ()) == len(spec.containers) and all(map(_is_as_asked, spec.containers, main or ())):
+        return None
+    size = PodSize(spec, "spec")
     held = size.held({"status.containerStatuses": main, "status.initContainerStatuses": init}, infeasible=infeasible)
     return None if held == size.requests() else held
 

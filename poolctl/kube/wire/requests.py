@@ -1,9 +1,11 @@
 """What a pod asks for, counted as the scheduler counts it. Amounts stay in thousandths until the pod's total."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
-from poolctl.kube.wire.common import Int32, Quantities, Wire, rounded, shared, to_thousandths
+from poolctl.kube.wire.common import CACHE_SIZE, Int32, Quantities, Wire, rounded, shared, to_thousandths
 from poolctl.model.resources import CPU, MEMORY, Resources
 
 Amounts = dict[str, int]
@@ -58,12 +60,18 @@ class _Part(NamedTuple):
     keeps_running: bool
 
 
-def _add(*parts: Amounts) -> Amounts:
-    return {name: sum(part.get(name, 0) for part in parts) for part in parts for name in part}
+def _merge(one: Amounts, other: Amounts, both: Callable[[int, int], int]) -> Amounts:
+    if not one or not other:
+        return one or other
+    return one | {name: both(one.get(name, 0), amount) for name, amount in other.items()}
 
 
-def _largest(*parts: Amounts) -> Amounts:
-    return {name: max(part.get(name, 0) for part in parts) for part in parts for name in part}
+def _add(one: Amounts, other: Amounts) -> Amounts:
+    return _merge(one, other, operator.add)
+
+
+def _largest(one: Amounts, other: Amounts) -> Amounts:
+    return _merge(one, other, max)
 
 
 def _parse(resources: Requirements | None, field: str) -> tuple[Amounts, Amounts]:
@@ -87,7 +95,12 @@ def _compute(amounts: Amounts) -> Amounts:
 
 
 def _total(amounts: Amounts) -> Resources:
-    return shared(rounded({name: amount for name, amount in amounts.items() if amount}))
+    return _rounded(tuple(amounts.items()))
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _rounded(amounts: tuple[tuple[str, int], ...]) -> Resources:
+    return shared(rounded({name: amount for name, amount in amounts if amount}))
 
 
 class PodSize:
