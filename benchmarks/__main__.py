@@ -6,12 +6,12 @@ import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
 
-from benchmarks import cost
+from benchmarks import cost, live
 from benchmarks.rows import Options
 from benchmarks.speed import table as speed
 from benchmarks.workloads import MACHINE_LIST, TRACE
 
-TABLES = [*speed.TABLES, *cost.TABLES]
+TABLES = [*speed.TABLES, *cost.TABLES, *live.TABLES]
 
 
 def main():

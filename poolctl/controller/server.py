@@ -72,8 +72,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Cache-Control", "no-store")
         self.send_header("Content-Security-Policy", _POLICY)
         self.send_header("X-Content-Type-Options", "nosniff")
-        if self.path == "/?refresh":
-            self.send_header("Refresh", "30")
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body)
