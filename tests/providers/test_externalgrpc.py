@@ -1,5 +1,6 @@
 import grpc
 import pytest
+import urllib3
 
 from poolctl.model.errors import InputError
 from poolctl.model.frozen import Labels
@@ -8,7 +9,7 @@ from poolctl.model.node import Node
 from poolctl.model.taints import Taint
 from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
 from poolctl.providers.externalgrpc.discovery import discover
-from poolctl.testing import a_node
+from poolctl.testing import a_node, a_taint
 from tests.providers.configs import a_config, status
 from tests.providers.stand_ins.grpc_server import Certificates, decode, encode, encode_node
 from tests.support.processes import wait_for
@@ -20,6 +21,19 @@ def test_both_template_encodings_are_read(grpc_server, fleet_of, field):
     node = encode_node(labels, [("gpu", "yes", "NoSchedule")], {"cpu": "4"}, {"cpu": "3920m", "memory": "1Ki"})
     read = status(fleet_of(web=grpc_server.add_group("web", template=encode((field, node)))))
     assert read.template == MachineTemplate({"cpu": 3920, "memory": 1024}, {"team": "shop"}, (Taint("gpu", "yes"),))
+
+
+def test_a_template_is_read_as_kubernetes_itself_encodes_a_node(grpc_server, fleet_of, control_plane):
+    control_plane.api.create(a_node("real", cpu="3920m", memory="1Ki", taints=[a_taint("gpu", "yes")], zone="a"))
+    headers = {"Authorization": f"Bearer {control_plane.token}", "Accept": "application/vnd.kubernetes.protobuf"}
+    with urllib3.PoolManager(ca_certs=str(control_plane.certificate)) as http:
+        envelope = http.request("GET", f"{control_plane.url}/api/v1/nodes/real", headers=headers).data
+    [node] = decode(envelope.removeprefix(b"k8s\0"), 2)
+    assert status(fleet_of(web=grpc_server.add_group("web", template=encode((2, node))))).template == MachineTemplate(
+        {"cpu": 3920, "memory": 1024, "pods": 110},
+        {"kubernetes.io/os": "linux", "topology.kubernetes.io/zone": "a"},
+        (Taint("gpu", "yes"),),
+    )
 
 
 def test_optional_calls_may_be_unimplemented(grpc_server, fleet_of):
