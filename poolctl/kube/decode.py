@@ -1,6 +1,9 @@
 """From Kubernetes objects, of any kind and in any nesting of lists, to a ClusterState."""
 
+import difflib
+import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -20,6 +23,7 @@ Observer = Callable[[Json], None]
 MAX_LIST_DEPTH = 16
 
 _NOT_DUMPS = {"Status": "v1", "Table": "meta.k8s.io/v1", snapshot.KIND: snapshot.API_VERSION}
+_KIND_NAME = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
 _MISSPELT = {spelling: kind for kind in KINDS for spelling in (kind.name.lower(), kind.plural)}
 
 
@@ -56,10 +60,16 @@ def cluster_from_objects(objects: Iterable[Mapping[str, Any]]) -> ClusterState:
     return collector.state()
 
 
+@lru_cache(maxsize=1024)
 def _known_kind(name: str, api_version: str | None) -> Kind | None:
     """Other API groups reuse these names, as Longhorn does Node and Knative does Service."""
-    kind = _MISSPELT.get(name.lower())
+    if not _KIND_NAME.fullmatch(name):
+        raise ValueError(f"kind: {name[:70]!r} is not the name of a kind")
     group = (api_version or "").rpartition("/")[0]
+    # A slip in the name would otherwise drop the object without a word.
+    near = {each.name.lower(): each for each in KINDS if each.api_version == api_version}
+    close = difflib.get_close_matches(name.lower(), near, n=1, cutoff=0.85)
+    kind = _MISSPELT.get(name.lower()) or (near[close[0]] if close else None)
     if kind is None or ("." in group and group != kind.group):
         return None
     if name != kind.name:

@@ -50,7 +50,7 @@ def _standard_input() -> IO[bytes]:
 
 
 def _read(stream: IO[bytes], name: str, collector: Collector, on_object: Observer | None) -> None:
-    source, decoder = Source(stream, name), Decoder(collector, name)
+    source, decoder = Source(stream, name), Decoder(collector, name, on_object)
     decoder.read(JsonStream(source).documents())
     with yaml_errors(source.name):
         decoder.read(yaml_values(source))

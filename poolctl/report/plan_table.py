@@ -225,7 +225,11 @@ class _Report:
             mark = " " * len(mark)
 
     def _workloads(self, pod_keys: Iterable[str]) -> str:
-        return self._listed([_with_count(each) for each in by_workload(self._pods[key] for key in pod_keys)])
+        workloads = by_workload(self._pods[key] for key in pod_keys)
+        shown = first(workloads, self._everything, 3)
+        others = workloads[len(shown) :]
+        pods = counted(sum(len(each.pods) for each in others), "pod")
+        return ", ".join(map(_with_count, shown)) + (f" and {len(others):,} more workloads ({pods})" if others else "")
 
     def _listed(self, names: Sequence[str]) -> str:
         return listed(names, None if self._everything else 3)

@@ -10,6 +10,7 @@ from poolctl.snapshot.pod_facts import application
 
 # A last word with a digit in it, or five of the letters that Kubernetes uses for generated names.
 _SERIAL = re.compile(r"(?<=-)(?:[a-z]*[0-9][a-z0-9]*|[bcdfghjklmnpqrstvwxz]{5})$")
+_SHORTEST_SERIES = 6
 
 
 class Workload(NamedTuple):
@@ -18,10 +19,18 @@ class Workload(NamedTuple):
 
 
 def by_workload(pods: Iterable[Pod]) -> list[Workload]:
-    """The largest first."""
+    """The largest first. Many numbered workloads of one pod each, such as a CronJob's Jobs, count as one."""
     found: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
         found[f"{pod.namespace}/{_workload_name(pod)}"].append(pod)
+    series: dict[str, list[str]] = defaultdict(list)
+    for name, members in found.items():
+        if len(members) == 1:
+            series[_SERIAL.sub("*", name)].append(name)
+    for stem, names in series.items():
+        if len(names) >= _SHORTEST_SERIES:
+            members = [found.pop(name)[0] for name in sorted(names)]
+            found[stem] += members
     workloads = (
         Workload(members[0].key if len(members) == 1 and name.endswith("*") else name, members)
         for name, members in found.items()

@@ -36,9 +36,9 @@ def test_the_table_sums_up_by_workload(on):
 
 
 def test_long_sections_are_cut_short_unless_all_is_asked_for(on):
-    poolctl = on(a_config(), [a_pod(f"p{n}", cpu=50 + n, owner=f"Job/job-{n:02}") for n in range(30)])
+    poolctl = on(a_config(), [a_pod(f"p{n}", cpu=50 + n, owner=f"Job/{n:02}-job") for n in range(30)])
     assert "and 25 more workloads" in poolctl("plan").words
-    assert all(f"default/job-{n:02}" in poolctl("plan", "--all").out for n in (0, 29))
+    assert all(f"default/{n:02}-job" in poolctl("plan", "--all").out for n in (0, 29))
 
 
 def test_the_table_says_how_to_ask_about_a_stuck_pod():

@@ -91,6 +91,14 @@ def test_several_files_are_one_cluster(read):
     assert read(json.dumps(NODE), yaml.safe_dump_all(PODS), json.dumps(listed([]))) == CLEAN
 
 
+@pytest.mark.usefixtures("_any_window")
+def test_a_caller_can_see_objects_of_every_kind(tmp_path):
+    (tmp_path / "dump").write_text(json.dumps(listed([*OBJECTS, *OTHER_KINDS])))
+    seen = []
+    assert read_dumps([tmp_path / "dump"], on_object=lambda content: seen.append(json.loads(bytes(content)))) == CLEAN
+    assert all(each in seen for each in (*OBJECTS, *OTHER_KINDS))
+
+
 def test_of_two_copies_the_later_version_counts(read):
     old, new = (a_pod(node=node) for node in (None, "n1"))
     old["metadata"]["resourceVersion"], new["metadata"]["resourceVersion"] = "9", "10"
@@ -150,6 +158,9 @@ BAD = {
     "no-name": (with_value('"name": "web-0"', '"nome": "x"'), "item 2 (Pod): metadata: lacks the field `name`"),
     "no-containers": (json.dumps(a_pod(containers=[])), "Pod default/pod: spec.containers: is empty"),
     "lower-case-kind": (with_value('"Pod"', '"pod"'), "did you mean Pod?"),
+    "misspelt-kind": (with_value('"Node"', '"Nod"'), "did you mean Node?"),
+    "punctuated-kind": (with_value('"Node"', '"Node."'), "'Node.' is not the name of a kind"),
+    "phase": (json.dumps(a_pod(phase="Completed")), "Pod default/pod: status.phase: invalid enum value 'Completed'"),
     "no-kind": (json.dumps(listed(kindless(PODS))), "it has no kind"),
     "two-versions": (json.dumps([a_pod(cpu=1), a_pod(cpu=2)]), "Pod default/pod: appears twice"),
     "saved-error": ('{"kind": "Status", "apiVersion": "v1", "code": 403}', "an error that was saved"),

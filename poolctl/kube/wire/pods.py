@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from sys import intern
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -45,7 +45,7 @@ class PodMeta(Meta):
 
 
 class PodStatus(Wire):
-    phase: str | None = None
+    phase: Literal["", "Pending", "Running", "Succeeded", "Failed", "Unknown"] | None = None
     nominated_node_name: str | None = None
     qos_class: str | None = None
     conditions: list[Condition] | None = None
@@ -144,7 +144,7 @@ def to_pod(wire: WirePod) -> Pod:
         owner=owner,
         node_name=intern(node_name) if node_name else "",
         nominated_node=status.nominated_node_name or "",
-        phase=intern(status.phase or "Pending"),
+        phase=status.phase or "Pending",
         ready=ready,
         deleting=bool(meta.deletion_timestamp),
         claims=claims,
