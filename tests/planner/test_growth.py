@@ -84,6 +84,18 @@ WEB = {"app": "web"}
             queued_pods(3, cpu=3, labels=WEB, near=[a_term(WEB)]), a_config(*BOTH), {"large": 1}, id="one-host"
         ),
         pytest.param(
+            [*queued_pods(3, "other", cpu=1), *queued_pods(3, cpu=1, labels=WEB, near=[a_term(WEB)])],
+            a_config(),
+            {"small": 2},
+            id="one-host-that-others-do-not-fill",
+        ),
+        pytest.param(
+            [*queued_pods(2, "web", cpu="500m", labels=WEB), *queued_pods(2, cpu=3, near=[a_term(WEB)])],
+            a_config(),
+            {"small": 2},
+            id="a-mate-for-each-host",
+        ),
+        pytest.param(
             [a_pod(claims=["data"]), a_claim("data", volume="v"), a_volume("v", zone="c", claim="default/data")],
             a_config(*ZONAL),
             {"small-c": 1},

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolctl.planner.groups import Group
-from poolctl.planner.growth.problems import Item, is_local, packing_problem, per_node, ration
+from poolctl.planner.growth.problems import Item, host_mates, is_local, packing_problem, per_node, ration
 from poolctl.planner.packing.problem import Problem
 from poolctl.planner.placing import Demand, Placer
 from poolctl.planner.scene import Role, Scene
@@ -52,15 +52,21 @@ def offer(
     """None if no group suits any demand. `room` marks the existing nodes that the demands may use."""
     with scene.trial.what_if():
         probes = np.array([scene.add_node(group, Role.NEW, "probe") for group in groups], np.int64)
-        fitting = {}
+        fitting, items = {}, []
         for demand in demands:
-            most = per_node(scene, demand.pod_class, probes, rations)
-            if demand.pod_class.pools:
-                most *= [grows_for(group, demand.pod_class) for group in groups]
-            if demand.missing and most.any():
+            pod = demand.pod_class
+            bundled = _is_bundle(scene, pod)
+            most = per_node(
+                scene, pod, probes, dict.fromkeys(scene.fit.checks(pod).constraints) if bundled else rations
+            )
+            if pod.pools:
+                most *= [grows_for(group, pod) for group in groups]
+            if bundled and (bundle := min(demand.missing, int(most.max()))):
+                items.append(Item(demand, 1, (most >= bundle).astype(np.int64), bundle))
+            elif demand.missing and most.any():
                 fitting[demand] = most
         with scene.trial.what_if():
-            items = _Dealer(scene, sizes, groups, probes, room).deal(fitting)
+            items += _Dealer(scene, sizes, groups, probes, room).deal(fitting)
         if not items:
             return None
         price = np.array([group.rank_price for group in groups])
@@ -69,6 +75,12 @@ def offer(
             scene, items, probes, price, available, sizes.limits(groups), shared_rations=not rations
         )
     return Offer(groups, items, problem)
+
+
+def _is_bundle(scene: Scene, pod: PodClass) -> bool:
+    """Its only rule on other pods is that all its replicas share one node."""
+    mates = host_mates(scene, pod)
+    return 0 < len(mates) == len(scene.fit.checks(pod).constraints) and all(each.weight(pod) for each in mates)
 
 
 class _Dealer:

@@ -12,6 +12,7 @@ from poolctl.planner.packing.problem import Bin, Limit, Problem
 from poolctl.planner.placing import Demand, Floats
 from poolctl.planner.scene import Scene
 from poolctl.predicates.base import Constraint, Supply
+from poolctl.predicates.filters.pod_affinity import Together
 from poolctl.predicates.filters.resources import Resource
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Counts, Tally
@@ -24,11 +25,17 @@ class Item:
     demand: Demand
     count: int
     per_node: Counts  # for each machine
+    bundle: int = 1  # the pods in one of these, which must share a node
 
 
 def is_local(constraint: Constraint) -> bool:
     """Each node is a domain of its own, so a packer can keep the rule by rationing pods per node."""
     return constraint.key in ("", keys.HOSTNAME)
+
+
+def host_mates(scene: Scene, pod: PodClass) -> list[Tally]:
+    """For each of its rules that wants it on a node with certain pods, those pods."""
+    return [each.counted for each in scene.fit.checks(pod).constraints if isinstance(each, Together) and is_local(each)]
 
 
 def ration(pod: PodClass, constraint: Constraint, *, alone: bool = False) -> int | None:
@@ -65,7 +72,7 @@ def packing_problem(
     nodes = scene.trial.nodes
     allocatable = np.array([[nodes[row].allocatable[name] for name in (CPU, MEMORY)] for row in rows.tolist()])
     return Problem(
-        demand=np.array([asked for asked, _ in columns], np.int64).T,
+        demand=np.array([asked for asked, _ in columns], np.int64).T * [[item.bundle] for item in items],
         count=np.array([item.count for item in items], np.int64),
         capacity=capacity,
         price=price,
@@ -80,7 +87,7 @@ def packing_problem(
 def pattern_of(node: Bin, items: Sequence[Item]) -> Pattern:
     pattern: Pattern = Counter()
     for item, count in sorted(node.items.items()):
-        pattern[items[item].demand] += count
+        pattern[items[item].demand] += count * items[item].bundle
     return pattern
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolctl.planner.groups import Group
 from poolctl.planner.growth.offers import Offer, grows_for
-from poolctl.planner.growth.problems import Pattern, pattern_of
+from poolctl.planner.growth.problems import Pattern, host_mates, pattern_of
 from poolctl.planner.packing.fleet import load_of
 from poolctl.planner.packing.problem import Bin
 from poolctl.planner.packing.solve import cheapest, cheapest_unsteered
@@ -73,10 +73,11 @@ def node_by_node(
         row = sizes.buy(group, "WaitingPods")
         only_new = np.arange(len(scene.trial)) == row
         own = [each for each in before if grows_for(group, each.pod_class)]
+        saved = _seat_mates(scene, own, only_new)
         while True:
             mark = scene.trial.mark()
-            placer.pack(own, only_new)
-            placer.pack([each for each in before if placer.is_tied(each)], room)
+            placer.pack([each for each in own if each not in saved], only_new)
+            placer.pack([each for each in before if placer.is_tied(each) and each not in saved], room)
             if scene.trial.mark() == mark:
                 break
         pattern = Counter({each: count for each, start in before.items() if (count := each.rows[start:].count(row))})
@@ -100,3 +101,25 @@ def node_by_node(
                 break
             fleet.append(Proposed(group, pattern))
     return fleet
+
+
+def _seat_mates(scene: Scene, demands: list[Demand], node: Mask) -> set[Demand]:
+    """Before others fill the node, place the pods that must share one with certain pods, after one of those.
+
+    Returns the mates that are still wanted, and so must be saved for the next node.
+    """
+    placer, saved = Placer(scene), set[Demand]()
+    for demand in demands:
+        if wanted := host_mates(scene, demand.pod_class):
+            start, before = scene.trial.mark(), demand.missing
+            mates = [each for each in demands if each is not demand and wanted[0].weight(each.pod_class)]
+            placer.pack([demand], node)
+            if demand.missing == before and (mate := next((each for each in mates[::-1] if each.missing), None)):
+                one = Demand(mate.pod_class, mate.pods[:1], mate.purpose)
+                placer.pack([one, demand], node)
+                placer.merge(mate, one)
+            if demand.missing == before:
+                scene.trial.revert(start)
+            elif demand.missing:
+                saved.update(mates)
+    return saved
