@@ -48,7 +48,7 @@ def _json_load(options, form):
 
 
 def _result(work, run, seconds=None, mebibytes=None, target=""):
-    limits = [f"{seconds:.1f} s"] * bool(seconds) + [f"{mebibytes} MiB"] * bool(mebibytes)
+    limits = [f"{round(most, 1)} {unit}" for most, unit in ((seconds, "s"), (mebibytes, "MiB")) if most]
     met = run.seconds <= (seconds or run.seconds) and run.mebibytes <= (mebibytes or run.mebibytes)
     return Result(
         [work, f"{run.seconds:.2f} s", f"{run.mebibytes:.0f} MiB", (", ".join(limits) + target) or "none"], met

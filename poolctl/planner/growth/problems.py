@@ -69,10 +69,10 @@ def packing_problem(
     pods = [item.demand.pod_class for item in items]
     columns = [*_supplies(scene, pods, rows), *(_shared_rations(scene, pods, rows) if shared_rations else ())]
     capacity = np.maximum(np.column_stack([offered for _, offered in columns]), 0)
-    nodes = scene.trial.nodes
+    nodes, bundles = scene.trial.nodes, np.array([[item.bundle] for item in items], np.int64)
     allocatable = np.array([[nodes[row].allocatable[name] for name in (CPU, MEMORY)] for row in rows.tolist()])
     return Problem(
-        demand=np.array([asked for asked, _ in columns], np.int64).T * [[item.bundle] for item in items],
+        demand=np.array([asked for asked, _ in columns], np.int64).T * bundles,
         count=np.array([item.count for item in items], np.int64),
         capacity=capacity,
         price=price,
