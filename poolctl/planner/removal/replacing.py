@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolctl.model.resources import Resources
 from poolctl.planner.groups import Group, rough_price
 from poolctl.planner.growth.buying import buy
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
 from poolctl.planner.removal.candidates import Candidate
 from poolctl.planner.removal.departures import Departures
 from poolctl.planner.removal.moving import Mover, demands_of, rehearse
+from poolctl.planner.removal.price_floor import price_floor
 from poolctl.planner.result import WhyRemoved
 from poolctl.planner.scene import Scene
 from poolctl.planner.slots import Slots
@@ -150,17 +150,20 @@ class Replacer:
         ]
         if not groups or self._purchases >= _MOST_PURCHASES:
             return None, False
+        demands = demands_of(scene, (pod for each in nodes for pod in each.pods))
+        room = self._without(nodes) & use_room
+        homeless = (each for each in demands if not (scene.fit.has_room(each.pod_class) & room).any())
+        if price_floor((each.pod_class.requests for each in homeless for _ in each.pods), groups) > most:
+            return None, False
         with scene.trial.what_if():
-            demands = demands_of(scene, (pod for each in nodes for pod in each.pods))
             for demand in demands:
                 placer.lift(demand)
             for slot in self._slots.all:
                 if count := sum(slot.rows.count(each.row) for each in nodes):
                     demands.append(Demand(slot.pod_class, slot.pods[:count], slot.purpose))
-            room = self._without(nodes) & use_room
             placer.pack(largest_first(demands), room, self._rank)
             used_room = any(each.rows for each in demands)
-            if _least_price(demands, groups) > most:
+            if price_floor((each.pod_class.requests for each in demands for _ in range(each.missing)), groups) > most:
                 return None, False
             self._purchases += 1
             for each in nodes:
@@ -213,16 +216,3 @@ class Replacer:
 def _worth_for_price(candidate: Candidate) -> tuple[int, float, str]:
     worth = sum(rough_price(pod.spec.requests) for pod in candidate.pods)
     return candidate.group.spec.priority, worth / candidate.price, candidate.node.name
-
-
-def _least_price(demands: Sequence[Demand], groups: Sequence[Group]) -> float:
-    """A quick floor under what nodes for the missing pods cost, which spares most calls to the optimiser."""
-    missing = [each for each in demands if each.missing]
-    floor = 0.0
-    for demand in missing:
-        holding = (group.rank_price for group in groups if group.template.allocatable.covers(demand.pod_class.requests))
-        floor = max(floor, min(holding, default=np.inf))
-    for name, amount in Resources.total(each.pod_class.requests * each.missing for each in missing).items():
-        rates = (group.rank_price / offered for group in groups if (offered := group.template.allocatable[name]))
-        floor = max(floor, amount * min(rates, default=np.inf))
-    return floor
