@@ -1,8 +1,11 @@
 """Spread, affinity and anti-affinity. Nodes a1 and a2 are in zone a, b1 is in zone b, and x is in none."""
 
+import pytest
+
+from poolctl import Cluster
 from poolctl.model.keys import HOSTNAME, ZONE
-from poolctl.testing import a_namespace, a_node, a_pod, a_spread, a_taint, a_term
-from tests.predicates.tables import refusals, table
+from poolctl.testing import a_namespace, a_node, a_pod, a_spread, a_taint, a_term, node_affinity
+from tests.predicates.tables import a_config, refusals, table
 
 WEB, DB = {"app": "web"}, {"app": "db"}
 ZONE_A = [a_node(name, zone="a", labels={"disk": "ssd"}) for name in ("a1", "a2")]
@@ -116,3 +119,23 @@ TENANTS = [*NODES, on("a1", WEB | {"tenant": "1"}), on("b1", WEB | {"tenant": "2
 )
 def test_anti_affinity(pod, objects, expected):
     assert refusals(pod, objects) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"),
+    [
+        ({"spread": [a_spread(WEB)]}, "UndecidedDomain"),
+        ({"apart": [a_term(WEB, ZONE)]}, "UndecidedDomain"),
+        ({"nodeSelector": {ZONE: "a"}}, "NodeSelectorMismatch"),
+        ({"affinity": node_affinity(ZONE, "NotIn", "b")}, "NodeAffinityMismatch"),
+        ({"affinity": node_affinity(ZONE, "In", "a", "b")}, None),
+        ({"apart": [a_term(WEB)]}, None),
+    ],
+)
+def test_a_group_whose_zone_the_cloud_picks_must_suit_in_every_zone(rule, reason):
+    config = a_config(
+        machineTypes=[{"name": "m", "allocatable": {"cpu": 4, "memory": "8Gi"}}],
+        pools=[{"name": "main", "nodeGroups": [{"name": "g", "machineType": "m", "zone": ["a", "b"]}]}],
+    )
+    plan = Cluster.from_objects([a_pod(labels=WEB, cpu=1, **rule)], config=config).plan()
+    assert ([each.reason for each in plan.unplaced], len(plan.new_nodes)) == (([reason], 0) if reason else ([], 1))
