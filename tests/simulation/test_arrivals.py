@@ -96,6 +96,8 @@ def test_times_without_a_date_count_from_the_origin():
         ({"start": "2026-01-02 10:00 CST"}, "write an offset"),
         ({"start": "March 5"}, "lacks a day, month or year"),
         ({"start": "8:30"}, "could be hours or minutes"),
+        ({"start": "#N/A"}, "is not a time"),
+        ({"duration": "NaN"}, "not a duration"),
         ({"start": "soon"}, "is not a time"),
         ({"start": -5}, "below zero"),
         ({"start": 1774449000000}, "end the heading in _ms"),

@@ -22,7 +22,7 @@ MAX_PODS = 500_000
 _MOST_PROBLEMS = 10
 _LONGEST_CELL = 1000
 _TIMES = ("start", "end", "scheduled")
-_NOTHING = ("-", "n/a", "#n/a", "na", "nan", "null", "none")
+_NOTHING = ("-", "n/a", "na", "null", "none")
 # As a Unix time this is 2001; as seconds from the start it is far past the limit.
 _UNIX_TIME = 1e9
 _YEAR_3000 = 32_503_680_000.0
@@ -122,7 +122,7 @@ class _Reader:
 
     def _required(self, name: str, read: Callable[[str, str], T]) -> T:
         if name not in self._row:
-            raise self._bad(name, "has no value; if the line is a total or a note, delete it or begin it with #")
+            raise self._bad(name, "has no value; if the line is a total or a note, delete it or begin it with '# '")
         if len(self._row[name]) > _LONGEST_CELL:
             raise self._bad(name, f"is longer than the limit of {_LONGEST_CELL:,} characters")
         try:

@@ -59,7 +59,7 @@ class Table:
         try:
             for raw in reader:
                 cells, line = [cell.strip() for cell in raw], self._header_line + reader.line_num
-                if not any(cells) or cells[0].startswith("#") or cells == self._header:
+                if not any(cells) or _is_comment(cells) or cells == self._header:
                     continue
                 if any(cells[width:]):
                     raise InputError(
@@ -69,7 +69,7 @@ class Table:
                 if len(cells) <= max(self._indexes.values()):
                     raise InputError(
                         f"{self._path}:{line}: has only {len(cells)} of the header's {width} cells; "
-                        "leave a cell empty between its separators, and begin a note with #"
+                        "leave a cell empty between its separators, and begin a note with '# '"
                     )
                 yield line, {name: cells[at] for name, at in self._indexes.items() if cells[at]}
         except csv.Error as error:
@@ -93,6 +93,11 @@ class Table:
                 "separated by commas, semicolons, tabs or bars"
             )
         return best[1:]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A row that begins with #N/A, or with a name like #12, is not one."""
+    return cells[0].startswith(("# ", "##")) or (cells[0].startswith("#") and not any(cells[1:]))
 
 
 def _read_lines(path: Path) -> list[str]:
