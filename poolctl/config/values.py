@@ -140,10 +140,9 @@ def _not_boolean(value: object) -> object:
 
 
 def _seconds(value: object) -> float:
+    """To the millisecond, as it is written back."""
     # Only Python callers can pass a float: files are read as text.
-    if isinstance(value, float) and 0 <= value < math.inf:
-        return value
-    return parse_duration(_text(value))
+    return round(value if isinstance(value, float) and 0 <= value < 1e12 else parse_duration(_text(value)), 3)
 
 
 def _write_seconds(seconds: float) -> str:

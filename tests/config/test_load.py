@@ -258,6 +258,12 @@ def test_any_value_anywhere_is_accepted_or_refused_clearly(index, value):
     assert all(line.startswith("config: ") for line in lines)
 
 
+@pytest.mark.parametrize("duration", [0.0625, "0.0625s", "1.5ms", 1e11])
+def test_a_duration_survives_being_written_back(duration):
+    config = parse_config(yaml.load(CLEAN, yaml.CSafeLoader) | {"settings": {"drainTimeout": duration}})
+    assert parse_config(config.to_mapping()) == config
+
+
 def test_advice_names_what_is_allowed_but_doubtful(load):
     config = load(
         dedent("""\
