@@ -23,6 +23,7 @@ def _no_real_accounts(tmp_path_factory):
 
 
 def pytest_configure():
+    pytest.register_assert_rewrite("tests.controller.rig")
     # The kubernetes package reads this once, on import, which may be before any fixture runs.
     os.environ["KUBECONFIG"] = os.devnull
 

@@ -3,7 +3,8 @@
 import difflib
 import heapq
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 
 from poolctl.model.errors import InputError
 from poolctl.model.pod import Pod
@@ -55,10 +56,14 @@ def _near(typed: str, names: Sequence[str]) -> list[str]:
 
     def shared(name: str) -> int:
         own = comparable(name)
-        return len(commonprefix([typed, own])) + len(commonprefix([typed[::-1], own[::-1]]))
+        return _shared_start(typed, own) + _shared_start(typed[::-1], own[::-1])
 
     candidates = {comparable(name): name for name in reversed(heapq.nlargest(_COMPARED, names, key=shared))}
     return [candidates[each] for each in difflib.get_close_matches(typed, candidates, _SUGGESTIONS)]
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _either(names: Sequence[str]) -> str:

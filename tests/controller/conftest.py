@@ -2,9 +2,7 @@ from contextlib import closing
 
 import pytest
 
-pytest.register_assert_rewrite("tests.controller.rig")
-
-from tests.controller.rig import Rig  # noqa: E402
+from tests.controller.rig import Rig
 
 
 @pytest.fixture

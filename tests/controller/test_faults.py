@@ -25,6 +25,8 @@ def test_the_api_server_restarts_while_nodes_boot_and_while_they_drain(rig):
     wait_for(lambda: rig.proxy.sent(TAINT))
     rig.plane.start_api_server()
     rig.settle(nodes=1, running=1, bought=4)
+    # A starting API server refuses every call until it has read the roles.
+    rig.proxy.requests[:] = [each for each in rig.proxy.requests if each.status != 403]
 
 
 def test_nothing_is_removed_while_a_watch_has_expired_and_nothing_is_missed(rig):

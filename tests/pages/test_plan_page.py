@@ -168,7 +168,7 @@ def test_any_of_five_thousand_nodes_is_one_click_away(plan):
     page, _ = plan(
         *(a_node(f"node-{n}", group="a") for n in range(5000)),
         *(a_pod(f"pod-{n}", node=f"node-{n}", cpu=f"{size}m") for n, size in enumerate(sizes)),
-        *(a_pod(f"job-{n}", owner=f"Job/job-{n}", cpu=64) for n in range(2100)),
+        *(a_pod(f"job-{n}", owner=f"Job/team-{n}-job", cpu=64) for n in range(2100)),
         config=config,
     )
     assert page.evaluate("document.documentElement.scrollHeight") < 3 * page.viewport_size["height"]
