@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.control_plane import ControlPlane
 
+pytest.register_assert_rewrite("tests.controller.rig")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_real_accounts(tmp_path_factory):
@@ -23,7 +25,6 @@ def _no_real_accounts(tmp_path_factory):
 
 
 def pytest_configure():
-    pytest.register_assert_rewrite("tests.controller.rig")
     # The kubernetes package reads this once, on import, which may be before any fixture runs.
     os.environ["KUBECONFIG"] = os.devnull
 
