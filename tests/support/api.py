@@ -10,6 +10,7 @@ import urllib3
 from tests.support.processes import wait_for
 
 _CONNECTIONS = 8
+_TIMEOUT = 120
 _GROUPS = [
     "v1",
     "apps/v1",
@@ -41,17 +42,17 @@ class Api:
         response = self._send(method, path, body, content_type, query)
         return response.json() if "json" in response.headers.get("Content-Type", "") else response.data.decode()
 
-    def watch(self, kind, **query):
-        """An open response, with one JSON event a line."""
-        return self._send("GET", self.path(kind), None, "", {"watch": "true", **query}, preload_content=False)
+    def watch(self, kind, idle=_TIMEOUT, **query):
+        """An open response, with one JSON event a line. It fails after `idle` seconds with none."""
+        return self._send("GET", self.path(kind), None, "", {"watch": "true", **query}, idle, preload_content=False)
 
-    def _send(self, method, path, body, content_type, query, **options):
+    def _send(self, method, path, body, content_type, query, timeout=_TIMEOUT, **options):
         response = self._http.request(
             method,
             f"{self.url}{path}?{urlencode(query)}",
             body=None if body is None else json.dumps(body),
             headers={**self._headers, "Content-Type": content_type},
-            timeout=120,
+            timeout=timeout,
             **options,
         )
         if response.status >= 400:

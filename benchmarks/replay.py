@@ -1,0 +1,139 @@
+"""`poolctl simulate`: how long the whole trace takes, and how close a replay comes to the real control plane."""
+
+import json
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+from statistics import median, quantiles
+from typing import NamedTuple
+
+import urllib3
+
+from benchmarks.churn import CONFIG, churning_cluster
+from benchmarks.planned import POOLCTL
+from benchmarks.rows import Result, Row, Table
+from benchmarks.speed.timing import timed
+from benchmarks.workloads import TRACE
+from poolctl.model.times import parse_time
+from poolctl.testing import a_deployment
+
+_TRACE_CONFIG = Path(__file__).parents[1] / "config" / "gpu-trace.yaml"
+_LENGTH = 480
+_SEEDS = 5
+_PRICES = {each["name"]: each["pricePerHour"] for each in CONFIG["machineTypes"]}
+
+
+class Service(NamedTuple):
+    name: str
+    start: int
+    end: int
+    count: int
+    cpu: str
+    memory: str
+
+
+class Figures(NamedTuple):
+    cost: float
+    bought: int
+    evictions: int
+    median_wait: float
+    long_wait: float
+
+
+def _whole_trace(options):
+    run = timed(POOLCTL, "simulate", options.data / TRACE, "--config", _TRACE_CONFIG, "-o", "json")
+    simulation = json.loads(run.output)
+    (result,) = simulation["runs"]
+    assert {each["reason"] for each in result["neverRan"]} <= {"InsufficientResource"}, result["neverRan"]
+    work = f"{result['pods']['arrived']:,} pods over {simulation['seconds'] / 86400:.0f} days"
+    return Result([work, f"{result['plans']:,}", f"{run.seconds:.0f} s", f"{run.mebibytes:.0f} MiB"])
+
+
+def _services():
+    random = Random(1)
+    shapes = [("500m", "1Gi"), ("1", "2Gi"), ("1", "7Gi"), ("2", "4Gi"), ("3", "4Gi")]
+    starts = sorted(random.randrange(240) for _ in range(16))
+    return [
+        Service(f"service-{n}", start, start + random.randint(60, 160), random.randint(4, 20), *random.choice(shapes))
+        for n, start in enumerate(starts)
+    ]
+
+
+def _replayed(services, folder, seed):
+    arrivals, config = folder / "arrivals.csv", folder / "replay.json"
+    arrivals.write_text("\n".join(",".join(map(str, row)) for row in (Service._fields, *services)))
+    config.write_text(json.dumps(CONFIG))
+    flags = ("--for", f"{_LENGTH}s", "--stop-time", "0s", "--seed", seed, "-o", "json")
+    (run,) = json.loads(timed(POOLCTL, "simulate", arrivals, "--config", config, *flags).output)["runs"]
+    waits = run["waits"]
+    return Figures(
+        run["cost"]["total"], run["nodes"]["bought"], run["evictions"]["drained"], waits["p50"], waits["p90"]
+    )
+
+
+def _live(services, folder):
+    steps = sorted([(each.start, True, each) for each in services] + [(each.end, False, each) for each in services])
+    with churning_cluster(folder) as (api, replica):
+        created, bound = defaultdict(dict), {}
+        threading.Thread(target=_watch_pods, args=(api, created, bound), daemon=True).start()
+        origin = time.time()
+        for at, arrives, service in steps:
+            time.sleep(max(0, origin + at - time.time()))
+            if arrives:
+                api.create(a_deployment(service.name, service.count, cpu=service.cpu, memory=service.memory))
+            else:
+                api.patch("Deployment", service.name, {"spec": {"replicas": 0}})
+        time.sleep(origin + _LENGTH - time.time())
+
+    def rest_of_run(entry):
+        return _PRICES[entry["group"]] * (origin + _LENGTH - parse_time(entry["time"])) / 3600
+
+    orders, removals = replica.logged(action="Ordered"), replica.logged(action="Removed")
+    # Later pods of a service are the successors of evicted ones.
+    waits = [bound[pod] - at for each in services for pod, at in list(created[each.name].items())[: each.count]]
+    return Figures(
+        sum(each["added"] * rest_of_run(each) for each in orders) - sum(map(rest_of_run, removals)),
+        sum(each["added"] for each in orders),
+        len(replica.logged(action="Evicted")),
+        median(waits),
+        quantiles(waits, n=10)[-1],
+    )
+
+
+def _watch_pods(api, created, bound):
+    with suppress(urllib3.exceptions.HTTPError):  # the API server has been stopped
+        for event in map(json.loads, api.watch("Pod", idle=_LENGTH)):
+            pod = event["object"]
+            created[pod["metadata"]["labels"]["app"]].setdefault(pod["metadata"]["name"], time.time())
+            if pod["spec"].get("nodeName"):
+                bound.setdefault(pod["metadata"]["name"], time.time())
+
+
+def _cells(*runs):
+    forms = ("${:.3f}", "{:.0f}", "{:.0f}", "{:.1f} s", "{:.1f} s")
+    return [
+        " to ".join(dict.fromkeys(map(form.format, (min(values), max(values)))))
+        for form, values in zip(forms, zip(*runs, strict=True), strict=True)
+    ]
+
+
+TABLES = [
+    Table("The whole trace, replayed", ["work", "plans", "time", "peak memory"], [Row("replay-trace", _whole_trace)]),
+    Table(
+        "A replay beside the real control plane",
+        ["cost", "nodes bought", "evictions", "median wait", "90th percentile"],
+        [
+            Row(
+                "replay-check-virtual",
+                lambda options: Result(_cells(*(_replayed(_services(), options.scratch, n) for n in range(_SEEDS)))),
+            ),
+            Row(
+                "replay-check-real",
+                lambda options: Result(_cells(*(_live(_services(), options.scratch) for _ in range(options.runs)))),
+            ),
+        ],
+    ),
+]
