@@ -12,7 +12,7 @@ import structlog
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
-from poolctl.providers.base import Provider, ProviderError
+from poolctl.providers.base import OutcomeUnknown, Provider, ProviderError
 
 READ_TIMEOUT = 15.0
 # A standby learns of the leader's orders only by looking.
@@ -66,7 +66,8 @@ class Fleet:
 
     def check_removal(self, group: str, provider_id: str, node: Node | None, leaving: int = 0) -> None:
         """Ask before a drain. `leaving` counts the group's other drains, whose machines are not yet removed."""
-        self._provider(group).check_removal(group, provider_id, node, leaving)
+        with _contained(group, ProviderError):
+            self._provider(group).check_removal(group, provider_id, node, leaving)
 
     def remove(self, group: str, provider_id: str, node: Node | None) -> None:
         """End one machine and lower the size by one. `node` is None for a machine that never registered."""
@@ -104,7 +105,7 @@ class Fleet:
     @contextmanager
     def _writer(self, group: str) -> Iterator[Provider]:
         provider = self._provider(group)
-        with self._writing[group]:
+        with self._writing[group], _contained(group, OutcomeUnknown):
             yield provider
 
     def _keep_up(self, leading: threading.Event) -> None:
@@ -117,6 +118,18 @@ class Fleet:
             except Exception:
                 log.exception("provider could not catch up")
             self._wake.wait(min(_CATCH_UP_INTERVAL, max(0.0, due - time.time())))
+
+
+@contextmanager
+def _contained(group: str, failure: type[PoolctlError]) -> Iterator[None]:
+    """An error that a provider did not foresee fails its own group, and not the whole cycle."""
+    try:
+        yield
+    except PoolctlError:
+        raise
+    except Exception as error:
+        log.exception("provider failed", groups=[group])
+        raise failure(f"its provider failed: {error!r}") from error
 
 
 def _start_read(provider: Provider) -> Future[list[GroupStatus]]:

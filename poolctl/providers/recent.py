@@ -33,6 +33,9 @@ class Recent(Generic[V]):
         entry = self._entry(key)
         return entry[1] if entry else None
 
+    def forget(self, key: Hashable) -> None:
+        self._entries.pop(key, None)
+
     def fetch(self, key: Hashable, read: Callable[[], V]) -> V:
         if entry := self._entry(key):
             return entry[1]
@@ -43,6 +46,28 @@ class Recent(Generic[V]):
     def _entry(self, key: Hashable) -> tuple[float, V] | None:
         entry = self._entries.get(key)
         return entry if entry and entry[0] > time.monotonic() else None
+
+
+class Raised:
+    """A read can lag behind a write. Planning from the old size would buy twice, or lower a size that was raised."""
+
+    def __init__(self) -> None:
+        self._sizes: Recent[tuple[int, int]] = Recent(SETTLE_TIME)
+
+    def note(self, group: str, before: int, after: int) -> None:
+        earlier = self._sizes.get(group)
+        self._sizes.put(group, (earlier[0] if earlier else before, after))
+
+    def size(self, group: str, reported: int) -> int:
+        """The size that was written, until the provider reports it or some other that it cannot have had before."""
+        before, after = self._sizes.get(group) or (0, 0)
+        if before <= reported < after:
+            return after
+        self.forget(group)
+        return reported
+
+    def forget(self, group: str) -> None:
+        self._sizes.forget(group)
 
 
 class Unanswered:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from poolctl.model.errors import PoolctlError
 from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
 from poolctl.testing import a_node
 from tests.providers.configs import alive, node_of, status
@@ -16,7 +17,7 @@ def on(clouds):
     return pytest.mark.parametrize("cloud", clouds, indirect=True)
 
 
-class LeaseLost(Exception):
+class LeaseLost(PoolctlError):
     pass
 
 
@@ -70,6 +71,21 @@ def test_a_lost_answer_to_growth_buys_nothing_twice(cloud, fleet_of):
     for each in (fleet, fleet_of(web=block)):
         each.grow("web", 0, 2)
     assert len(cloud.machines("web")) == cloud.size("web") == 2
+
+
+@on(["fake_aws", "grpc_server"])
+def test_a_size_that_lags_behind_growth_neither_buys_twice_nor_shrinks(cloud, fleet_of):
+    fleet = fleet_of(web=cloud.add_group("web", 1))
+    cloud.stale_size = 1
+    fleet.grow("web", 1, 4)
+    assert status(fleet).target_size == 4
+    for seen, target in ((1, 4), (1, 2), (4, 5), (4, 5)):
+        fleet.grow("web", seen, target)
+    assert cloud.size("web") == 5
+    cloud.stale_size = None
+    machine = cloud.machines("web")[0]
+    fleet.remove("web", machine, node_of(machine))
+    assert status(fleet).target_size == 4
 
 
 @on(ALL)

@@ -67,6 +67,13 @@ def test_an_error_that_changed_nothing_is_a_plain_failure(grpc_server, fleet_of)
         fleet.grow("web", 0, 2)
 
 
+def test_a_reset_stream_is_no_answer(grpc_server, fleet_of):
+    fleet = fleet_of(web=grpc_server.add_group("web"))
+    grpc_server.errors["NodeGroupIncreaseSize"] = grpc.StatusCode.INTERNAL
+    with pytest.raises(OutcomeUnknown):
+        fleet.grow("web", 0, 2)
+
+
 def test_a_deleted_instance_that_is_still_listed_is_not_deleted_again(grpc_server, fleet_of):
     block = grpc_server.add_group("web", 3)
     grpc_server.lagging = True

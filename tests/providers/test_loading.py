@@ -8,6 +8,7 @@ import pytest
 
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.model.groups import GroupStatus
+from poolctl.providers.base import OutcomeUnknown, ProviderError
 from poolctl.providers.fleet import Fleet
 from poolctl.providers.loading import provider_class
 from tests.providers.configs import a_config, status
@@ -49,3 +50,19 @@ def test_a_provider_that_hangs_or_crashes_stops_no_other():
     assert len(calls) == 1
     release.set()
     wait_for(lambda: not status(fleet, "slow").error)
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments", "failure"),
+    [
+        ("grow", (0, 1), OutcomeUnknown),
+        ("cancel", (1, 0), OutcomeUnknown),
+        ("remove", ("rack://1", None), OutcomeUnknown),
+        ("check_removal", ("rack://1", None), ProviderError),
+    ],
+)
+def test_a_crash_in_a_provider_is_a_failure_of_its_group(call, arguments, failure):
+    provider = Stub("web", list)
+    setattr(provider, call, lambda *_: 1 / 0)
+    with pytest.raises(failure, match="ZeroDivisionError"):
+        getattr(Fleet([provider]), call)("web", *arguments)

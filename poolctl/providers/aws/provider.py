@@ -27,7 +27,7 @@ from poolctl.providers.base import (
     size_after_cancel,
 )
 from poolctl.providers.batches import read_each
-from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent, Unanswered
+from poolctl.providers.recent import TEMPLATE_LIFETIME, Raised, Recent, Unanswered
 from poolctl.providers.registration import Registered
 
 # An older failure says nothing about today's order. AWS keeps trying, so a lasting one shows again.
@@ -47,6 +47,7 @@ class AutoScalingGroups(Provider):
         self._whole_launches: dict[str, Launch] = {}
         self._grown: Recent[float] = Recent(_FAILURE_AGE)
         self._terminated: Recent[bool] = Recent(SETTLE_TIME)
+        self._raised = Raised()
         self._unanswered = Unanswered()
 
     @classmethod
@@ -67,6 +68,7 @@ class AutoScalingGroups(Provider):
             raise ProviderError(f"the Launch process of Auto Scaling group {asg.name} is suspended")
         self._grown.put(group, time.time())
         self._set_size(asg, target)
+        self._raised.note(group, asg.size, target)
 
     def cancel(self, group: str, seen: int, target: int) -> int:
         refresh = self._refresh(group)
@@ -75,6 +77,7 @@ class AutoScalingGroups(Provider):
         if size == asg.size:
             return size
         require_steady(refresh.active)
+        self._raised.forget(group)
         self._set_size(asg, size)
         # There is no compare-and-set. If a launch got in between, keep it, or AWS would pick an instance to end.
         after = self._describe(group)
@@ -98,6 +101,7 @@ class AutoScalingGroups(Provider):
             registered.require_absent(provider_id)
         self._check(asg, provider_id, 0)
         require_steady(refresh.active)
+        self._raised.forget(group)
         with self._unanswered.sending(instance.id):
             self._aws.write(
                 self.context.before_write,
@@ -154,6 +158,7 @@ class AutoScalingGroups(Provider):
             raise ProviderError(f"Auto Scaling group {self._names[group]} was not found in {self._aws.region}")
         asg.require_usable()
         # A description can lag behind a write.
+        asg.size = self._raised.size(group, asg.size)
         asg.instances = [
             replace(each, state="Terminating") if self._terminated.get(each.id) else each for each in asg.instances
         ]

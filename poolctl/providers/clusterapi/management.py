@@ -27,6 +27,10 @@ T = TypeVar("T")
 _VERSIONS = ("v1beta2", "v1beta1")
 
 
+class NotServed(ProviderError):
+    """That part of Cluster API is not installed."""
+
+
 class Management:
     def __init__(self, calls: KubeCalls) -> None:
         self._calls = calls
@@ -112,10 +116,6 @@ class Management:
         raise NotServed(
             f"the management cluster serves no {kind} in {api_group}; is that part of Cluster API installed?"
         )
-
-
-class NotServed(ProviderError):
-    pass
 
 
 def group_among(

@@ -16,7 +16,8 @@ _OPTIONS = (
     # Otherwise a new channel would share, and wait out, the back-off of the one that it replaces.
     ("grpc.use_local_subchannel_pool", 1),
 )
-_NO_ANSWER = {"DEADLINE_EXCEEDED", "UNAVAILABLE", "CANCELLED"}
+# INTERNAL is what a stream that a proxy resets gives.
+_NO_ANSWER = {"DEADLINE_EXCEEDED", "UNAVAILABLE", "CANCELLED", "INTERNAL"}
 
 
 class CallFailed(ProviderError):

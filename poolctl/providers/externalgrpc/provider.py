@@ -25,7 +25,7 @@ from poolctl.providers.discovery import Described
 from poolctl.providers.externalgrpc.connection import CallFailed, Connection
 from poolctl.providers.externalgrpc.groups import Bounds, ServerGroup, read_bounds, read_group, read_template
 from poolctl.providers.externalgrpc.wire import named_node
-from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent, Unanswered
+from poolctl.providers.recent import TEMPLATE_LIFETIME, Raised, Recent, Unanswered
 from poolctl.providers.registration import Registered
 
 # Some servers list a deleted instance as running until it has gone.
@@ -39,6 +39,7 @@ class ExternalGrpc(Provider):
         self._ids = {group.name: settings_of(group, ExternalGrpcProvider).id for group in groups}
         self._templates: Recent[Described] = Recent(TEMPLATE_LIFETIME)
         self._deleted: Recent[bool] = Recent(_DELETION_TIME)
+        self._raised = Raised()
         self._unanswered = Unanswered()
 
     @classmethod
@@ -57,6 +58,7 @@ class ExternalGrpc(Provider):
             # The key has the size, so growth from a size that shows the earlier call's effect need not wait.
             with self._unanswered.sending((group, "grow", found.size)):
                 self._write(found, "NodeGroupIncreaseSize", delta=target - found.size)
+            self._raised.note(found.id, found.size, target)
 
     def cancel(self, group: str, seen: int, target: int) -> int:
         found = self._read(group)
@@ -106,10 +108,12 @@ class ExternalGrpc(Provider):
             Machine(each.provider_id, "deleting") if self._deleted.get(each.provider_id) else each
             for each in found.machines
         )
-        return replace(found, machines=machines)
+        return replace(found, size=self._raised.size(found.id, found.size), machines=machines)
 
     def _write(self, found: ServerGroup, call: str, **fields: Any) -> None:
         self.context.before_write()
+        if call != "NodeGroupIncreaseSize":
+            self._raised.forget(found.id)
         try:
             self._server.call(call, id=found.id, **fields)
         except CallFailed as error:

@@ -72,6 +72,7 @@ class FakeAutoScaling(WebServer):
         self.errors = {}  # by action, the (status, code) of its next answers
         self.on_call = {}  # by action, something that happens just before its next call
         self.lagging = False  # ended instances stay InService
+        self.stale_size = None  # reported in place of every group's size
         self._ids = itertools.count(1)
 
     def add_group(self, name, machines=0, minimum=0, maximum=10, **fields):
@@ -146,6 +147,8 @@ class FakeAutoScaling(WebServer):
         if not len(names) <= int(request.get("MaxRecords", 50)) <= 100:
             raise Refused(400, "ValidationError")
         found = [self.groups[name] for name in names if name in self.groups]
+        if self.stale_size is not None:
+            found = [each | {"DesiredCapacity": self.stale_size} for each in found]
         start = int(request.get("NextToken", 0))
         more = {"NextToken": start + 30} if start + 30 < len(found) else {}
         return {"AutoScalingGroups": found[start : start + 30], **more}

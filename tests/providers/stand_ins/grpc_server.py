@@ -78,6 +78,7 @@ class ProviderServer(grpc.GenericRpcHandler):
         self.price = None  # of any node, by the hour
         self.period_fields = 4, 5  # where a request for a price has its start and end
         self.lagging = False  # deleted instances stay running
+        self.stale_size = None  # reported in place of every group's size
         self.stall = None  # "before" or "after" its effect, the next write outlasts its deadline
         self.resume = threading.Event()
         self._server = grpc.server(ThreadPoolExecutor(8), handlers=[self])
@@ -163,7 +164,7 @@ class ProviderServer(grpc.GenericRpcHandler):
         )
 
     def NodeGroupTargetSize(self, request, context):
-        return encode((1, self._group(request, 1).size))
+        return encode((1, self._group(request, 1).size if self.stale_size is None else self.stale_size))
 
     def NodeGroupNodes(self, request, context):
         def status(state, code):
