@@ -21,7 +21,7 @@ from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.storage import Claim, Volume
-from poolctl.model.times import parse_time
+from poolctl.model.times import parse_now
 from poolctl.planner.inference import infer
 from poolctl.planner.planning import plan
 from poolctl.planner.result import Plan
@@ -80,8 +80,8 @@ class Cluster:
     def from_kubeconfig(
         cls,
         path: str | PathLike[str] | None = None,
-        *,
         context: str | None = None,
+        *,
         config: ConfigSource | None = None,
         registry: Registry | None = None,
     ) -> Self:
@@ -225,11 +225,9 @@ def _find(kind: str, known: Mapping[str, T], name: str) -> T:
 def _moment(now: datetime | str | None, state: ClusterState) -> float:
     if now is None:
         return time.time() // 1 if state.taken is None else state.taken
-    if isinstance(now, datetime):
-        if now.utcoffset() is None:
-            raise InputError("now: the datetime has no time zone; give it one, such as datetime.UTC")
-        return now.timestamp()
+    if isinstance(now, datetime) and now.utcoffset() is None:
+        raise InputError("now: the datetime has no time zone; give it one, such as datetime.UTC")
     try:
-        return parse_time(str(now))
+        return parse_now(str(now))
     except ValueError as error:
-        raise InputError(f"now: {quoted(str(now))} is not a time; write it like 2026-01-02T15:04:05Z") from error
+        raise InputError(f"now: {error}") from error

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from poolctl.cli import options
-from poolctl.cli.apply_options import AllowSimulated, connect, seconds, stop_on_signal, writing_config
+from poolctl.cli.acting import AllowSimulated, connect, stop_on_signal, writing_config
 from poolctl.cli.options import Format
 from poolctl.cli.output import write_data, write_report
+from poolctl.cli.times import patience
 from poolctl.model.errors import InputError, PoolctlError
 
 EXAMPLES = options.examples(
@@ -39,9 +40,9 @@ def apply(
     if dry_run:
         raise InputError("apply always writes; `poolctl plan` shows what it would do")
     configure_logging(logging.DEBUG if source.verbose else logging.INFO)
-    config, patience = writing_config(source, allow_simulated), seconds("--timeout", timeout, least=1)
+    config, seconds = writing_config(source, allow_simulated), patience("--timeout", timeout, least=1)
     client, namespace = connect(source)
-    (view, plan), problems = apply_once(config, client, namespace, patience, stop_on_signal())
+    (view, plan), problems = apply_once(config, client, namespace, seconds, stop_on_signal())
     if output is Format.TABLE:
         from poolctl.report.plan_table import plan_report
 

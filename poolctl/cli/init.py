@@ -56,8 +56,7 @@ def init(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     verbose: options.Verbose = False,
-    # Accepted so that an alias such as `poolctl --namespace ops` works with every command.
-    namespace: Annotated[str, typer.Option("--namespace", hidden=True)] = "",
+    namespace: options.UnusedNamespace = "",
     now: Annotated[str, typer.Option("--now", hidden=True)] = "",
 ) -> None:
     """Write a config from an existing cluster.
@@ -98,8 +97,6 @@ def _read(source: options.Source, notes: "Notes") -> "Evidence":
     from poolctl.kube.client import KubeClient
     from poolctl.migration.evidence import Evidence, from_cluster, from_dumps
 
-    if source.demo and source.dumps:
-        raise InputError("--demo and --from each name the cluster to read; give only one")
     if source.demo:
         from poolctl.cli import demo
 

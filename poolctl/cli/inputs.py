@@ -12,18 +12,16 @@ import structlog
 
 from poolctl.cli.logs import configure_logging, progress
 from poolctl.cli.options import Source
+from poolctl.cli.times import moment
 from poolctl.config.load import load_config
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import InputError
-from poolctl.model.times import parse_time
 
 if TYPE_CHECKING:
     from poolctl.planner.result import Plan
 
 log = structlog.get_logger()
-
-_LAST_TIME = parse_time("9000-01-01T00:00:00Z")
 
 
 @dataclass(frozen=True)
@@ -51,20 +49,6 @@ def checked_config(path: Path) -> Config:
     return config
 
 
-def config_for_writing(path: Path | None, dumps: Sequence[str] | None, demo: bool, now: str | None) -> Config:
-    """The config of a command that changes the cluster, which must act on the live cluster at the real time."""
-    for option, given in (("--from", dumps), ("--demo", demo), ("--now", now is not None)):
-        if given:
-            raise InputError(f"{option} cannot be used with a command that writes; use it with `poolctl plan`")
-    if path is None:
-        raise InputError("a command that writes needs --config FILE; `poolctl init` writes one from your cluster")
-    config = checked_config(path)
-    if lacking := [(pool, group) for pool, group in config.node_groups if group.provider is None]:
-        message = "{}: pools[{}].nodeGroups[{}].provider: is required to resize the group"
-        raise InputError("\n".join(message.format(path, pool.name, group.name) for pool, group in lacking))
-    return config
-
-
 def read_inputs(source: Source) -> Inputs:
     """What to plan with, for a command that runs once and never writes. With no --config, one is inferred."""
     state, config, now = read_source(source)
@@ -84,9 +68,7 @@ def read_inputs(source: Source) -> Inputs:
 def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
     """The cluster as it was read, the config if there is one, and the time."""
     configure_logging(logging.DEBUG if source.verbose else logging.WARNING)
-    if source.demo and source.dumps:
-        raise InputError("--demo and --from each name the cluster to read; give only one")
-    now = None if source.now is None else _moment(source.now)
+    now = moment(source.now)
     config = checked_config(source.config) if source.config else None
     if source.demo:
         from poolctl.cli import demo
@@ -114,16 +96,6 @@ def make_plan(inputs: Inputs) -> "Plan":
         result = plan(inputs.state, inputs.config, inputs.now)
     log.info("planned", new_nodes=len(result.new_nodes), removals=len(result.remove_nodes))
     return result
-
-
-def _moment(text: str) -> float:
-    try:
-        moment = parse_time(text)
-    except ValueError as error:
-        raise InputError(f"--now: {text[:60]!r} is not a time; write it like 2026-01-02T15:04:05Z") from error
-    if not 0 <= moment < _LAST_TIME:
-        raise InputError(f"--now: {text!r} is outside the years 1970 to 8999")
-    return moment
 
 
 def _read_dumps(dumps: Sequence[str]) -> ClusterState:

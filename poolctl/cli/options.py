@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from poolctl.model.errors import InputError
+
 SHARED_FLAGS = ("--demo", "--dry-run", "--all", "-v", "--verbose")
 SHARED_VALUES = ("--config", "--from", "--now", "-o", "--output", "--kubeconfig", "--context", "--namespace")
 
@@ -62,6 +64,11 @@ Namespace = Annotated[
 Everything = Annotated[bool, typer.Option("--all", help="List every row and name that a table would cut short.")]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Log each step to standard error.")]
 
+# For commands that have no use for them, so that an alias such as `poolctl --context prod` suits every command.
+UnusedKubeconfig = Annotated[str, typer.Option("--kubeconfig", hidden=True)]
+UnusedContext = Annotated[str, typer.Option("--context", hidden=True)]
+UnusedNamespace = Annotated[str, typer.Option("--namespace", hidden=True)]
+
 
 @dataclass(frozen=True)
 class Source:
@@ -75,6 +82,10 @@ class Source:
     context: Context = None
     namespace: Namespace = None
     verbose: Verbose = False
+
+    def __post_init__(self) -> None:
+        if self.demo and self.dumps:
+            raise InputError("--demo and --from each name the cluster to read; give only one")
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:

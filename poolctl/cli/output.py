@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from poolctl.cli.options import Format
 from poolctl.model.errors import PoolctlError
+from poolctl.report.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -26,6 +27,10 @@ def write(content: str | bytes) -> None:
         raise  # typer ends quietly, as `poolctl plan | head` expects
     except OSError as error:
         raise PoolctlError(f"cannot write the result: {error.strerror}") from error
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    write("".join(f"{printable(line)}\n" for line in lines))
 
 
 def plain(record: object) -> dict[str, Any]:

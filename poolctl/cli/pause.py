@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from poolctl.cli import options
-from poolctl.cli.apply_options import connect, live_config_path
+from poolctl.cli.acting import UnusedAllowSimulated, connect, live_config, require_live
 from poolctl.cli.options import Format
-from poolctl.cli.output import write, write_data
+from poolctl.cli.output import write_data, write_lines
 from poolctl.model.errors import InputError
-from poolctl.report.text import listed, printable
+from poolctl.report.text import listed
 
 if TYPE_CHECKING:
     from poolctl.model.groups import Pause
@@ -34,7 +34,6 @@ Pools = Annotated[list[str] | None, typer.Option("--pool", metavar="NAME", help=
 Groups = Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Only this node group. Repeatable.")]
 Zones = Annotated[list[str] | None, typer.Option("--zone", metavar="NAME", help="Only this zone. Repeatable.")]
 Only = Annotated[Change | None, typer.Option("--only", help="Leave growth as it is.", show_default=False)]
-Unused = Annotated[bool, typer.Option("--allow-simulated", hidden=True)]  # so that one set of flags suits every command
 
 _Scope = Literal["all", "pool", "group", "zone"]
 _Place = tuple[_Scope, str]
@@ -49,7 +48,7 @@ def pause(
     zone: Zones = None,
     only: Only = None,
     output: options.Output = Format.TABLE,
-    allow_simulated: Unused = False,
+    allow_simulated: UnusedAllowSimulated = False,
 ) -> None:
     """Stop changes, everywhere or in a pool, node group or zone.
 
@@ -59,7 +58,8 @@ def pause(
     from poolctl.model.groups import Pause
 
     places = _places(pool, group, zone) or [("all", "")]
-    _check_names(source, places)
+    if source.config:
+        _check_names(source, places)
     new = tuple(Pause(scope, name, only_removals=only is not None) for scope, name in places)
     _change(source, output, lambda old: (*(each for each in old if (each.scope, each.name) not in places), *new))
 
@@ -72,7 +72,7 @@ def resume(
     zone: Zones = None,
     only: Only = None,
     output: options.Output = Format.TABLE,
-    allow_simulated: Unused = False,
+    allow_simulated: UnusedAllowSimulated = False,
 ) -> None:
     """Lift every pause, or that of a pool, node group or zone.
 
@@ -98,18 +98,15 @@ def _places(pools: list[str] | None, groups: list[str] | None, zones: list[str] 
 
 
 def _check_names(source: options.Source, places: list[_Place]) -> None:
-    from poolctl.cli.inputs import checked_config
-
-    if (path := live_config_path(source)) is None:
-        return
-    config = checked_config(path)
+    config = live_config(source)
     groups = [group for _, group in config.node_groups]
     known = {"pool": {pool.name for pool in config.pools}, "group": {group.name for group in groups}}
     if all(group.zones for group in groups):
         known["zone"] = {zone for group in groups for zone in group.zones}
     for scope, name in places:
         if scope in known and name not in known[scope]:
-            raise InputError(f"--{scope}: {path} has no {scope} {name}; it has {listed(sorted(known[scope]), 10)}")
+            names = listed(sorted(known[scope]), 10)
+            raise InputError(f"--{scope}: {source.config} has no {scope} {name}; it has {names}")
 
 
 def _change(source: options.Source, output: Format, edit: Callable[[_Pauses], _Pauses]) -> None:
@@ -120,7 +117,7 @@ def _change(source: options.Source, output: Format, edit: Callable[[_Pauses], _P
     from poolctl.cli.logs import configure_logging
 
     configure_logging()
-    live_config_path(source)
+    require_live(source)
     client, namespace = connect(source)
     api = ClusterApi(client)
     before = PauseStore(api, namespace).change(edit)
@@ -128,7 +125,7 @@ def _change(source: options.Source, output: Format, edit: Callable[[_Pauses], _P
     if output is Format.TABLE:
         lines = [f"Resumed {each}." for each in before if each not in after]
         lines += [f"{'Still paused:' if each in before else 'Paused'} {each}." for each in after]
-        write("".join(f"{printable(line)}\n" for line in lines or ["Nothing is paused."]))
+        write_lines(lines or ["Nothing is paused."])
     else:
         pauses = [{"scope": each.scope, "name": each.name, "onlyRemovals": each.only_removals} for each in after]
         write_data({"apiVersion": "poolctl.io/v1", "kind": "Pauses", "namespace": namespace, "pauses": pauses}, output)

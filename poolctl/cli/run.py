@@ -8,15 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from poolctl.cli import options
-from poolctl.cli.apply_options import (
-    AllowSimulated,
-    connect,
-    live_config_path,
-    seconds,
-    stop_on_signal,
-    writing_config,
-)
-from poolctl.model.errors import InputError
+from poolctl.cli.acting import AllowSimulated, config_path, connect, live_config, stop_on_signal, writing_config
+from poolctl.cli.times import patience
 
 if TYPE_CHECKING:
     from poolctl.config.schema import Config
@@ -48,7 +41,6 @@ def run(
     """
     import structlog
 
-    from poolctl.cli.inputs import checked_config
     from poolctl.cli.logs import configure_logging
     from poolctl.controller.config_file import ConfigFile
     from poolctl.controller.loop import Loop
@@ -56,14 +48,12 @@ def run(
     from poolctl.report.pages.dashboard import Dashboard
 
     configure_logging(logging.DEBUG if source.verbose else logging.INFO, as_json=True)
-    address, duration = parse_address(listen), seconds("--lease-duration", lease_duration, least=2)
-    if (path := live_config_path(source)) is None:
-        raise InputError("run needs --config FILE; `poolctl init` writes one from your cluster")
+    address, duration = parse_address(listen), patience("--lease-duration", lease_duration, least=2)
 
     def load() -> "Config":
-        return checked_config(path) if dry_run else writing_config(source, allow_simulated)
+        return live_config(source) if dry_run else writing_config(source, allow_simulated)
 
-    file = ConfigFile(path, load)
+    file = ConfigFile(config_path(source), load)
     client, namespace = connect(source, read_only=dry_run)
     loop, stop, log = Loop(file, client, namespace, duration, dry_run), stop_on_signal(), structlog.get_logger()
     with closing(Server(address, loop.status, loop.metrics.registry, Dashboard().page)) as server:

@@ -57,6 +57,9 @@ def simulate(
     everything: options.Everything = False,
     verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Log each decision to standard error.")] = False,
     dumps: Annotated[list[str] | None, typer.Option("--from", hidden=True)] = None,
+    kubeconfig: options.UnusedKubeconfig = "",
+    context: options.UnusedContext = "",
+    namespace: options.UnusedNamespace = "",
 ) -> None:
     """Replay a workload over time against a config.
 

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from poolctl.cli.inputs import _moment, checked_config
+from poolctl.cli.inputs import checked_config
+from poolctl.cli.times import duration, moment
 from poolctl.config.schema import Config
 from poolctl.model.errors import InputError
-from poolctl.model.times import parse_duration
 from poolctl.simulation import demo as example
 from poolctl.simulation.arrivals.reading import read_arrivals
 from poolctl.simulation.cloud import BootTime, undescribed
@@ -29,7 +29,7 @@ def check_sources(arrivals: Path | None, configs: Sequence[Path], *, demo: bool,
 
 
 def workload(arrivals: Path | None, now: str | None) -> Workload:
-    found = read_arrivals(arrivals or example.ARRIVALS, None if now is None else _moment(now))
+    found = read_arrivals(arrivals or example.ARRIVALS, moment(now))
     return found if arrivals else dataclasses.replace(found, name="the built-in day")
 
 
@@ -48,21 +48,17 @@ def _replayable(path: Path) -> Config:
 
 
 def conditions(length: str | None, boot_time: str | None, stop_time: str, seed: int) -> Conditions:
-    seconds = None if length is None else _duration("--for", length)
+    seconds = None if length is None else _span("--for", length)
     if seconds is not None and seconds < 1:
         raise InputError("--for: must be at least 1s")
     boot = None
     if boot_time is not None:
-        bounds = [_duration("--boot-time", each) for each in boot_time.split("-", 1)]
+        bounds = [_span("--boot-time", each) for each in boot_time.split("-", 1)]
         boot = BootTime(min(bounds), max(bounds))
-    return Conditions(seconds, boot, _duration("--stop-time", stop_time), seed)
+    return Conditions(seconds, boot, _span("--stop-time", stop_time), seed)
 
 
-def _duration(option: str, text: str) -> float:
-    try:
-        seconds = parse_duration(text)
-    except ValueError as error:
-        raise InputError(f"{option}: {error}") from error
-    if seconds > LONGEST:
+def _span(option: str, text: str) -> float:
+    if (seconds := duration(option, text)) > LONGEST:
         raise InputError(f"{option}: must be at most {LONGEST / 86400:.0f}d")
     return seconds

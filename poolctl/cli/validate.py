@@ -7,9 +7,9 @@ import typer
 
 from poolctl.cli import options
 from poolctl.cli.options import Format
-from poolctl.cli.output import write, write_data
+from poolctl.cli.output import write_data, write_lines
 from poolctl.model.errors import InputError
-from poolctl.report.text import counted, printable
+from poolctl.report.text import counted
 
 EXAMPLES = options.examples(("Check a config before it is deployed", "poolctl validate --config pools.yaml"))
 
@@ -20,10 +20,9 @@ def validate(
     ] = None,
     config: options.ConfigFile = None,
     output: options.Output = Format.TABLE,
-    # Accepted so that an alias such as `poolctl --context prod` works with every command.
-    kubeconfig: Annotated[str, typer.Option("--kubeconfig", hidden=True)] = "",
-    context: Annotated[str, typer.Option("--context", hidden=True)] = "",
-    namespace: Annotated[str, typer.Option("--namespace", hidden=True)] = "",
+    kubeconfig: options.UnusedKubeconfig = "",
+    context: options.UnusedContext = "",
+    namespace: options.UnusedNamespace = "",
     verbose: Annotated[bool, typer.Option("-v", "--verbose", hidden=True)] = False,
 ) -> None:
     """Check a config, without a cluster.
@@ -49,5 +48,4 @@ def validate(
         counted(len(checked.machine_types), "machine type"),
         counted(len(checked.capacity_groups), "capacity group"),
     )
-    lines = [f"{path} is valid: {', '.join(counts)}.", *(f"warning: {warning}" for warning in warnings)]
-    write("".join(f"{printable(line)}\n" for line in lines))
+    write_lines([f"{path} is valid: {', '.join(counts)}.", *(f"warning: {warning}" for warning in warnings)])

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_LAST_NOW = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?(ms|[dhms]) ?")
 
 
@@ -27,6 +28,17 @@ def parse_time(text: str) -> float:
     """An RFC 3339 time. One with no offset is UTC, so that the result never depends on the host."""
     moment = datetime.fromisoformat(text.strip().upper())
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def parse_now(text: str) -> float:
+    """The time that a plan is made at. Schedules look a year behind it and years ahead, so it has bounds."""
+    try:
+        moment = parse_time(text)
+    except ValueError:
+        raise ValueError(f"{text[:60]!r} is not a time; write it like 2026-01-02T15:04:05Z") from None
+    if not 0 <= moment < _LAST_NOW:
+        raise ValueError(f"{text!r} is outside the years 1970 to 8999")
+    return moment
 
 
 def format_time(seconds: float) -> str:

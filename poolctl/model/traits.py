@@ -65,7 +65,7 @@ def tolerated_by_comparison(taint: Taint, tolerations: Iterable[Toleration]) -> 
     )
 
 
-def has_node_affinity(pod: Pod, *, required: bool) -> bool:
+def has_node_affinity(pod: Pod, required: bool = True) -> bool:
     return pod.spec.node_affinity is not None if required else bool(pod.spec.preferred_node_affinity)
 
 

@@ -7,8 +7,7 @@ from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 from poolctl.model.times import format_duration
 from poolctl.planner.explain.records import ExistingNodes, GroupVerdict, NodeExplanation, PodExplanation
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
-from poolctl.report.reservations import amounts
-from poolctl.report.text import counted, hourly, listed, monthly
+from poolctl.report.text import amounts, counted, hourly, listed, monthly
 
 _POD_OUTCOMES = {
     "Placed": "gets a node",

@@ -7,7 +7,8 @@ from typing import TypeVar
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Plan, Removal
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
-from poolctl.report.reservations import amounts, reservations_report
+from poolctl.report.notices import inferred_report, warnings_report
+from poolctl.report.reservations import reservations_report
 from poolctl.report.text import counted, hourly, listed, money, monthly
 from poolctl.report.workloads import Workload, by_workload
 
@@ -39,20 +40,6 @@ def plan_report(
     yield from reservations_report(plan.capacity_groups, everything)
     yield from warnings_report(plan.warnings, everything)
     yield from report.summary()
-
-
-def inferred_report(notes: Sequence[str]) -> Blocks:
-    if notes:
-        yield heading("Inferred")
-        yield from map(item, notes)
-
-
-def warnings_report(warnings: Sequence[str], everything: bool) -> Blocks:
-    if warnings:
-        shown = first(warnings, everything)
-        yield heading("Warnings")
-        yield from (item(warning, mark="!", style="yellow") for warning in shown)
-        yield from rest(warnings, shown, "warnings")
 
 
 def _grouped(entries: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
@@ -169,10 +156,8 @@ class _Report:
     def _placed_row(self, workload: Workload, new: set[str]) -> tuple[str, ...]:
         nodes = [self._destination[pod.key] for pod in workload.pods]
         on_existing, on_new = sum(node in self._existing for node in nodes), sum(node in new for node in nodes)
-        shapes = {pod.spec.requests for pod in workload.pods}
-        requests = amounts(shapes.pop().to_quantities()) if len(shapes) == 1 else f"{len(shapes):,} different sizes"
         counts = (on_existing, len(nodes) - on_existing - on_new, on_new)
-        return workload.name, requests, *(f"{count:,}" if count else "" for count in counts)
+        return workload.name, workload.requests, *(f"{count:,}" if count else "" for count in counts)
 
     def unplaced(self) -> Blocks:
         if not self._plan.unplaced:
@@ -183,7 +168,7 @@ class _Report:
             workloads = by_workload(self._pods[key] for key in messages)
             shown = first(workloads, self._everything, 5)
             for workload in shown:
-                yield item(f"{_with_count(workload)}: {reason}", mark="!", style="yellow")
+                yield item(f"{workload}: {reason}", mark="!", style="yellow")
                 distinct = [message for message, _ in Counter(messages[pod.key] for pod in workload.pods).most_common()]
                 some = first(distinct, self._everything, 2)
                 yield from (item(message, indent=4) for message in some)
@@ -229,14 +214,10 @@ class _Report:
         shown = first(workloads, self._everything, 3)
         others = workloads[len(shown) :]
         pods = counted(sum(len(each.pods) for each in others), "pod")
-        return ", ".join(map(_with_count, shown)) + (f" and {len(others):,} more workloads ({pods})" if others else "")
+        return ", ".join(map(str, shown)) + (f" and {len(others):,} more workloads ({pods})" if others else "")
 
     def _listed(self, names: Sequence[str]) -> str:
         return listed(names, None if self._everything else 3)
-
-
-def _with_count(workload: Workload) -> str:
-    return f"{workload.name} ({counted(len(workload.pods), 'pod')})"
 
 
 def _saving(nodes: Sequence[KeptNode]) -> str:

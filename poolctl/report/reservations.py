@@ -1,23 +1,13 @@
 """Capacity groups, as both `plan` and `status` show them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
+from poolctl.model.resources import CPU, MEMORY, Resources, format_amount
 from poolctl.planner.result import Reservation
 from poolctl.report.layout import first, heading, item, rest, table
-from poolctl.report.text import counted, hourly
-
-
-def amounts(quantities: Mapping[str, str]) -> str:
-    """Such as `4 cpu, 8Gi, 1 nvidia.com/gpu`; `-` for nothing."""
-    resources = Resources.from_quantities(quantities)
-    names = sorted((name for name in resources if resources[name]), key=lambda name: (name not in (CPU, MEMORY), name))
-    parts = [
-        format_amount(name, resources[name]) + ("" if name == MEMORY else f" {name}") for name in names if name != PODS
-    ]
-    return ", ".join(parts) or "-"
+from poolctl.report.text import amounts, counted, hourly
 
 
 def reservations_report(reservations: Sequence[Reservation], everything: bool) -> Iterator[RenderableType]:

@@ -6,9 +6,9 @@ from typing import Any
 from poolctl.model.resources import CPU, MEMORY, Resources, format_amount
 from poolctl.planner.status.records import GroupReport, NodeReport, PoolReport, Status
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
-from poolctl.report.plan_table import inferred_report, warnings_report
-from poolctl.report.reservations import amounts, reservations_report
-from poolctl.report.text import counted, hourly, money, monthly
+from poolctl.report.notices import inferred_report, warnings_report
+from poolctl.report.reservations import reservations_report
+from poolctl.report.text import amounts, counted, hourly, money, monthly
 from poolctl.snapshot.pod_facts import has_gpus
 
 _MOST_ROWS = 40

@@ -1,6 +1,8 @@
 """Words and numbers for people."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 
 _HOURS_A_MONTH = 730
 
@@ -21,6 +23,16 @@ def listed(names: Sequence[str], most: int | None = 3) -> str:
     if most is None or len(names) <= most + 1:
         return ", ".join(names)
     return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+
+
+def amounts(quantities: Mapping[str, str]) -> str:
+    """Such as `4 cpu, 8Gi, 1 nvidia.com/gpu`; `-` for nothing."""
+    resources = Resources.from_quantities(quantities)
+    names = sorted((name for name in resources if resources[name]), key=lambda name: (name not in (CPU, MEMORY), name))
+    parts = [
+        format_amount(name, resources[name]) + ("" if name == MEMORY else f" {name}") for name in names if name != PODS
+    ]
+    return ", ".join(parts) or "-"
 
 
 def money(amount: float | None, *, signed: bool = False) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from poolctl.model.pod import Pod
+from poolctl.report.text import amounts, counted
 from poolctl.snapshot.pod_facts import application
 
 # A last word with a digit in it, or five of the letters that Kubernetes uses for generated names.
@@ -16,6 +17,15 @@ _SHORTEST_SERIES = 6
 class Workload(NamedTuple):
     name: str
     pods: list[Pod]
+
+    @property
+    def requests(self) -> str:
+        """Those of each pod."""
+        shapes = {pod.spec.requests for pod in self.pods}
+        return amounts(shapes.pop().to_quantities()) if len(shapes) == 1 else f"{len(shapes):,} different sizes"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({counted(len(self.pods), 'pod')})"
 
 
 def by_workload(pods: Iterable[Pod]) -> list[Workload]:

@@ -6,8 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from poolctl.model.times import format_duration, format_time
-from poolctl.report.reservations import amounts
-from poolctl.report.text import counted, hourly, listed, money, monthly, printable
+from poolctl.report.text import amounts, counted, hourly, listed, money, monthly, printable
 
 
 def render(template: str, **values: object) -> str:

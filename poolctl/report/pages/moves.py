@@ -7,9 +7,8 @@ from typing import NamedTuple
 from poolctl.model.cluster import ClusterState
 from poolctl.model.pod import Pod
 from poolctl.planner.result import Plan, Removal
-from poolctl.report.reservations import amounts
-from poolctl.report.text import counted, listed
-from poolctl.report.workloads import by_workload
+from poolctl.report.text import listed
+from poolctl.report.workloads import Workload, by_workload
 
 
 class WaitingRow(NamedTuple):
@@ -44,11 +43,11 @@ class Moves:
         alike: dict[tuple[str, str], list[Pod]] = defaultdict(list)
         for each in self._plan.unplaced:
             alike[each.reason, each.message].append(self._pods[each.pod])
-        rows = (self._row(*workload, *why) for why, pods in alike.items() for workload in by_workload(pods))
+        rows = (_row(workload, *why) for why, pods in alike.items() for workload in by_workload(pods))
         return sorted(rows, key=lambda row: (-len(row.pods), row.workload, row.reason))
 
     def placed(self) -> list[WaitingRow]:
-        return [self._row(name, pods, "", self._where(pods)) for name, pods in by_workload(self._coming_from[""])]
+        return [_row(each, "", self._where(each.pods)) for each in by_workload(self._coming_from[""])]
 
     def additions(self) -> list[Addition]:
         served: dict[tuple[str, str], list[Pod]] = defaultdict(list)
@@ -65,12 +64,6 @@ class Moves:
     def displaced(self) -> str:
         return _workloads(self._pods[key] for key in self._plan.displaced)
 
-    def _row(self, workload: str, pods: list[Pod], reason: str, message: str) -> WaitingRow:
-        shapes = {pod.spec.requests for pod in pods}
-        requests = amounts(shapes.pop().to_quantities()) if len(shapes) == 1 else f"{len(shapes):,} different sizes"
-        since = min((pod.created for pod in pods if pod.created), default=None)
-        return WaitingRow(workload, [pod.key for pod in pods], requests, since, reason, message)
-
     def _where(self, pods: list[Pod]) -> str:
         nodes = (self._destinations[pod.key] for pod in pods)
         kinds = Counter("existing" if n in self._existing else "new" if n in self._new else "ordered" for n in nodes)
@@ -79,5 +72,10 @@ class Moves:
         return ", ".join(f"{kinds[kind]:,} on {kind} nodes" for kind in ("existing", "ordered", "new") if kinds[kind])
 
 
+def _row(workload: Workload, reason: str, message: str) -> WaitingRow:
+    since = min((pod.created for pod in workload.pods if pod.created), default=None)
+    return WaitingRow(workload.name, [pod.key for pod in workload.pods], workload.requests, since, reason, message)
+
+
 def _workloads(pods: Iterable[Pod]) -> str:
-    return listed([f"{name} ({counted(len(members), 'pod')})" for name, members in by_workload(pods)])
+    return listed([str(each) for each in by_workload(pods)])

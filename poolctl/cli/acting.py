@@ -1,4 +1,4 @@
-"""What the commands that write have in common."""
+"""What the commands that act on a live cluster have in common."""
 
 import signal
 import threading
@@ -9,7 +9,6 @@ import typer
 
 from poolctl.cli.options import Source
 from poolctl.model.errors import InputError
-from poolctl.model.times import parse_duration
 
 if TYPE_CHECKING:
     from poolctl.config.schema import Config
@@ -19,12 +18,16 @@ AllowSimulated = Annotated[
     bool,
     typer.Option("--allow-simulated", help="Allow the simulated provider. Real pods will be bound to its fake nodes."),
 ]
+# So that one set of flags suits every command that writes.
+UnusedAllowSimulated = Annotated[bool, typer.Option("--allow-simulated", hidden=True)]
 
 
 def writing_config(source: Source, allow_simulated: bool) -> "Config":
-    from poolctl.cli.inputs import config_for_writing
-
-    config = config_for_writing(source.config, source.dumps, source.demo, source.now)
+    """A config whose every node group can be resized."""
+    config = live_config(source)
+    if lacking := [(pool, group) for pool, group in config.node_groups if group.provider is None]:
+        message = "{}: pools[{}].nodeGroups[{}].provider: is required to resize the group"
+        raise InputError("\n".join(message.format(source.config, pool.name, group.name) for pool, group in lacking))
     simulated = [group.name for _, group in config.node_groups if group.provider and group.provider.type == "simulated"]
     if simulated and not allow_simulated:
         raise InputError(
@@ -34,12 +37,23 @@ def writing_config(source: Source, allow_simulated: bool) -> "Config":
     return config
 
 
-def live_config_path(source: Source) -> Path | None:
-    """Refuses the options that stand in for the live cluster or the real time."""
+def live_config(source: Source) -> "Config":
+    from poolctl.cli.inputs import checked_config
+
+    return checked_config(config_path(source))
+
+
+def config_path(source: Source) -> Path:
+    require_live(source)
+    if source.config is None:
+        raise InputError("this command needs --config FILE; `poolctl init` writes one from your cluster")
+    return source.config
+
+
+def require_live(source: Source) -> None:
     for option, given in (("--from", source.dumps), ("--demo", source.demo), ("--now", source.now is not None)):
         if given:
-            raise InputError(f"{option} cannot be used with this command, which acts on the live cluster")
-    return source.config
+            raise InputError(f"{option} cannot be used with a command that acts on a live cluster; try `poolctl plan`")
 
 
 def connect(source: Source, *, read_only: bool = False) -> tuple["KubeClient", str]:
@@ -49,16 +63,6 @@ def connect(source: Source, *, read_only: bool = False) -> tuple["KubeClient", s
 
     client = KubeClient.connect(source.kubeconfig, source.context, read_only=read_only)
     return client, find_namespace(client, source.namespace)
-
-
-def seconds(option: str, text: str, least: float) -> float:
-    try:
-        duration = parse_duration(text)
-    except ValueError as error:
-        raise InputError(f"{option}: {error}") from error
-    if not least <= duration <= 86400:
-        raise InputError(f"{option}: must be between {least:g}s and 24h")
-    return duration
 
 
 def stop_on_signal() -> threading.Event:
