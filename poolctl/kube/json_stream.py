@@ -21,7 +21,7 @@ _SPACE = re.compile(rb"[ \t\r\n]*(?:\xef\xbb\xbf[ \t\r\n]*)?")
 _COMPLAINT = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
 # What stands between two items, up to the second key if the first has a plain value such as an apiVersion.
 _SEAM = re.compile(rb'\s*,\s*\{\s*(?:"(?:apiVersion|kind)"\s*:\s*"[^"]*"\s*,\s*)?"[^"]*"')
-_JSON_START = re.compile(rb'[\s\[]*(?:\{\s*["}]|\])')
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*(?:\{\s*["}]|\])')
 _PASTED = re.compile(rb"\s*(```|//|\$ kubectl)")
 
 _check_value = msgspec.json.Decoder(Raw).decode

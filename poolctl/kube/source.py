@@ -1,6 +1,5 @@
 """The bytes of a dump, within limits, and the values that its JSON or YAML reader makes of them."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,19 +25,11 @@ Value = Json | OpenList
 
 
 class Source:
-    """Gives UTF-8 with no byte-order mark."""
-
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
         self._stream = stream
         self._total = self._in_object = 0
-        start = stream.read(4)
-        ahead = start.removeprefix(codecs.BOM_UTF8)
-        self._utf16 = None
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell's > writes
-            self._utf16 = codecs.getincrementaldecoder("utf-16")()
-            ahead = self._utf16.decode(start).encode()
-        self._pending = io.BytesIO(ahead)
+        self._pending = io.BytesIO()
 
     def read(self, size: int = io.DEFAULT_BUFFER_SIZE) -> bytes:
         """Some bytes; none only at the end."""
@@ -59,7 +50,7 @@ class Source:
         content = self._stream.read(size)
         self._total += len(content)
         check_size(self.name, self._total)
-        return self._utf16.decode(content, final=not content).encode() if self._utf16 else content
+        return content
 
 
 def check_size(name: str, size: int) -> None:
