@@ -14,13 +14,13 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import core_schema
 
 from poolctl.model.frozen import FrozenMap, Labels
+from poolctl.model.groups import MAX_COUNT
 from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources, parse_amount
 from poolctl.model.taints import Taint, Toleration
 from poolctl.model.times import format_duration, parse_duration
 
 T = TypeVar("T")
 
-MAX_COUNT = 1_000_000
 _WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _PERCENT = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,6})?) ?%")

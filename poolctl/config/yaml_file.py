@@ -18,6 +18,7 @@ _SLIPS = (
     (rb"(?m)^ *\t[ \t]*[^\s#]", "is indented with a tab; use spaces"),
     (rb"(?m)^[^#\n]*\xc2\xa0", "has a no-break space, as text copied from a page does; retype it"),
     (rb"(?m)^```", "is a Markdown fence; delete it"),
+    (rb"(?m)^ *//", "is a comment that JSON and YAML lack; begin it with #"),
     (rb"(?m)^<<<<<<< ", "begins a merge conflict; resolve it"),
 )
 

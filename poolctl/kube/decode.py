@@ -179,7 +179,9 @@ class Decoder:
         if name == snapshot.KIND:
             snapshot.restore(fields, [item for _, item in kindless], self._collector, self._source)
         elif listing.may_be_cut and not name.endswith("List") and "name" not in metadata:
-            raise InputError(f"{self._source}: the dump is cut off: its `items` are not followed by `kind: List`")
+            if "List".startswith(name):
+                raise InputError(f"{self._source}: the dump is cut off: its `items` are not followed by `kind: List`")
+            raise InputError(f"{self._source}: kind: {name[:70]!r} has `items`, but is neither a List nor a Snapshot")
         elif "name" not in metadata:  # otherwise it is some object with a field called items
             implied = _implied_kind(fields)
             for number, item in kindless:

@@ -15,7 +15,7 @@ from msgspec.structs import FieldInfo, replace
 
 from poolctl.kube.collector import Collector
 from poolctl.kube.kinds import DAEMON_SET, KINDS, POD, RUNTIME_CLASS, Kind
-from poolctl.kube.wire.common import describe_error, shared, to_time
+from poolctl.kube.wire.common import YES, describe_error, shared, to_time
 from poolctl.kube.wire.daemon_sets import UnadmittedDaemonSet
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import InputError
@@ -127,7 +127,7 @@ def _check_format(fields: Mapping[str, Any], source: str) -> None:
             f"{source}: is a snapshot of apiVersion {api_version}, formatVersion {version}, and this poolctl reads "
             f"{API_VERSION}, {FORMAT_VERSION}; use the newer poolctl that wrote it"
         )
-    if fields.get("complete") not in (True, "true"):
+    if str(fields.get("complete")) not in YES:
         raise InputError(f"{source}: the snapshot is cut off: it does not end with `complete: true`")
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from poolctl.config.values import MAX_COUNT
 from poolctl.migration.groups import Group, unique_name
 from poolctl.migration.notes import Notes
 from poolctl.migration.settings import duration
 from poolctl.migration.traits import Traits
 from poolctl.migration.writing import Blank, Commented
+from poolctl.model.groups import MAX_COUNT
 from poolctl.model.taints import Taint
 from poolctl.planner.inference import DEFAULT_POOL
 

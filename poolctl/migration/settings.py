@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from poolctl.config.values import MAX_COUNT, LabelKey
+from poolctl.config.values import LabelKey
 from poolctl.migration.flags import Flag, Flags, boolean, whole_number
 from poolctl.migration.notes import Notes
 from poolctl.migration.writing import Commented
+from poolctl.model.groups import MAX_COUNT
 from poolctl.model.times import parse_duration
 
 # Cluster Autoscaler's stand-ins for "no limit".

@@ -3,11 +3,15 @@
 These are stored in snapshots, so they hold only JSON types and their field names are a format.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from poolctl.model.taints import Taint
+from poolctl.model.times import Instant
+
+MAX_COUNT = 1_000_000
+_Size = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 
 
 class _Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -17,7 +21,7 @@ class _Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
 class Machine(_Stored, frozen=True):
     provider_id: str
     state: Literal["creating", "running", "deleting"] = "running"
-    created: float | None = None  # the provider's time, or else when the controller first saw it
+    created: Instant | None = None  # the provider's time, or else when the controller first saw it
 
 
 class MachineTemplate(_Stored, frozen=True):
@@ -31,9 +35,9 @@ class MachineTemplate(_Stored, frozen=True):
 
 class GroupStatus(_Stored, frozen=True):
     name: str
-    target_size: int = 0  # machines ordered; those being deleted are not counted
+    target_size: _Size = 0  # machines ordered; those being deleted are not counted
     machines: tuple[Machine, ...] | None = None  # None when the provider does not list them
-    min_size: int | None = None  # the provider's own bounds, which narrow the config's
+    min_size: _Size | None = None  # the provider's own bounds, which narrow the config's
     max_size: int | None = None
     template: MachineTemplate | None = None
     error: str = ""  # it could not be read, or is refused: the rest is unknown and the group is left alone
@@ -46,14 +50,14 @@ class Order(_Stored, frozen=True):
     """One machine that was bought, with the packing that it was bought for."""
 
     group: str
-    at: float
+    at: Instant
     pattern: dict[str, int] = {}  # pod count by pod class fingerprint
     node: str = ""  # the Node that it became, once one has registered
 
 
 class Backoff(_Stored, frozen=True):
     name: str  # a node group, or a pod class fingerprint
-    until: float
+    until: Instant
     message: str = ""
 
 

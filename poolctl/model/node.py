@@ -6,6 +6,7 @@ from poolctl.model import keys
 from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
 from poolctl.model.resources import NO_RESOURCES, Resources
 from poolctl.model.taints import Taint
+from poolctl.model.times import Instant
 
 NO_VOLUME_LIMITS: FrozenMap[int] = FrozenMap()
 
@@ -19,10 +20,10 @@ class Node(Struct, frozen=True, gc=False):
     unschedulable: bool = False
     uid: str = ""
     provider_id: str = ""
-    created: float = 0.0
+    created: Instant = 0.0
     deleting: bool = False
     ready: bool = True
-    ready_changed: float | None = None  # when the Ready condition last changed; None if there is no such time
+    ready_changed: Instant | None = None  # when the Ready condition last changed; None if there is no such time
     pressures: tuple[str, ...] = ()  # MemoryPressure, DiskPressure and PIDPressure, where true
     # Attach limits by CSI driver, for a node that does not exist yet. A real node's are in its CSINode.
     volume_limits: FrozenMap[int] = NO_VOLUME_LIMITS

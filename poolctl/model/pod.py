@@ -7,6 +7,7 @@ from poolctl.model.frozen import NO_LABELS, Labels
 from poolctl.model.resources import NO_RESOURCES, Resources
 from poolctl.model.selectors import LabelSelector, NodeSelectorTerm
 from poolctl.model.taints import Toleration
+from poolctl.model.times import Instant
 
 DEFAULT_SCHEDULER = "default-scheduler"
 ANY_ADDRESS = "0.0.0.0"
@@ -95,7 +96,7 @@ class Pod(Struct, frozen=True, gc=False):
     name: str
     spec: PodSpec
     uid: str = ""
-    created: float = 0.0
+    created: Instant = 0.0
     labels: Labels = NO_LABELS
     annotations: Labels = NO_LABELS  # only keys.POD_ANNOTATIONS
     owner: Owner | None = None

@@ -36,9 +36,13 @@ def parse_thousandths(quantity: Quantity) -> int:
     return math.ceil(Fraction(number) * scale * 1000)
 
 
+def _rounded_up(name: str, thousandths: int) -> int:
+    return thousandths if name == CPU else -(-thousandths // 1000)
+
+
 def from_thousandths(name: str, thousandths: int) -> int:
     """Round up to the resource's unit. The scheduler does this once per pod, after summing its containers."""
-    amount = thousandths if name == CPU else -(-thousandths // 1000)
+    amount = _rounded_up(name, thousandths)
     if amount > MAX_AMOUNT:
         raise ValueError(f"the amount of {name} is above the limit of 1Ei")
     return amount
@@ -85,6 +89,11 @@ class Resources(FrozenMap[int]):
     @classmethod
     def from_quantities(cls, quantities: Mapping[str, Quantity]) -> "Resources":
         return cls((name, parse_amount(name, quantities[name])) for name in sorted(quantities))
+
+    @classmethod
+    def from_sums(cls, quantities: Mapping[str, str]) -> "Resources":
+        """Read back what `to_quantities` wrote. A sum may be above the limit that input has."""
+        return cls((name, _rounded_up(name, parse_thousandths(quantities[name]))) for name in sorted(quantities))
 
     @classmethod
     def total(cls, parts: Iterable["Resources"]) -> "Resources":

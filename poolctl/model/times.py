@@ -2,6 +2,13 @@
 
 import re
 from datetime import UTC, datetime
+from typing import Annotated
+
+from msgspec import Meta
+
+# The years 1 to 9999, which are all that can be written. Decoding checks the bounds.
+_FIRST, _LAST = -62_135_596_800, 253_402_300_799
+Instant = Annotated[float, Meta(ge=_FIRST, le=_LAST)]
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _LAST_NOW = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
@@ -27,7 +34,10 @@ def format_duration(seconds: float) -> str:
 def parse_time(text: str) -> float:
     """An RFC 3339 time. One with no offset is UTC, so that the result never depends on the host."""
     moment = datetime.fromisoformat(text.strip().upper())
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if not _FIRST <= seconds <= _LAST:
+        raise ValueError(f"{text!r} is outside the years 1 to 9999")
+    return seconds
 
 
 def parse_now(text: str) -> float:

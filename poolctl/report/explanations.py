@@ -132,7 +132,7 @@ def node_report(node: NodeExplanation, *, everything: bool = False) -> Blocks:
 
 
 def _use(node: NodeExplanation) -> Iterator[str]:
-    used, offered = Resources.from_quantities(node.requested), Resources.from_quantities(node.allocatable)
+    used, offered = Resources.from_sums(node.requested), Resources.from_sums(node.allocatable)
     for name in (CPU, MEMORY, *sorted(used.keys() - {CPU, MEMORY, PODS}), PODS) if node.requested else ():
         yield f"{format_amount(name, used[name])} of {format_amount(name, offered[name])} {name}"
 

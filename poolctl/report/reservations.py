@@ -22,7 +22,7 @@ def reservations_report(reservations: Sequence[Reservation], everything: bool) -
     )
     yield from rest(ordered, shown, "capacity groups")
     for each in shown:
-        if any(Resources.from_quantities(each.overflow).values()):
+        if any(Resources.from_sums(each.overflow).values()):
             places = ((each.in_buffer, "in the buffer"), (each.in_elastic, "in elastic room"))
             where = " and ".join(f"{amounts(used)} {place}" for used, place in places if amounts(used) != "-")
             yield item(f"{each.name} overflows: {where}.")
@@ -32,7 +32,7 @@ def reservations_report(reservations: Sequence[Reservation], everything: bool) -
 
 
 def _rows(group: Reservation) -> Iterator[tuple[str, ...]]:
-    columns = [Resources.from_quantities(each) for each in (group.reserved, group.used, group.borrowed, group.overflow)]
+    columns = [Resources.from_sums(each) for each in (group.reserved, group.used, group.borrowed, group.overflow)]
     name = f"{group.name} (buffer)" if group.buffer else group.name
     cost = hourly(group.idle_cost_per_hour)
     for resource in sorted(columns[0], key=lambda resource: (resource not in (CPU, MEMORY), resource)) or [CPU]:

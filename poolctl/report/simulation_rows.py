@@ -122,18 +122,20 @@ def _change(before: float, after: float, write: Callable[[float], str], unit: st
     if write(before) == write(after):
         return ""
     if unit == "points":
-        return f"{100 * (after - before):+.1f} pts"
+        return f"{round(100 * after, 1) - round(100 * before, 1):+.1f} pts"
+    if write is dollars and max(before, after) >= 1:
+        before, after = round(before, 2), round(after, 2)
     share = f" ({after / before - 1:+.1%})" if unit == "percent" and before else ""
     return f"{'+' if after > before else '-'}{write(abs(after - before))}{share}"
 
 
 def group_rows(runs: Sequence[Run]) -> list[Row]:
-    """What each node group that was used cost; the dearest first."""
+    """What each node group that was used cost, where that is known; the dearest first."""
 
     def row(name: str) -> Row:
         costs = [next((each.cost for each in run.node_groups if each.name == name), 0.0) for run in runs]
         return _row(name, costs, dollars)
 
-    used = [each for run in runs for each in run.node_groups if each.bought]
+    used = [each for run in runs for each in run.node_groups if each.bought and each.cost is not None]
     used.sort(key=lambda each: -(each.cost or 0))
     return [row(name) for name in dict.fromkeys(each.name for each in used)]

@@ -79,9 +79,7 @@ def _pods(pools: Sequence[PoolReport]) -> Blocks:
 
 def _room(pools: Sequence[PoolReport]) -> Blocks:
     def rows(pool: PoolReport) -> Iterator[tuple[str, ...]]:
-        columns = [
-            Resources.from_quantities(each) for each in (pool.allocatable, pool.requested, pool.idle, pool.waiting)
-        ]
+        columns = [Resources.from_sums(each) for each in (pool.allocatable, pool.requested, pool.idle, pool.waiting)]
         offered, used, _, waiting = columns
         devices = (name for name in offered if has_gpus(Resources({name: offered[name]})))
         others = {*devices, *waiting, *(name for name in used if name != "pods" or 2 * used[name] > offered[name])}
@@ -122,7 +120,7 @@ def _groups(pools: Sequence[PoolReport], everything: bool) -> Blocks:
 def _elastic(pools: Sequence[PoolReport]) -> Blocks:
     def rows(pool: PoolReport) -> Iterator[tuple[str, ...]]:
         totals = (pool.reserved, pool.reserved_used, pool.elastic_capacity, pool.elastic_used, pool.trough_used)
-        columns = [Resources.from_quantities(each) for each in totals]
+        columns = [Resources.from_sums(each) for each in totals]
         for index, resource in enumerate(columns[0]):
             yield "" if index else pool.name, resource, *(format_amount(resource, each[resource]) for each in columns)
 
@@ -149,7 +147,7 @@ def _summary(status: Status) -> Blocks:
 
 def nodes_report(nodes: Sequence[NodeReport]) -> Blocks:
     def row(node: NodeReport) -> tuple[str, ...]:
-        used, offered = Resources.from_quantities(node.requested), Resources.from_quantities(node.allocatable)
+        used, offered = Resources.from_sums(node.requested), Resources.from_sums(node.allocatable)
         shares = (_share(used, offered, name) for name in (CPU, MEMORY))
         return node.name, node.node_group or "-", _STATE_WORDS.get(node.state, node.state), str(node.pods), *shares
 

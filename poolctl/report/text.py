@@ -27,7 +27,7 @@ def listed(names: Sequence[str], most: int | None = 3) -> str:
 
 def amounts(quantities: Mapping[str, str]) -> str:
     """Such as `4 cpu, 8Gi, 1 nvidia.com/gpu`; `-` for nothing."""
-    resources = Resources.from_quantities(quantities)
+    resources = Resources.from_sums(quantities)
     names = sorted((name for name in resources if resources[name]), key=lambda name: (name not in (CPU, MEMORY), name))
     parts = [
         format_amount(name, resources[name]) + ("" if name == MEMORY else f" {name}") for name in names if name != PODS

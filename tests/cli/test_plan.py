@@ -46,6 +46,13 @@ def test_the_table_says_how_to_ask_about_a_stuck_pod():
     assert "cannot be placed" in run(*command.split(), "--demo").words
 
 
+def test_a_sum_may_pass_the_limit_of_one_amount(on, tmp_path):
+    poolctl = on(a_config(), [a_member("n1"), *(a_pod(name, node="n1", memory="1Ei") for name in "ab")])
+    assert "2Ei of 16Gi memory" in poolctl("explain", "node", "n1").words
+    assert "2Ei" in poolctl("status", "--nodes").words
+    assert poolctl("plan", "--html", tmp_path / "plan.html").code == 0
+
+
 def test_without_a_config_it_grows_the_groups_that_it_sees_and_shows_no_money(on):
     node = a_node("n1", machine_type="m5.xlarge", zone="z1", labels={"eks.amazonaws.com/nodegroup": "web"})
     poolctl = on(None, [node, *queued_pods(3, cpu=3)])
@@ -112,6 +119,13 @@ def test_bad_usage(arguments, code, message):
 @pytest.mark.parametrize("now", ["2026-01-02T01:00:00+01:00", "2026-01-02 00:00:00", "2026-01-02", "2026-01-02t00:00z"])
 def test_spellings_of_a_time(now):
     assert run("status", "--demo", "--now", now, "-o", "json").json["time"] == "2026-01-02T00:00:00Z"
+
+
+@pytest.mark.parametrize("command", ["plan --demo", "init --demo", "simulate --demo --for 1m", "validate CONFIG"])
+def test_an_alias_that_names_the_cluster_suits_commands_that_need_none(command, tmp_path):
+    (tmp_path / "pools.yaml").write_text(yaml.safe_dump(a_config()))
+    words = [tmp_path / "pools.yaml" if word == "CONFIG" else word for word in command.split()]
+    assert run("--kubeconfig", "absent", "--context", "prod", "--namespace", "ops", *words).code == 0
 
 
 def test_validate_counts_what_it_found_or_names_the_mistake(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -49,6 +50,17 @@ def test_every_part_of_the_state_survives(tmp_path, write):
         assert after == before, name
 
 
+def test_a_snapshot_of_the_first_release_opens_whole():
+    """The file sets every field that input can. Never write it again: it stands for those that users have kept."""
+    path = Path(__file__).parents[1] / "kube/snapshot-v1.json"
+    assert run("snapshot", "--from", path).json == json.loads(path.read_text())
+
+
+def test_a_boolean_may_have_any_spelling():
+    text = run("snapshot", "--demo", "-o", "yaml").out
+    assert run("snapshot", "--from", "-", "-o", "yaml", stdin=text.replace(": true", ": True")).out == text
+
+
 @pytest.mark.parametrize("form", ["json", "yaml"])
 def test_nothing_secret_leaks(on, form):
     applied = {"kubectl.kubernetes.io/last-applied-configuration": "SECRET", "example.com/token": "SECRET"}
@@ -90,6 +102,14 @@ def test_a_dump_can_add_to_a_snapshot(tmp_path):
         pytest.param(lambda text: text[: text.rindex("\n- ")], "the snapshot is cut off", id="cut-between-items"),
         pytest.param(lambda text: text[: text.index("items:")], "cut off", id="cut-before-items"),
         pytest.param(lambda text: text.replace("cpu: 1500", "cpu: -1"), "snapshot item", id="bad-amount"),
+        pytest.param(lambda text: text.replace("Snapshot", "snapshot"), "kind: 'snapshot'", id="misspelt-kind"),
+        pytest.param(lambda text: text.replace("00.0\n", "00000.0\n"), "created: expected", id="milliseconds"),
+        pytest.param(
+            lambda text: text + "memory: {groupBackoffs: [{name: gpu-a, until: 1e15}]}", "until: expected", id="far-off"
+        ),
+        pytest.param(
+            lambda text: text + "groups: [{name: gpu-a, targetSize: 2000000000}]", "targetSize: expected", id="vast"
+        ),
     ],
 )
 def test_a_snapshot_that_cannot_be_trusted_is_refused(change, message):

@@ -207,6 +207,7 @@ def laughs():
         pytest.param("pools:\n\t- name: a\n", "line 2 is indented with a tab", id="tab"),
         pytest.param("kind:\u00a0AutoscalerConfig\npools: []\n", "line 1 has a no-break space", id="no-break-space"),
         pytest.param(f"```yaml\n{CLEAN}```\n", "line 1 is a Markdown fence", id="fence"),
+        pytest.param('{\n // prod\n "a": 1,\n "b": 2}', "line 2 is a comment", id="json-comment"),
         pytest.param("a: 1\n<<<<<<< HEAD\nb: 2\n", "line 2 begins a merge conflict", id="merge-conflict"),
         pytest.param(laughs(), "aliases expand to more than the limit", id="alias-bomb"),
         pytest.param("a: " + "[" * 200 + "]" * 200, "nested deeper than the limit", id="deep"),

@@ -153,6 +153,7 @@ BAD = {
     "huge": (with_value('"1Gi"', '"9e99"'), "above the limit of 1Ei"),
     "node-quantity": (with_value('"4"', '"four"'), "Node n1: status.allocatable.cpu: 'four'"),
     "time": (with_value("2026-01-01T00:00:00Z", "01/02/2026"), "Node n1: metadata.creationTimestamp: '01/02/2026'"),
+    "year-0": (with_value("2026-01-01T00:00:00Z", "0001-01-01T00:00:00+01:00"), "Node n1: metadata.creationTimestamp"),
     "type": (with_value('"priority": 7', '"priority": "high"'), "Pod default/web-0: spec.priority: expected `int`"),
     "label": (with_value('"1.10"', "1.10"), "Pod default/web-0: metadata.labels"),
     "no-name": (with_value('"name": "web-0"', '"nome": "x"'), "item 2 (Pod): metadata: lacks the field `name`"),

@@ -1,10 +1,10 @@
 """Nodes by how full they are, with what the plan has in store for each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from poolctl.model.resources import CPU, MEMORY, PODS, format_amount, parse_amount
+from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 from poolctl.planner.result import KeptNode, NewNode, Plan, Removal
 from poolctl.planner.status.records import NodeReport
 from poolctl.snapshot.node_states import NodeState
@@ -34,8 +34,9 @@ class Share(NamedTuple):
         return f"{used} of {offered} {self.resource}"
 
 
-def share(resource: str, used: Mapping[str, str], offered: Mapping[str, str]) -> Share:
-    return Share(resource, *(parse_amount(resource, each.get(resource, "0")) for each in (used, offered)))
+def shares(resources: Iterable[str], used: Mapping[str, str], offered: Mapping[str, str]) -> list[Share]:
+    taken, whole = Resources.from_sums(used), Resources.from_sums(offered)
+    return [Share(name, taken[name], whole[name]) for name in resources]
 
 
 class NodeRow(NamedTuple):
@@ -84,8 +85,7 @@ def node_sets(nodes: Sequence[NodeReport], plan: Plan) -> list[NodeSet]:
 
 
 def _row(number: int, node: NodeReport, fate: KeptNode | Removal | None) -> NodeRow:
-    resources = dict.fromkeys((CPU, MEMORY, PODS, *node.requested))
-    shares = {name: share(name, node.requested, node.allocatable) for name in resources}
+    cpu, memory, *others = shares(dict.fromkeys((CPU, MEMORY, PODS, *node.requested)), node.requested, node.allocatable)
     if isinstance(fate, Removal):
         kind = "leaving"
     else:
@@ -95,9 +95,9 @@ def _row(number: int, node: NodeReport, fate: KeptNode | Removal | None) -> Node
         node.name,
         node.state,
         node.pods,
-        shares[CPU],
-        shares[MEMORY],
-        max(shares.values(), key=lambda each: each.ratio),
+        cpu,
+        memory,
+        max(cpu, memory, *others, key=lambda each: each.ratio),
         kind,
         fate.reason if fate else "",
         fate.message if fate else "",

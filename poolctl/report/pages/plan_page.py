@@ -11,7 +11,7 @@ from poolctl.planner.result import Plan, Reservation
 from poolctl.planner.status.records import GroupReport, PoolReport
 from poolctl.planner.status.survey import Survey
 from poolctl.report.pages.frame import render
-from poolctl.report.pages.fullness import Share, node_sets, share
+from poolctl.report.pages.fullness import Share, node_sets, shares
 from poolctl.report.pages.moves import Moves
 from poolctl.snapshot.pod_facts import has_gpus
 
@@ -60,18 +60,16 @@ def _pool_row(pool: PoolReport, targets: Mapping[str, int]) -> PoolRow:
 
 
 def _shares(pool: PoolReport) -> list[Share]:
-    offered = Resources.from_quantities(pool.allocatable)
+    offered = Resources.from_sums(pool.allocatable)
     devices = [name for name, amount in offered.items() if has_gpus(Resources({name: amount}))]
-    return [share(name, pool.requested, pool.allocatable) for name in (CPU, MEMORY, *devices)] if offered else []
+    return shares((CPU, MEMORY, *devices), pool.requested, pool.allocatable) if offered else []
 
 
 def _total(pools: Sequence[PoolRow], resource: str) -> Share:
-    shares = [each for pool in pools for each in pool.shares if each.resource == resource]
-    return Share(resource, sum(each.used for each in shares), sum(each.offered for each in shares))
+    parts = [each for pool in pools for each in pool.shares if each.resource == resource]
+    return Share(resource, sum(each.used for each in parts), sum(each.offered for each in parts))
 
 
 def _use_and_borrowing(group: Reservation) -> list[tuple[Share, Share]]:
-    return [
-        (share(name, group.used, group.reserved), share(name, group.borrowed, group.reserved))
-        for name in group.reserved
-    ]
+    used, borrowed = (shares(group.reserved, each, group.reserved) for each in (group.used, group.borrowed))
+    return list(zip(used, borrowed, strict=True))
