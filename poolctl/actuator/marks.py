@@ -12,6 +12,7 @@ from poolctl.model.node import Node
 from poolctl.model.resources import format_amount
 from poolctl.model.times import format_time, parse_time
 from poolctl.planner.result import Plan
+from poolctl.planner.templates import machine_type_of, promised_labels
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98
@@ -59,7 +60,7 @@ class Newcomers:
         """Returns the labels that were added, by node name."""
         missing = {}
         for node in self._newcomers(view):
-            wanted = _promised_labels(node, view.config, *view.groups[view.group_of[node.name]])
+            wanted = promised_labels(node, view.config, *view.groups[view.group_of[node.name]])
             if lacking := {key: value for key, value in wanted.items() if key not in node.labels}:
                 missing[node.name] = lacking
         write_each(lambda name: self._api.mark_node(view.nodes[name], labels=missing[name]), missing)
@@ -82,30 +83,14 @@ class Newcomers:
         return [node for name in view.group_of if (node := view.nodes[name]).created >= since and not is_leaving(node)]
 
 
-def _promised_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> dict[str, str]:
-    labels = {keys.HOSTNAME: node.name} if len(node.name) <= 63 else {}
-    labels[keys.OS] = "linux"
-    if len(group.zones) == 1:
-        labels[keys.ZONE] = group.zones[0]
-    if machine_type := _machine_type(node, group):
-        labels |= {keys.INSTANCE_TYPE: machine_type, **config.machine_type(machine_type).labels}
-    return labels | pool.labels | group.labels | {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
-
-
-def _machine_type(node: Node, group: NodeGroup) -> str | None:
-    if len(group.machine_types) == 1:
-        return group.machine_types[0]
-    return node.machine_type if node.machine_type in group.machine_types else None
-
-
 def _differences(node: Node, config: Config, pool: Pool, group: NodeGroup) -> Iterator[str]:
-    for key, value in _promised_labels(node, config, pool, group).items():
+    for key, value in promised_labels(node, config, pool, group).items():
         if key not in (keys.HOSTNAME, keys.OS) and node.labels.get(key, value) != value:
             yield f"label {key} is {node.labels[key]}, not {value}"
     for taint in (*pool.taints, *group.taints):
         if taint not in node.taints:
             yield f"it lacks the taint {taint}"
-    if machine_type := _machine_type(node, group):
+    if machine_type := machine_type_of(node, group):
         for name, amount in config.machine_type(machine_type).allocatable.items():
             if node.allocatable[name] < amount * _TOLERANCE:
                 yield f"it has {format_amount(name, node.allocatable[name])} {name}, not {format_amount(name, amount)}"

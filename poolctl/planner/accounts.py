@@ -39,7 +39,7 @@ def reservations(
             Reservation(
                 name=name,
                 pool=account.group.pool,
-                buffer=account.group.buffer,
+                buffer=name in slots.charges.buffers,
                 count=account.group.count,
                 idle_slots=len(idle),
                 missing_slots=account.unused_slots - len(idle),

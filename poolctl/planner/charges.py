@@ -47,7 +47,10 @@ class Charges:
             each.name: Account(each, {name: amount * each.count for name, amount in each.resources.items() if amount})
             for each in config.capacity_groups
         }
-        buffers = {each.group.pool: each for each in self.accounts.values() if each.group.buffer}
+        # With no `buffer: true` in a pool, the name that Titus gives its buffer does as well.
+        buffers = {each.group.pool: each for name, each in self.accounts.items() if name == f"{each.group.pool}buffer"}
+        buffers |= {each.group.pool: each for each in self.accounts.values() if each.group.buffer}
+        self.buffers = {each.group.name for each in buffers.values()}
         for pod_class in pods:
             account, requests = self.accounts.get(pod_class.capacity_group), pod_class.requests
             if account is None or pod_class.trough or not account.admits(pod_class):

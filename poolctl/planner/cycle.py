@@ -1,6 +1,7 @@
 """One cycle's decisions, in the order in which they are made."""
 
 from collections.abc import Collection
+from itertools import count
 
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
@@ -8,6 +9,7 @@ from poolctl.planner.groups import Obstacle
 from poolctl.planner.growth.bound import least_price
 from poolctl.planner.growth.growing import Growth
 from poolctl.planner.placing import Demand
+from poolctl.planner.removal.blockers import must_move
 from poolctl.planner.removal.broken import broken_nodes, remove_broken
 from poolctl.planner.removal.candidates import examine
 from poolctl.planner.removal.departures import Departures
@@ -17,6 +19,9 @@ from poolctl.planner.sizes import Sizes
 from poolctl.planner.slots import Slots
 from poolctl.planner.waiting import Waiting
 from poolctl.predicates.registry import Registry
+
+# Each costs a whole round of growth. After these, only broken nodes with no pod to move may leave.
+_MOST_ATTEMPTS = 4
 
 
 class Cycle:
@@ -33,7 +38,7 @@ class Cycle:
         """Broken nodes go first, so that growth can replace them. Other nodes leave once growth has had its share."""
         scene, waiting = self.scene, self.waiting
         start, spared = scene.trial.mark(), set[int]()
-        while True:
+        for attempt in count(1):
             homeless = remove_broken(scene, self.departures, spared)
             growth = Growth(scene, self.sizes, waiting, self.slots, homeless)
             growth.run()
@@ -41,6 +46,8 @@ class Cycle:
             if not stranded:
                 break
             spared |= stranded
+            if attempt >= _MOST_ATTEMPTS:
+                spared.update(row for row, _ in broken_nodes(scene) if any(map(must_move, scene.pods_on(row))))
             scene.trial.revert(start)
         if bound:
             idle = [*waiting.patient, *self.slots.spare.values()]

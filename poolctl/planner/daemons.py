@@ -3,7 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
+from poolctl.model import keys
+from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
+from poolctl.model.pod import DEFAULT_SCHEDULER
 from poolctl.model.taints import first_untolerated
 from poolctl.planner.groups import Group
 from poolctl.predicates.fit import Fit
@@ -25,13 +30,13 @@ class Daemons:
         self._by_group: dict[Group, list[PodClass]] = {}
 
     def start(self, group: Group, row: int) -> None:
-        """Put on a node those of its group's daemons that it lacks and has room for."""
+        """Put on a node those of its group's daemons that it lacks. One that is too large for it leaves no room."""
         if group not in self._by_group:
             found = [*self._declared(group), *self._observed(group)]
             self._by_group[group] = sorted(found, key=lambda pod: (-pod.priority, _identity(pod)))
         there = {_identity(pod) for pod in self._trial.residents[row] if pod.pod.stays_with_node}
         for pod in self._by_group[group]:
-            if _identity(pod) not in there and self._fit.room_on(pod, row):
+            if _identity(pod) not in there:
                 self._trial.add(pod, row)
 
     @cached_property
@@ -39,10 +44,12 @@ class Daemons:
         return [self._trial.classes.of(each.pod) for each in self._trial.state.daemon_sets]
 
     def _declared(self, group: Group) -> list[PodClass]:
+        # Many DaemonSets list the architectures that they run on, which a config need not state.
+        forms = [replace(form, labels=Labels({keys.ARCH: "amd64", **form.labels})) for form in group.forms]
         return [
             pod
             for pod in self._daemon_sets
-            if any(self._fit.static_reason(pod, form) is None for form in group.forms) or _has_own_scheduler(pod, group)
+            if any(self._fit.static_reason(pod, form) is None for form in forms) or _has_own_scheduler(pod, group)
         ]
 
     def _observed(self, group: Group) -> list[PodClass]:
@@ -79,7 +86,7 @@ def _suits(pod: PodClass, node: Node) -> bool:
 def _has_own_scheduler(pod: PodClass, group: Group) -> bool:
     """The predicates refuse what they do not model, but such a daemon still takes its share of a node."""
     spec, node = pod.spec, group.template
-    if not spec.resource_claims and spec.scheduler_name == "default-scheduler":
+    if not spec.resource_claims and spec.scheduler_name == DEFAULT_SCHEDULER:
         return False
     terms = spec.node_affinity
     return _suits(pod, node) and (terms is None or any(term.matches(node.name, node.labels) for term in terms))

@@ -31,6 +31,12 @@ def rough_price(resources: Resources) -> float:
     return resources[CPU] * 3e-5 + resources[MEMORY] / 2**30 * 4e-3 + devices * 0.5 + 1e-4
 
 
+def total_price(prices: Iterable[float | None]) -> float | None:
+    """None if any of them is unknown."""
+    known = list(prices)
+    return None if None in known else round(sum(price or 0.0 for price in known), 6)
+
+
 def covering_pause(pauses: Iterable[Pause], pool: Pool, group: NodeGroup, zones: Iterable[str]) -> Pause | None:
     names = {"all": ("",), "pool": (pool.name,), "group": (group.name,), "zone": tuple(zones)}
     return next((pause for pause in pauses if pause.name in names[pause.scope]), None)
@@ -75,6 +81,14 @@ class Group:
     def zone(self) -> str:
         """Empty when the cloud picks it."""
         return self.template.zone
+
+    @property
+    def machine_types_shown(self) -> str:
+        return ", ".join(dict.fromkeys(form.machine_type for form in self.forms))
+
+    @property
+    def zones_shown(self) -> str:
+        return ", ".join(dict.fromkeys(form.zone for form in self.forms))
 
     @cached_property
     def price(self) -> float | None:

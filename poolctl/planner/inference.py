@@ -77,11 +77,6 @@ class _Variant(NamedTuple):
     capacity_type: str = ""
 
 
-def infer_config(state: ClusterState) -> Config:
-    """Pools, node groups and machine types for a cluster's nodes. The groups have no provider and no price."""
-    return infer(state).config
-
-
 def infer(state: ClusterState, *, split: bool = True) -> Inference:
     """With `split`, a group with several machine types or zones becomes one for each, as if those could be chosen."""
     found: dict[_Origin, dict[_Variant, list[Node]]] = defaultdict(lambda: defaultdict(list))

@@ -42,14 +42,15 @@ class Sizes:
         self.bought: list[Bought] = []
         # Nodes that will be there once the plan, and the drains that are under way, are carried out.
         self._staying: Counter[Group | str | tuple[str, str]] = Counter()
+        self._unready: Counter[Group | str] = Counter()  # those of them that are ordered, booting or dead
         self._added: Counter[Group] = Counter()
         self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in scene.groups.values()}
         self._closed = {g: g.cannot_grow(scene.memory, scene.outages, scene.now) for g in scene.groups.values()}
         for group in scene.groups.values():
-            self._count(group, group.zone, group.current - len(group.nodes))
+            self._count(group, group.zone, group.current - len(group.nodes), ready=False)
         for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
             if (owner := scene.site(row).group) and state not in (NodeState.LEAVING, NodeState.TERMINATED):
-                self._count(owner, node.zone, 1)
+                self._count(owner, node.zone, 1, ready=node.ready)
         self._bound_groups_and_pools()
         self._bound_cluster()
 
@@ -114,11 +115,14 @@ class Sizes:
         self._reserve(group, count)
         self._trial.on_revert(lambda: self._reserve(group, -count))
 
-    def remove(self, group: Group, zone: str, *, broken: bool = False) -> None:
-        """A broken node makes way for its successor at once. Any other is paid for until it has gone."""
+    def remove(self, group: Group, node: Node | None, *, broken: bool = False) -> None:
+        """`node` is None for a machine that never registered.
+
+        A broken node makes way for its successor at once. Any other is paid for until it has gone.
+        """
 
         def change(count: int) -> None:
-            self._count(group, zone, -count)
+            self._count(group, node.zone if node else group.zone, -count, ready=node is not None and node.ready)
             for bound, weight in self._bounds[group] if broken else ():
                 bound.left += 0 if bound.hard else weight * count
 
@@ -126,10 +130,11 @@ class Sizes:
         self._trial.on_revert(lambda: change(-1))
 
     def cannot_lose(self, group: Group, node: Node) -> Obstacle | None:
+        """For a working node. It is not given up for one that is dead, or that may never boot."""
         pool, least = group.pool.name, group.policy.min_size
-        if self.of_group(group) <= group.min_size:
+        if self.of_group(group) - self._unready[group] <= group.min_size:
             return Obstacle("MinSize", f"node group {group.name} has a minSize of {group.min_size}")
-        if self.of_pool(pool) <= least:
+        if self.of_pool(pool) - self._unready[pool] <= least:
             return Obstacle("MinSize", f"pool {pool} has a minSize of {least}")
         if group.policy.zone_balance and node.zone:
             fullest = max(self.zones(pool), key=lambda zone: self.of_zone(pool, zone), default=node.zone)
@@ -143,9 +148,11 @@ class Sizes:
         for bound, weight in self._bounds[group]:
             bound.left -= weight * count
 
-    def _count(self, group: Group, zone: str, count: int) -> None:
+    def _count(self, group: Group, zone: str, count: int, *, ready: bool = True) -> None:
         for key in (group, group.pool.name, (group.pool.name, zone)):
             self._staying[key] += count
+        if not ready:
+            self._unready.update({group: count, group.pool.name: count})
 
     def _bound_groups_and_pools(self) -> None:
         for group, bounds in self._bounds.items():

@@ -9,7 +9,7 @@ from poolctl.model import keys
 from poolctl.model.frozen import Labels
 from poolctl.model.pod import AffinityTerm, Pod, PodSpec
 from poolctl.model.selectors import LabelSelector
-from poolctl.model.taints import Toleration
+from poolctl.model.taints import Toleration, first_untolerated
 from poolctl.planner.groups import Group
 
 _LABEL = "poolctl.io/slot"
@@ -56,7 +56,13 @@ def _headroom(pool: str, headroom: Headroom, groups: list[Group]) -> Pod:
 def _zones(reservation: CapacityGroup, groups: list[Group], outages: Container[str]) -> list[str]:
     if not reservation.zone_balance:
         return []
-    suitable = (group for group in groups if reservation.node_selector.items() <= group.template.labels.items())
+    suitable = (
+        group
+        for group in groups
+        if reservation.node_selector.items() <= group.template.labels.items()
+        and group.template.allocatable.covers(reservation.resources)
+        and first_untolerated(group.template.taints, reservation.tolerations) is None
+    )
     return sorted({group.zone for group in suitable if group.zone and group.zone not in outages})
 
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from poolctl.model.pod import Pod
 from poolctl.planner.charges import Charges
-from poolctl.planner.growth.room import best_of, tight_ways
+from poolctl.planner.growth.room import best_of, pack_in_turn, tight_ways
 from poolctl.planner.placing import Demand, Placer, Purpose
-from poolctl.planner.scene import Scene
+from poolctl.planner.scene import Role, Scene
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
 
@@ -58,10 +58,25 @@ class Slots:
     def place(self, allowed: Mask, *, spare: bool = False) -> None:
         """Place them afresh, in a way that depends on the pods alone, so that the next cycle comes to the same."""
         self.lift()
-        if required := [each for each in self.required if each.pods]:
-            best_of(self._scene, required, tight_ways(self._scene, required, allowed))
-        if spare:
+        scene, required = self._scene, [each for each in self.required if each.pods]
+        if required:
+            allowed = self._placer.within_trial(allowed)
+            ready = allowed & scene.having_role(Role.READY)
+            # A slot that is free now is not given up for one on a node that has yet to boot.
+            ways = [] if (ready == allowed).all() else [lambda: pack_in_turn(scene, required, ready, allowed)]
+            with scene.trial.absent(self._ending_members):
+                best_of(scene, required, [*ways, *tight_ways(scene, required, allowed)])
+        if spare and self.spare:
             self._placer.pack(list(self.spare.values()), allowed, self._placer.fullest_first())
+
+    @property
+    def _ending_members(self) -> list[tuple[PodClass, int]]:
+        """Their room is about to be free, and is theirs to give back. Otherwise each rollout would buy a node."""
+        return [(each, row) for each in self._ending_classes for row in self._scene.trial.homes(each)]
+
+    @cached_property
+    def _ending_classes(self) -> list[PodClass]:
+        return [each for each in self._scene.classes.all if each.deleting and each.capacity_group in self.reserved]
 
     def _demand(self, pod: Pod, count: int, purpose: Purpose) -> Demand:
         return Demand(self._scene.classes.of(pod), [pod] * count, purpose)

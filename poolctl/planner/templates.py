@@ -37,6 +37,23 @@ def named(template: Node, name: str) -> Node:
     )
 
 
+def promised_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> dict[str, str]:
+    """What the config says that this node of the group carries."""
+    labels = {keys.HOSTNAME: node.name} if len(node.name) <= 63 else {}
+    labels[keys.OS] = "linux"
+    if len(group.zones) == 1:
+        labels[keys.ZONE] = group.zones[0]
+    if machine_type := machine_type_of(node, group):
+        labels |= {keys.INSTANCE_TYPE: machine_type, **config.machine_type(machine_type).labels}
+    return labels | pool.labels | group.labels | {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
+
+
+def machine_type_of(node: Node, group: NodeGroup) -> str | None:
+    if len(group.machine_types) == 1:
+        return group.machine_types[0]
+    return node.machine_type if node.machine_type in group.machine_types else None
+
+
 def _configured(config: Config, pool: Pool, group: NodeGroup, machine_type: str, zone: str) -> Node:
     node = Node("", taints=tuple(dict.fromkeys((*pool.taints, *group.taints))))
     labels = {key: value for key, value in ((keys.INSTANCE_TYPE, machine_type), (keys.ZONE, zone)) if value}
@@ -51,7 +68,7 @@ class Templates:
     """Learns from the cluster's healthy nodes, which are given in the order of their names."""
 
     def __init__(self, state: ClusterState, config: Config, healthy: Sequence[Node]) -> None:
-        self._config, self._healthy = config, healthy
+        self._config, self._healthy, self._volumes = config, healthy, state.volumes
         self._volume_limits = {each.name: each.limits for each in state.csi_nodes}
 
     def of(
@@ -82,11 +99,15 @@ class Templates:
         labels = {keys.OS: "linux"}
         labels |= {key: value for key, value in _common_labels(twins).items() if key in _HARDWARE_LABELS}
         labels |= told.labels | _common_labels(nodes) | self._place_labels(given.zone) | given.labels
-        if keys.INSTANCE_TYPES[1] in labels and given.machine_type:
+        # Cloud providers set the old key too, unless live nodes show otherwise.
+        if given.machine_type and (keys.INSTANCE_TYPES[1] in labels or not nodes):
             labels[keys.INSTANCE_TYPES[1]] = given.machine_type
         labels.pop(keys.HOSTNAME, None)
 
         seen = set.intersection(*(set(node.taints) for node in nodes)) if nodes else set(told.taints)
+        if given.taints and len(nodes) == 1:
+            # A further taint on a single node is more likely an operator's than one that the config forgot.
+            seen = set()
         said = {(taint.key, taint.effect) for taint in given.taints}
         taints = [*given.taints, *sorted(t for t in seen if expected.is_lasting(t) and (t.key, t.effect) not in said)]
         return Node(
@@ -108,11 +129,27 @@ class Templates:
     def _one_per_zone(self) -> dict[str, Node]:
         return {zone: node for node in self._healthy if (zone := node.zone)}
 
+    @cached_property
+    def _places_of_volumes(self) -> dict[str, dict[str, str]]:
+        """By zone: how its volumes name it and its region. In a cluster with no node, nothing else says."""
+        found: dict[str, dict[str, str]] = {}
+        for volume in sorted(self._volumes, key=lambda each: each.name):
+            required = (each for term in (volume.node_affinity or ())[:1] for each in term.expressions)
+            said = volume.labels | {
+                each.key: each.values[0] for each in required if each.operator == "In" and len(each.values) == 1
+            }
+            place = {key: value for key, value in said.items() if key.endswith("/zone") or key in keys.REGIONS}
+            if len(zones := {value for key, value in place.items() if key not in keys.REGIONS}) == 1:
+                found.setdefault(zones.pop(), {}).update(place)
+        return found
+
     def _place_labels(self, zone: str) -> dict[str, str]:
         """The region, and the labels under which CSI drivers repeat the zone. Volumes select on both."""
         if not zone:
             return {}
         samples = self._one_per_zone
+        if not samples:
+            return self._places_of_volumes.get(zone, {})
         aliases = {key for name, node in samples.items() for key, value in node.labels.items() if value == name}
         labels = {key: zone for key in sorted(aliases) if key.endswith("/zone")}
         neighbours = _common_labels([samples[zone]] if zone in samples else list(samples.values()))

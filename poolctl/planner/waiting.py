@@ -12,7 +12,7 @@ from poolctl.planner.scene import Role, Scene
 from poolctl.predicates.queue import queue_order
 from poolctl.snapshot.classes import PodClass
 
-_TROUGH = Obstacle("Trough", "trough pods only borrow idle room, and there is none for it")
+_TROUGH = Obstacle("Trough", "trough pods only borrow idle room, and no node that stays has any for it")
 
 
 class Waiting:
@@ -69,26 +69,18 @@ class Waiting:
         return None
 
     def _honour_nomination(self, pod: Pod) -> bool:
-        """A nomination stands unless the node has gone, or has no room even without the pods that must yield."""
+        """It stands if the node could ever take the pod. The scheduler makes room there, or else clears it."""
         scene = self._scene
         trial, row = scene.trial, scene.trial.rows.get(pod.nominated_node)
         if row is None or scene.site(row).role is Role.CLOSED:
             return False
-        pod_class, start = scene.classes.of(pod), trial.mark()
-        if not scene.fit.static(pod_class)[row]:
+        pod_class = scene.classes.of(pod)
+        if not (scene.fit.static(pod_class)[row] and trial.nodes[row].allocatable.covers(pod_class.requests)):
             return False
         if not scene.fit.room_on(pod_class, row):
             for each, count in list(trial.residents[row].items()):
                 if each.deleting:
                     trial.add(each, row, -count)
-            with trial.what_if():
-                for each, count in list(trial.residents[row].items()):
-                    if each.priority < pod_class.priority and pod_class.preempts:
-                        trial.add(each, row, -count)
-                stands = scene.fit.room_on(pod_class, row) > 0
-            if not stands:
-                trial.revert(start)
-                return False
         self.nominated.append(Demand(pod_class, [pod]))
         self._placer.put(self.nominated[-1], row)
         return True

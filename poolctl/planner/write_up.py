@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from poolctl.model.times import format_time
 from poolctl.planner.accounts import pool_summaries, reservations, why_missing
 from poolctl.planner.cycle import Cycle
+from poolctl.planner.groups import total_price
 from poolctl.planner.growth.refusals import Refusals
-from poolctl.planner.placing import Demand
+from poolctl.planner.placing import Demand, Placer
 from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.trough import settle_trough
 
@@ -19,6 +20,8 @@ def write_up(cycle: Cycle) -> Plan:
     missing = why_missing(scene, cycle.sizes, slots)
     slot_rows = {each: list(each.rows) for each in slots.all}
     slots.lift()
+    # The scheduler binds a young pod into an idle slot. Nothing is bought for the slot until it has.
+    Placer(scene).schedule(waiting.patient, staying)
     settled = [each for each in (*waiting.all, *cycle.moves) if each.rows]
     trough_moves, displaced = settle_trough(scene, settled, waiting.trough, departures.rows)
     changes = _group_changes(cycle)
@@ -53,8 +56,8 @@ def _group_changes(cycle: Cycle) -> list[GroupChange]:
             pool=group.pool.name,
             current=group.current,
             target=group.current + change[group.name],
-            machine_type=", ".join(dict.fromkeys(form.machine_type for form in group.forms)),
-            zone=", ".join(dict.fromkeys(form.zone for form in group.forms)),
+            machine_type=group.machine_types_shown,
+            zone=group.zones_shown,
             price_per_hour=group.price,
         )
         for group in cycle.scene.groups.values()
@@ -108,20 +111,18 @@ def _kept_nodes(cycle: Cycle) -> list[KeptNode]:
     ]
 
 
-def _total(prices: Iterable[float | None]) -> float | None:
-    known = list(prices)
-    return None if None in known else round(sum(price or 0.0 for price in known), 6)
-
-
 def _cost(cycle: Cycle) -> Cost:
     scene = cycle.scene
     now = {node.name: group.price_of(node) for group in scene.groups.values() for node in group.nodes}
     ordered = [group.price for group in scene.groups.values() for _ in range(group.current - len(group.nodes))]
-    current, added = _total([*now.values(), *ordered]), _total(each.group.price for each in cycle.sizes.bought)
-    saved = _total(now.get(each.name, scene.groups[each.node_group].price) for each in cycle.departures.removals)
+    current, added = (
+        total_price([*now.values(), *ordered]),
+        total_price(each.group.price for each in cycle.sizes.bought),
+    )
+    saved = total_price(now.get(each.name, scene.groups[each.node_group].price) for each in cycle.departures.removals)
     return Cost(
         current_per_hour=current,
-        target_per_hour=None if saved is None else _total([current, added, -saved]),
+        target_per_hour=None if saved is None else total_price([current, added, -saved]),
         added_per_hour=added,
         added_lower_bound_per_hour=None if added is None else round(cycle.least_price, 6),
     )

@@ -58,7 +58,9 @@ class Priorities:
         if spec.priority is not None:
             return spec.priority
         known = self._classes.get(spec.priority_class)
-        return known.value if known else SYSTEM_PRIORITIES.get(spec.priority_class, 0)
+        # A trough class is below the default priority, even where the input does not say how far.
+        guess = -1 if spec.priority_class in self._trough.priority_classes else 0
+        return known.value if known else SYSTEM_PRIORITIES.get(spec.priority_class, guess)
 
     def preempts(self, spec: PodSpec) -> bool:
         known = self._classes.get(spec.priority_class)

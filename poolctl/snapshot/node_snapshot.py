@@ -27,7 +27,8 @@ class NodeSnapshot:
         self._ending = {m.provider_id for each in state.groups for m in each.machines or () if m.state == "deleting"}
         self._groups = node_groups(state, config)
         self._nodes: dict[str, tuple[Node, NodeState]] = {}
-        self.expected = {group.name: _expected(config, pool, group) for pool, group in config.node_groups}
+        offers = self._known_offers()
+        self.expected = {g.name: _expected(config, pool, g, offers.get(g.name, [])) for pool, g in config.node_groups}
         self.excluded: dict[str, Node] = {}
         for node in state.nodes:
             self._index(node)
@@ -67,6 +68,15 @@ class NodeSnapshot:
     def active(self) -> list[Node]:
         return [node for node in self if self.state_of(node).is_active]
 
+    def _known_offers(self) -> dict[str, list[Resources]]:
+        """By group: what its nodes offer once they have booted, or else what its provider says."""
+        found: dict[str, dict[Resources, None]] = {}
+        for node in self._state.nodes:
+            if node.ready and node.created <= self._booting_since and node.name in self._groups:
+                found.setdefault(self._groups[node.name], {})[node.allocatable] = None
+        told = {each.name: [Resources(each.template.allocatable)] for each in self._state.groups if each.template}
+        return told | {group: list(offers) for group, offers in found.items()}
+
     def _index(self, node: Node) -> None:
         self._nodes.pop(node.name, None)
         self.excluded.pop(node.name, None)
@@ -78,11 +88,15 @@ class NodeSnapshot:
         self._nodes[node.name] = node, node_state(node, expected, self._booting_since, terminated=ending)
 
 
-def _expected(config: Config, pool: Pool, group: NodeGroup) -> Expected:
-    offers = [config.machine_type(name).allocatable for name in group.machine_types]
-    least = {name: min(offer[name] for offer in offers) for offer in offers for name in offer if is_extended(name)}
-    devices = Resources((name, amount) for name, amount in least.items() if amount)
+def _expected(config: Config, pool: Pool, group: NodeGroup, known: list[Resources]) -> Expected:
+    configured = [config.machine_type(name).allocatable for name in group.machine_types]
+    devices = Resources(_shared_devices(known) | _shared_devices(configured))
     return Expected(frozenset((*pool.taints, *group.taints)), pool.startup_taints, devices)
+
+
+def _shared_devices(offers: list[Resources]) -> dict[str, int]:
+    names = (name for name in offers[0] if is_extended(name)) if offers else ()
+    return {name: least for name in names if (least := min(offer[name] for offer in offers))}
 
 
 def idle_room(

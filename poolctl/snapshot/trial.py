@@ -5,7 +5,7 @@ something over each node's pods. A partition numbers the nodes that look alike i
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
@@ -27,13 +27,14 @@ _FLOOR = -(2**62)
 class Tally:
     """For each node, `base(node)` plus the `weight` of each pod on it."""
 
-    __slots__ = ("_store", "base", "values", "weight")
+    __slots__ = ("_store", "base", "values", "weighed", "weight")
 
     def __init__(self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, start: Counts) -> None:
         self.weight = weight
         self.base = base
         self._store = start
         self.values = start
+        self.weighed: Sequence[PodClass] = ()  # the classes that had a weight when it was made
 
     def append(self, node: Node) -> None:
         self._store, self.values = _appended(self._store, len(self.values), self.base(node) if self.base else 0)
@@ -124,6 +125,7 @@ class Trial:
             start = np.zeros(len(self.nodes), np.int64)
             start[list(sums)] = [max(value, _FLOOR) for value in sums.values()]
             tally = self._tallies[key] = Tally(weight, base, start)
+            tally.weighed = [each for each, _ in weights]
             for pod_class, value in weights:
                 self._effects[pod_class.id].append((tally, value))
         return tally
@@ -188,6 +190,16 @@ class Trial:
             yield
         finally:
             self.revert(mark)
+
+    @contextmanager
+    def absent(self, pods: Iterable[tuple[PodClass, int]]) -> Iterator[None]:
+        """Take these classes off these rows for a while. Unlike `what_if`, it keeps what is done meanwhile."""
+        counts = [(pod_class, row, self.residents[row][pod_class]) for pod_class, row in pods]
+        for pod_class, row, count in counts:
+            self.add(pod_class, row, -count)
+        yield
+        for pod_class, row, count in counts:
+            self.add(pod_class, row, count)
 
     def _apply(self, pod_class: PodClass, row: int, count: int) -> None:
         if pod_class.id >= len(self._effects):

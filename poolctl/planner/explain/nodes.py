@@ -15,7 +15,7 @@ from poolctl.planner.cycle import Cycle
 from poolctl.planner.explain.records import Hold, NodeExplanation, Resident
 from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.planning import recheck
-from poolctl.planner.removal.blockers import Budgets, must_move, node_blocker, pods_blocker
+from poolctl.planner.removal.blockers import Budgets, has_volume_on_node, must_move, node_blocker, pods_blocker
 from poolctl.planner.removal.candidates import Candidate, due_at, examine
 from poolctl.planner.result import KeptNode, Plan
 from poolctl.planner.scene import Role, Scene
@@ -145,7 +145,7 @@ class NodeExplainer:
         if kept.reason == "DisruptionBudget":
             for pod in filter(must_move, pods):
                 if any(f"{each.namespace}/{each.name}" in words for each in budgets.selecting(pod)):
-                    return _budget_hold(pod, obstacle)
+                    return _budget_hold(pod, obstacle, budgets)
         return _hold(obstacle, holder)
 
     def _holds(self, row: int, group: Group, budgets: Budgets) -> Iterator[Hold]:
@@ -157,7 +157,7 @@ class NodeExplainer:
         for pod in pods:
             if obstacle := pods_blocker(scene, group, budgets, [pod]):
                 hold = _hold(obstacle, pod.key)
-                on_node = obstacle.reason == "LocalStorage" and "persistent volume" in obstacle.message
+                on_node = obstacle.reason == "LocalStorage" and has_volume_on_node(scene, pod)
                 yield replace(hold, change="move its data to a volume that other nodes can reach") if on_node else hold
         selected: dict[object, list[Pod]] = {}
         for pod in filter(must_move, pods):
@@ -165,7 +165,7 @@ class NodeExplainer:
         for members in selected.values():
             cost = budgets.cost_of(members)
             if obstacle := cost if isinstance(cost, Obstacle) else budgets.refusal(cost):
-                yield from (_budget_hold(pod, obstacle) for pod in members)
+                yield from (_budget_hold(pod, obstacle, budgets) for pod in members)
         if node.ready and (obstacle := self._cycle.sizes.cannot_lose(group, node)):
             yield _hold(obstacle)
 
@@ -174,9 +174,9 @@ def _hold(obstacle: Obstacle, pod: str = "") -> Hold:
     return Hold(*obstacle, pod, _CHANGES.get(obstacle.reason, ""))
 
 
-def _budget_hold(pod: Pod, obstacle: Obstacle) -> Hold:
+def _budget_hold(pod: Pod, obstacle: Obstacle, budgets: Budgets) -> Hold:
     hold = _hold(obstacle, pod.key)
-    if "cannot be evicted" in obstacle.message:
+    if len(budgets.selecting(pod)) > 1:
         return replace(hold, change="let only one budget select the pod")
     return replace(hold, message=f"{pod.key} is under a disruption budget: {obstacle.message}")
 

@@ -134,8 +134,8 @@ def _groups(scene: Scene, pod: Pod, verdicts: list[Verdict], chosen: Group | Non
         GroupVerdict(
             name=group.name,
             pool=group.pool.name,
-            machine_type=", ".join(dict.fromkeys(form.machine_type for form in group.forms)),
-            zone=", ".join(dict.fromkeys(form.zone for form in group.forms)),
+            machine_type=group.machine_types_shown,
+            zone=group.zones_shown,
             price_per_hour=group.price,
             chosen=group is chosen,
             causes=list(causes(group)),
@@ -151,7 +151,8 @@ def _on_new_node(reason: Reason, group: Group) -> str:
         return str(reason)
     name, machine = reason.resource, group.template.machine_type or "its machine"
     needs, has, left = (
-        format_amount(name, amount) for amount in (reason.requested, reason.capacity, reason.capacity - reason.used)
+        format_amount(name, max(0, amount))
+        for amount in (reason.requested, reason.capacity, reason.capacity - reason.used)
     )
     after = f", and {left} after its daemons" if reason.used else ""
     return f"needs {needs} {name}; {machine} has {has if reason.capacity else 'none'}{after}"

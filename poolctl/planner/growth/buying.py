@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from poolctl.planner.groups import Group
 from poolctl.planner.growth.offers import grows_for, loose_rations, offer
 from poolctl.planner.growth.problems import Pattern, is_local, quotas_of
-from poolctl.planner.growth.proposals import Proposed, node_by_node, optimised
+from poolctl.planner.growth.proposals import Proposed, for_host_mates, node_by_node, optimised
 from poolctl.planner.placing import Demand, Placer, Purpose, largest_first, shortfall
 from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
@@ -15,8 +15,8 @@ from poolctl.predicates.base import Constraint
 from poolctl.snapshot.trial import Mask
 
 _FEW_PODS = 60  # so few that every kind of proposal is worth trying
-_NODE_BY_NODE_STEPS = 6_000
 _TOP_UPS = 5
+_RESCUE_EFFORT = 0.02
 _MOST_VARIANTS = 6
 _PURPOSES: tuple[Purpose, ...] = ("WaitingPods", "Replacement", "Reservation", "Headroom")
 
@@ -68,7 +68,10 @@ class _Purchase:
 
     def make(self) -> None:
         best = min(self._outcomes(), key=lambda outcome: outcome.rank)
-        if self._few and (self._tied or len({group.spec.priority for group in self._groups}) > 1):
+        if not self._few and self._is_tangled(best):
+            self._effort = min(self._effort, _RESCUE_EFFORT)
+            best = min(best, *self._rescues(), key=lambda outcome: outcome.rank)
+        if self._few and (self._tied or self._balanced or len({group.spec.priority for group in self._groups}) > 1):
             best = self._trimmed(best)
         if best is not self._current:
             self._try(best.fleet)
@@ -82,6 +85,20 @@ class _Purchase:
         if self._few and (self._tied or self._balanced):
             yield self._grown(self._groups, None)
         for groups in variants:
+            yield self._grown(groups, loose)
+
+    def _is_tangled(self, outcome: _Outcome) -> bool:
+        """Whether it leaves pods with topology rules unplaced, although more nodes could be bought."""
+        if not (self._tied and any(outcome.unplaced)):
+            return False
+        self._try(outcome.fleet)
+        stuck = any(each.missing and self._placer.is_tied(each) for each in self._demands)
+        return stuck and any(map(self._sizes.room, self._groups))
+
+    def _rescues(self) -> Iterator[_Outcome]:
+        loose = loose_rations(self._scene, self._demands)
+        self._try([])
+        for groups in [*self._variants(), self._groups]:
             yield self._grown(groups, loose)
 
     def _variants(self) -> Iterator[list[Group]]:
@@ -107,6 +124,8 @@ class _Purchase:
         for priority in sorted({group.spec.priority for group in groups}, reverse=True):
             tier = [group for group in groups if group.spec.priority == priority]
             use_optimiser = rations is not None
+            if use_optimiser and (paired := for_host_mates(self._scene, self._sizes, self._demands, tier, self._room)):
+                best = self._try([*best.fleet, *paired])
             for attempt in range(_TOP_UPS):
                 if not any(best.unplaced) or not any(map(self._sizes.room, tier)):
                     break
@@ -126,7 +145,8 @@ class _Purchase:
         scene, sizes = self._scene, self._sizes
         groups = [group for group in groups if sizes.room(group)]
         if not use_optimiser:
-            return node_by_node(scene, sizes, self._demands, groups, self._room, _NODE_BY_NODE_STEPS)
+            with scene.trial.what_if():
+                return node_by_node(scene, sizes, self._demands, groups, self._room)
         found = offer(scene, sizes, [each for each in self._in_order if each.missing], groups, self._room, rations)
         return optimised(scene, sizes, found, self._effort) if found else []
 

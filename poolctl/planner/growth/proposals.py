@@ -17,6 +17,9 @@ from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.snapshot.trial import Mask
 
+_NODE_BY_NODE_STEPS = 6_000
+_PARTIES_AT_ONCE = 12
+
 
 class Proposed(NamedTuple):
     group: Group
@@ -61,11 +64,33 @@ def _in_emptiest_zones(scene: Scene, sizes: Sizes, offer: Offer, bins: Sequence[
     return chosen
 
 
-def node_by_node(
-    scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Sequence[Group], room: Mask, steps: int
+def for_host_mates(
+    scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Sequence[Group], room: Mask
 ) -> list[Proposed]:
-    """Keep adding the node that places the most for its price. Slow, but it knows every rule that the predicates do."""
-    placer, fleet = Placer(scene), list[Proposed]()
+    """Nodes for the pods that must share one with other waiting pods. The optimiser would fill it without them."""
+    waiting = {each.pod_class: each for each in demands if each.missing}
+    needy = [each for each in demands if each.missing and each.pod_class.spec.affinity]
+    parties = []
+    for demand in needy:
+        for mates in host_mates(scene, demand.pod_class)[:1]:
+            if not mates.weight(demand.pod_class) and (others := [waiting[c] for c in mates.weighed if c in waiting]):
+                parties.append((demand, *largest_first(others)))
+    fleet: list[Proposed] = []
+    with scene.trial.what_if():
+        for first in range(0, len(parties), _PARTIES_AT_ONCE):
+            members = dict.fromkeys(each for party in parties[first : first + _PARTIES_AT_ONCE] for each in party)
+            fleet += node_by_node(scene, sizes, list(members), groups, room)
+    return fleet
+
+
+def node_by_node(
+    scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Sequence[Group], room: Mask
+) -> list[Proposed]:
+    """Keep adding the node that places the most for its price. Slow, but it knows every rule that the predicates do.
+
+    It leaves the nodes in the trial.
+    """
+    placer, fleet, steps = Placer(scene), list[Proposed](), _NODE_BY_NODE_STEPS
     queue = largest_first(demands)
 
     def add(group: Group) -> tuple[float, Pattern]:
@@ -89,17 +114,17 @@ def node_by_node(
             worth, _ = add(group)
         return not worth, in_balanced_zone, -round(worth / price, 9), -worth, *rest
 
-    with scene.trial.what_if():
-        while waiting := sum(bool(each.missing) for each in queue):
-            open_groups = [group for group in groups if sizes.room(group)]
-            steps -= waiting * len(open_groups)
-            if not open_groups or (steps < 0 and fleet):
-                break
-            group = min(open_groups, key=merit)
-            worth, pattern = add(group)
-            if not worth:
-                break
-            fleet.append(Proposed(group, pattern))
+    while waiting := sum(bool(each.missing) for each in queue):
+        open_groups = [group for group in groups if sizes.room(group)]
+        steps -= waiting * len(open_groups)
+        if not open_groups or (steps < 0 and fleet):
+            break
+        group, start = min(open_groups, key=merit), scene.trial.mark()
+        worth, pattern = add(group)
+        if not worth:
+            scene.trial.revert(start)
+            break
+        fleet.append(Proposed(group, pattern))
     return fleet
 
 

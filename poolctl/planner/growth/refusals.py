@@ -93,7 +93,7 @@ def _too_large(reason: InsufficientResource, closest: Verdict, verdicts: list[Ve
     name = reason.resource
     if name == PODS:
         return f"daemons take all {reason.capacity} pod slots of {closest.group.name}"
-    needs, has = (format_amount(name, amount) for amount in (reason.requested, reason.capacity - reason.used))
+    needs, has = (format_amount(name, amount) for amount in (reason.requested, max(0, reason.capacity - reason.used)))
     if not any(each.group.template.allocatable[name] for each in verdicts):
         return f"needs {needs} {name}; no machine type offers any"
     is_largest = all(each.group.template.allocatable[name] <= reason.capacity for each in verdicts)

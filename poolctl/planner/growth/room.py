@@ -38,9 +38,14 @@ def use_room(scene: Scene, demands: Sequence[Demand]) -> None:
     best_of(scene, demands, ways)
 
 
-def tight_ways(scene: Scene, demands: Sequence[Demand], allowed: Mask) -> list[Callable[[], object]]:
+def pack_in_turn(scene: Scene, demands: Sequence[Demand], *rooms: Mask) -> None:
     placer = Placer(scene)
-    ways: list[Callable[[], object]] = [lambda: placer.pack(_by_priority(demands), allowed, placer.fullest_first())]
+    for allowed in rooms:
+        placer.pack(_by_priority(demands), allowed, placer.fullest_first())
+
+
+def tight_ways(scene: Scene, demands: Sequence[Demand], allowed: Mask) -> list[Callable[[], object]]:
+    ways: list[Callable[[], object]] = [lambda: pack_in_turn(scene, demands, allowed)]
     if sum(bool(each.missing) for each in demands) > 1:
         ways.append(lambda: _optimise(scene, demands, allowed))
     return ways

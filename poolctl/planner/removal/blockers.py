@@ -112,7 +112,7 @@ def pods_blocker(scene: Scene, group: Group, budgets: Budgets, pods: Iterable[Po
 
 
 def _pod_blocker(scene: Scene, group: Group, budgets: Budgets, pod: Pod) -> Obstacle | None:
-    if pod.claims and not pod.stays_with_node and _has_volume_on_node(scene, pod):
+    if pod.claims and not pod.stays_with_node and has_volume_on_node(scene, pod):
         return Obstacle("LocalStorage", f"{pod.key} has a persistent volume that exists only on this node")
     if pod.deleting:
         return None
@@ -151,7 +151,7 @@ def _asks_not_to_be_disrupted(scene: Scene, pod: Pod) -> bool:
     return value == "true"
 
 
-def _has_volume_on_node(scene: Scene, pod: Pod) -> bool:
+def has_volume_on_node(scene: Scene, pod: Pod) -> bool:
     return any(
         mount.reach and all(any(each.key == keys.HOSTNAME for each in term.requirements) for term in mount.reach)
         for mount in scene.classes.of(pod).mounts

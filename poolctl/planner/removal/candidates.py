@@ -16,6 +16,7 @@ from poolctl.planner.removal.blockers import Budgets, Spending, must_move, node_
 from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.predicates.filters.resources import Resource
+from poolctl.snapshot.node_states import NodeState
 
 
 @dataclass(eq=False)
@@ -25,6 +26,7 @@ class Candidate:
     group: Group
     pods: list[Pod]  # those that need another node; trough pods do not
     spending: Spending
+    retiring: bool  # cordoned or phased out
 
     @property
     def pool(self) -> str:
@@ -47,7 +49,9 @@ def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate
         return spending
     if scene.has_trough:
         evicted = [pod for pod in evicted if not scene.classes.of(pod).trough]
-    return Candidate(row, node, group, evicted, spending)
+    return Candidate(
+        row, node, group, evicted, spending, scene.states[row] in (NodeState.CORDONED, NodeState.PHASED_OUT)
+    )
 
 
 def due_at(scene: Scene, candidate: Candidate) -> float:
@@ -60,16 +64,17 @@ def due_at(scene: Scene, candidate: Candidate) -> float:
 
 
 def by_merit(scene: Scene, candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Lowest priority first; then empty nodes; then those that save the most for what they must move."""
+    """Lowest priority first; then empty nodes; then retiring ones; then those that save the most for what they move."""
     cpu, memory = (scene.fit.left(Resource(name)).values for name in (CPU, MEMORY))
     scale = {name: sum(each.node.allocatable[name] for each in candidates) or 1 for name in (CPU, MEMORY)}
 
-    def merit(each: Candidate) -> tuple[int, bool, float, float, str]:
+    def merit(each: Candidate) -> tuple[int, bool, bool, float, float, str]:
         offered = each.node.allocatable
         load = max((offered[name] - left.item(each.row)) / scale[name] for name, left in ((CPU, cpu), (MEMORY, memory)))
         return (
             each.group.spec.priority,
             bool(each.pods),
+            not each.retiring,
             load / each.price * bool(each.pods),
             -each.price,
             each.node.name,
@@ -85,7 +90,7 @@ def fullest_zone_first(sizes: Sizes, ordered: Sequence[Candidate]) -> Iterator[C
         return (
             each.pool
             if each.group.policy.zone_balance
-            else (each.pool, each.group.spec.priority, bool(each.pods), each.price)
+            else (each.pool, each.group.spec.priority, bool(each.pods), each.retiring, each.price)
         )
 
     queues: dict[object, dict[str, deque[tuple[int, Candidate]]]] = {}

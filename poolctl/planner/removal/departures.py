@@ -54,7 +54,7 @@ class Departures:
     def remove(
         self, candidate: Candidate, why: WhyRemoved, message: str, waits_for: Sequence[str] = (), *, spend: bool = True
     ) -> None:
-        self.sizes.remove(candidate.group, candidate.node.zone, broken=why in ("NeverReady", "Unready"))
+        self.sizes.remove(candidate.group, candidate.node, broken=why in ("NeverReady", "Unready"))
         if spend:
             self.budgets.spend(candidate.spending)
         self.count_drain(candidate.pool)
@@ -63,7 +63,7 @@ class Departures:
         self._record(candidate.node.name, candidate.group, why, message, waits_for)
 
     def remove_machine(self, group: Group, provider_id: str, message: str) -> None:
-        self.sizes.remove(group, group.zone, broken=True)
+        self.sizes.remove(group, None, broken=True)
         self._record(provider_id, group, "NeverRegistered", message, ())
 
     def keep(self, row: int, why: Obstacle, *, unneeded: bool = False, saves: float | None = None) -> None:

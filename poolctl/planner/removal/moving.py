@@ -40,7 +40,8 @@ class Mover:
         self.work = 0  # demands placed so far
         self._guests: dict[int, dict[Demand, None]] = {}
         self._why_stuck: dict[PodClass, tuple[Obstacle, int | None]] = {}
-        self._note((*guests, *slots.all))
+        for guest in (*guests, *slots.all):
+            self._note(guest, guest.rows)
 
     def has_guests(self, row: int) -> bool:
         return any(not each.is_slot and row in each.rows for each in self._guests.get(row, ()))
@@ -49,10 +50,26 @@ class Mover:
         """If it fails, nothing has changed."""
         row, was_open, start = candidate.row, self.open[candidate.row], self._scene.trial.mark()
         self.open[row] = False
-        if obstacle := self._hopeless(candidate) or self._move(candidate):
+        obstacle = self._hopeless(candidate) or self._move(candidate)
+        if obstacle and obstacle.reason in ("Reservation", "Headroom") and len(self.open) <= _SMALL_CLUSTER:
+            self._scene.trial.revert(start)
+            obstacle = None if self._moves_with_slots_rearranged(candidate) else obstacle
+        if obstacle:
             self._scene.trial.revert(start)
             self.open[row] = was_open
         return obstacle
+
+    def _moves_with_slots_rearranged(self, candidate: Candidate) -> bool:
+        slots = self._slots
+        wanted = {each: len(each.rows) for each in slots.all}
+        self.work += len(wanted)
+        slots.lift()
+        if self._move(candidate):
+            return False
+        slots.place(self._placer.within_trial(self.open), spare=True)
+        for slot in wanted:
+            self._note(slot, slot.rows)
+        return all(len(each.rows) >= count for each, count in wanted.items())
 
     def _hopeless(self, candidate: Candidate) -> Obstacle | None:
         """In a full cluster this settles most nodes, before anything is lifted."""
@@ -90,17 +107,18 @@ class Mover:
             placer.lift(demand, row)
         moves = list(pods.values())
         self.work += len(moves)
-        lifted, roomy = trial.mark(), self._is_roomy(moves)
-        if not placer.pack(moves, self.open, self._rank):
-            return self._no_room(next(each for each in moves if each.missing))
-        if not roomy:
-            trial.revert(lifted)
-            if obstacle := self._fails_in_some_order([each for each in moves if not each.is_slot]):
-                return obstacle
-            placer.pack(moves, self.open, self._rank)
+        with trial.absent(_left_behind(self._scene, moves, [row])):
+            lifted, roomy = trial.mark(), self._is_roomy(moves)
+            if not placer.pack(moves, self.open, self._rank):
+                return self._no_room(next(each for each in moves if each.missing))
+            if not roomy:
+                trial.revert(lifted)
+                if obstacle := self._fails_in_some_order([each for each in moves if not each.is_slot]):
+                    return obstacle
+                placer.pack(moves, self.open, self._rank)
         for demand, move in pods.items():
             placer.merge(demand, move)
-        self._note(movers)
+            self._note(demand, move.rows)
         return None
 
     def _is_roomy(self, moves: Sequence[Demand]) -> bool:
@@ -123,10 +141,9 @@ class Mover:
                     return stranded(next(each for each in order if each.missing))
         return None
 
-    def _note(self, demands: Iterable[Demand]) -> None:
-        for demand in demands:
-            for row in demand.rows:
-                self._guests.setdefault(row, {})[demand] = None
+    def _note(self, guest: Demand, rows: Iterable[int]) -> None:
+        for row in rows:
+            self._guests.setdefault(row, {})[guest] = None
 
     def _no_room(self, demand: Demand) -> Obstacle:
         if demand.is_slot:
@@ -156,7 +173,16 @@ class Mover:
                 if reasons := fit.reasons(pod, row):
                     example = f"on {scene.trial.nodes[row].name}: {reasons[0]}"
                     return Obstacle("NoRoom", f"fits on no other node ({example})"), row
-        return Obstacle("NoRoom", "fits on no other node"), None
+        return Obstacle(
+            "NoRoom", "fits on no other node" + (f" of {' or '.join(pod.pools)}" if pod.pools else "")
+        ), None
+
+
+def _left_behind(scene: Scene, moves: Sequence[Demand], rows: Iterable[int]) -> list[tuple[PodClass, int]]:
+    """The daemons and trough pods that end with these nodes, and so cannot satisfy a moving pod's affinity."""
+    if not any(each.pod_class.spec.affinity for each in moves):
+        return []
+    return [(each, row) for row in rows for each in scene.trial.residents[row]]
 
 
 def _hardest(fit: Fit, demands: Sequence[Demand]) -> list[Demand]:
@@ -208,7 +234,8 @@ def rehearse(
             for row in counts:
                 placer.lift(guest, row)
     queue = largest_first([*moves, *replanned.values()])
-    placer.schedule(queue, open_rows)
+    with scene.trial.absent(_left_behind(scene, queue, sorted(rows))):
+        placer.schedule(queue, open_rows)
     if failed := [each for each in queue if each.missing]:
         return moves, failed
     for guest, move in replanned.items():

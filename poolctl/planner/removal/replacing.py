@@ -35,6 +35,12 @@ class Replacement:
     def saving(self) -> float:
         return sum(each.price for each in self.nodes) - sum(group.rank_price for group in self.successors)
 
+    @property
+    def is_cheaper(self) -> bool:
+        """Moving every pod onto the same machines, only to pack them more tightly, is not worth the evictions."""
+        prices = {each.price for each in self.nodes} | {group.rank_price for group in self.successors}
+        return self.saving > 1e-9 and len(prices) > 1
+
     def saving_on(self, node: Candidate) -> float | None:
         if node.group.price is None or any(group.price is None for group in self.successors):
             return None
@@ -78,7 +84,11 @@ class Replacer:
             members = [each for each in candidates if each.pool == pool]
             unwanted = [each for each in members if scene.states[each.row] is NodeState.REMOVABLE]
             self._purchases = 0
-            yield from self._in_turn([[each] for each in unwanted], for_saving=False)
+            together = unwanted[: max(0, self._most_at_once(pool))]
+            if len(together) > 1:
+                yield from self._in_turn([together], for_saving=False)
+            singly = [[each] for each in unwanted if each.row not in self._departures.rows]
+            yield from self._in_turn(singly, for_saving=False)
             if pool not in growing and scene.policies[pool].scale_down == "replace":
                 yield from self._for_saving([each for each in members if each not in unwanted and self._may_go(each)])
 
@@ -92,8 +102,9 @@ class Replacer:
         ordered = sorted((each for each in candidates if each.row not in hosts), key=_worth_for_price)
         if not ordered:
             return
-        pool = ordered[0].pool
-        most = self._departures.drains_left(pool) if self._limited else self._departures.limit(pool)
+        # Sets are taken from the front, where one node that cannot give way would spoil them all.
+        ordered[:_MOST_SETS] = sorted(ordered[:_MOST_SETS], key=self._needs_its_kind)
+        most = self._most_at_once(ordered[0].pool)
         sizes = sorted({min(size, most, len(ordered)) for size in (1, *_SET_SIZES)})
         options = [found for size in sizes if size > 0 and (found := self._find(ordered[:size], for_saving=True))]
         if best := max(options, key=lambda each: round(each.saving, 9), default=None):
@@ -101,6 +112,18 @@ class Replacer:
             yield self._make(best)
         rest = [each for each in ordered if each not in best.nodes] if best else ordered[1:]
         yield from self._in_turn([[each] for each in rest[:_MOST_SETS]], for_saving=True)
+
+    def _most_at_once(self, pool: str) -> int:
+        return min(
+            _SET_SIZES[-1], self._departures.drains_left(pool) if self._limited else self._departures.limit(pool)
+        )
+
+    def _needs_its_kind(self, candidate: Candidate) -> bool:
+        """Whether it has a pod that no other kind of machine in its pool accepts."""
+        scene, own = self._scene, candidate.group.template.allocatable
+        others = [group.template for group in scene.groups_of(candidate.pool) if group.template.allocatable != own]
+        classes = dict.fromkeys(map(scene.classes.of, candidate.pods))
+        return any(all(scene.fit.static_reason(pod, node) for node in others) for pod in classes)
 
     def _without_twins(self, found: Replacement) -> Replacement:
         """A node need not give way to one of its own group, if it can take that one's share of the pods."""
@@ -132,7 +155,7 @@ class Replacer:
             if successors is None:
                 return None
             found = Replacement(nodes, successors)
-            if successors and (found.saving > 1e-9 or not for_saving) and self._is_safe(found):
+            if successors and (found.is_cheaper or not for_saving) and self._is_safe(found):
                 return found
             if not used_room:
                 break
@@ -167,7 +190,7 @@ class Replacer:
                 return None, False
             self._purchases += 1
             for each in nodes:
-                sizes.remove(each.group, each.node.zone)
+                sizes.remove(each.group, each.node)
             first = len(sizes.bought)
             buy(scene, sizes, demands, groups, room, _EFFORT)
             successors = [each.group for each in sizes.bought[first:]]
@@ -193,7 +216,7 @@ class Replacer:
                 for each in found.nodes:
                     if sizes.cannot_lose(each.group, each.node) or mover.empty(each):
                         return False
-                    sizes.remove(each.group, each.node.zone)
+                    sizes.remove(each.group, each.node)
             return not rehearse(scene, self._slots, self._guests, found.nodes, room)[1]
 
     def _buy(self, found: Replacement) -> Mask:

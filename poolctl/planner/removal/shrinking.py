@@ -27,6 +27,7 @@ _LOOK_AHEAD_WORK = 8_000
 _LEAST_LOOK_AHEAD_WORK = 400
 _RETRY_WORK = 4_000
 _ROUNDS = 5
+_FEW = 12  # so few candidates that second tries cost little
 _REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", "ZoneBalance")
 
 
@@ -39,6 +40,8 @@ class Shrinking:
         self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
         with scene.trial.what_if():
             self._wanted = Refusals(scene, departures.sizes).held_back([*buyers, *slots.required])
+        idle = {each.row: each.group for each in departures.sizes.bought if each.why in ("Reservation", "Headroom")}
+        self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
         self._replacing = set(scene.memory.replacing)
         self._ready = scene.having_role(Role.READY)[: len(scene.nodes)]
         self._work = 0
@@ -49,8 +52,7 @@ class Shrinking:
 
     def run(self) -> None:
         scene, departures = self._scene, self._departures
-        candidates = by_merit(scene, self._candidates())
-        candidates.sort(key=lambda each: not self._is_urgent(each))
+        candidates = self._in_best_order(self._candidates())
         if not candidates:
             return
         rank = self._rank(candidates)
@@ -88,7 +90,7 @@ class Shrinking:
             elif node.name in self._replacing and pool in booting:
                 departures.keep(row, Obstacle("AwaitingReplacement", "it drains once its successors are Ready"))
                 departures.count_drain(group.pool.name)
-                departures.sizes.remove(group, node.zone)
+                departures.sizes.remove(group, node)
                 going.append(row)
             elif role is Role.BOOTING:
                 departures.keep(row, Obstacle("Booting", "it is still booting"))
@@ -99,7 +101,10 @@ class Shrinking:
                 else:
                     found.append(examined)
         if found:
-            self._make_room_for(going)
+            dead = (
+                row for row, node in enumerate(scene.nodes) if not node.ready and scene.site(row).role is Role.CLOSED
+            )
+            self._make_room_for(going, [row for row in dead if row not in departures.rows])
         return found
 
     def _examine(self, row: int, group: Group) -> Candidate | Obstacle:
@@ -109,21 +114,36 @@ class Shrinking:
         if row in self._pinned:
             return Obstacle("WaitingPods", f"{self._pinned[row]} is nominated to it")
         demand = self._wanted.get(group)
-        if demand and self._scene.fit.static(demand.pod_class)[row] and not self._is_urgent(examined):
+        if self._is_urgent(examined):
+            return examined
+        if (
+            demand
+            and self._scene.fit.static(demand.pod_class)[row]
+            and examined.node.allocatable.covers(demand.pod_class.requests)
+        ):
             who = slot_name(demand) if demand.is_slot else demand.pods[-1].key
             return Obstacle(demand.purpose if demand.is_slot else "WaitingPods", f"it would be bought again for {who}")
-        if examined.pods and group.policy.scale_down == "empty" and not self._is_urgent(examined):
+        slot = self._bought_for_slots.get(group)
+        if slot and self._scene.fit.static(slot.pod_class)[row]:
+            return Obstacle(slot.purpose, f"its group is growing for {slot_name(slot)}")
+        if examined.pods and group.policy.scale_down == "empty":
             return Obstacle(
                 "NotEmpty", f"it runs {examined.pods[0].key}, and pool {examined.pool} has scaleDown: empty"
             )
         return examined
 
-    def _make_room_for(self, going: list[int]) -> None:
-        """The pods of nodes that are leaving already have the first call on room and on budgets."""
-        scene, budgets = self._scene, self._departures.budgets
-        pods = sorted((pod for row in going for pod in scene.pods_on(row) if must_move(pod)), key=lambda pod: pod.key)
+    def _make_room_for(self, going: list[int], unready: list[int]) -> None:
+        """The pods of nodes that are leaving already have the first call on room and on budgets.
+
+        Those of unready nodes have it on room, since Kubernetes will soon evict them.
+        """
+        scene, budgets, leaving = self._scene, self._departures.budgets, set(going)
+        pods = [pod for row in leaving.union(unready) for pod in scene.pods_on(row) if must_move(pod)]
+        pods.sort(key=lambda pod: pod.key)
         for pod in pods:
-            if not isinstance(spending := budgets.cost_of([pod]), Obstacle):
+            if scene.trial.rows[pod.node_name] in leaving and not isinstance(
+                spending := budgets.cost_of([pod]), Obstacle
+            ):
                 budgets.spend(spending)
         demands = largest_first(each for each in demands_of(scene, pods) if not each.pod_class.trough)
         for demand in demands:
@@ -133,6 +153,28 @@ class Shrinking:
         allowed[going] = False
         self._placer.schedule(demands, allowed)
         self._guests += demands
+
+    def _in_best_order(self, candidates: list[Candidate]) -> list[Candidate]:
+        """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
+        usual = sorted(by_merit(self._scene, candidates), key=lambda each: not self._is_urgent(each))
+        dearest = sorted(usual, key=lambda each: (not self._is_urgent(each), each.group.spec.priority, -each.price))
+        if len(usual) > _FEW or dearest == usual:
+            return usual
+
+        def saving(order: list[Candidate]) -> float:
+            departures, saved = self._departures, 0.0
+            with self._scene.trial.what_if():
+                mover = self._mover(self._rank(order))
+                for each in order:
+                    held = departures.sizes.cannot_lose(each.group, each.node) or departures.budgets.refusal(
+                        each.spending
+                    )
+                    if not (held or mover.empty(each)):
+                        departures.remove(each, *self._why(each))
+                        saved += each.price
+            return round(saved, 9)
+
+        return max((usual, dearest), key=saving)
 
     def _is_urgent(self, candidate: Candidate) -> bool:
         return self._scene.states[candidate.row] is NodeState.REMOVABLE or candidate.node.name in self._replacing
@@ -169,9 +211,9 @@ class Shrinking:
                 return
             hoped_for = [*chosen, *more]
             chosen = self._rehearsed(hoped_for, len(chosen), start)
-            if len(chosen) == len(hoped_for) or self._work > _RETRY_WORK:
+            if (len(chosen) == len(hoped_for) and len(due) > _FEW) or self._work > _RETRY_WORK:
                 return
-            # What was given back has freed a turn, a budget or some room that another node can use.
+            # What was given back, or the way that the pods really move, may free a turn, a budget or some room.
             due = [each for each in due if each not in more]
 
     def _sweep(self, candidates: Sequence[Candidate], mover: Mover, *, limited: bool) -> Iterator[Candidate]:

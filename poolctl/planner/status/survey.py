@@ -12,7 +12,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.resources import PODS, Resources
 from poolctl.model.times import format_duration, format_time
 from poolctl.planner.accounts import pool_summaries, reservations
-from poolctl.planner.groups import Group
+from poolctl.planner.groups import Group, total_price
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.placing import Demand
 from poolctl.planner.result import PoolSummary, Reservation
@@ -68,7 +68,7 @@ class Survey:
             pools=reports,
             capacity_groups=[each for each in accounts if not pools or each.pool in pools],
             outside=self._outside(),
-            cost_per_hour=_total_cost(each.cost_per_hour for each in reports),
+            cost_per_hour=total_price(each.cost_per_hour for each in reports),
             warnings=list(dict.fromkeys(self._warnings([each.name for each in shown]))),
             nodes=nodes,
         )
@@ -155,7 +155,7 @@ class Survey:
             elastic_capacity=summary.elastic_capacity,
             elastic_used=summary.elastic_used,
             trough_used=summary.trough_used,
-            cost_per_hour=_total_cost(group.cost_per_hour for group in groups),
+            cost_per_hour=total_price(group.cost_per_hour for group in groups),
             node_groups=groups,
         )
 
@@ -219,22 +219,17 @@ def _group(group: Group) -> GroupReport:
     maxima = (group.spec.max_size, group.status.max_size if group.status else None)
     return GroupReport(
         name=group.name,
-        machine_type=", ".join(dict.fromkeys(form.machine_type for form in group.forms)),
-        zone=", ".join(dict.fromkeys(form.zone for form in group.forms)),
+        machine_type=group.machine_types_shown,
+        zone=group.zones_shown,
         capacity_type=group.spec.capacity_type,
         current=group.current,
         registered=len(group.nodes),
         min_size=group.min_size,
         max_size=min((each for each in maxima if each is not None), default=None),
         price_per_hour=group.price,
-        cost_per_hour=_total_cost([*map(group.price_of, group.nodes), *ordered]),
+        cost_per_hour=total_price([*map(group.price_of, group.nodes), *ordered]),
     )
 
 
 def _total(parts: Iterable[Quantities]) -> Quantities:
     return Resources.total(map(Resources.from_quantities, parts)).to_quantities()
-
-
-def _total_cost(costs: Iterable[float | None]) -> float | None:
-    known = list(costs)
-    return None if None in known else round(sum(cost or 0.0 for cost in known), 6)
