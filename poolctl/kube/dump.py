@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import IO
 
+import msgspec
 import structlog
 
 from poolctl.kube.collector import Collector
@@ -36,8 +37,8 @@ def read_dumps(sources: Iterable[str | os.PathLike[str]], *, on_object: Observer
                     _read(file, name, collector, on_object)
         except OSError as error:
             raise InputError(f"{name}: cannot read the dump: {error.strerror}") from error
-        except UnicodeError as error:
-            raise InputError(f"{name}: is not valid text, or is cut off: {error}") from error
+        except (UnicodeError, msgspec.DecodeError) as error:
+            raise InputError(f"{name}: cannot be decoded: {error}") from error
         except RecursionError:
             raise InputError(f"{name}: is nested deeper than the limit of about 1,000 levels") from None
     return collector.state()

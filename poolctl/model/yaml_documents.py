@@ -10,9 +10,10 @@ import yaml
 from poolctl.model.errors import InputError
 
 MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 2_000_000  # what a document's aliases may add to it, once expanded
+# What a document's aliases may add to it, once expanded: in a dump, and in a file of settings.
+MAX_ALIASED_VALUES, MAX_ALIASED_SETTINGS = 2_000_000, 100_000
 ALIASED_PER_VALUE = 20  # and as many more for each value written, since a dump may have an alias in every object
-NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 
 # The line of each entry, by the id of its mapping or list and its key or index.
 Lines = dict[tuple[int, str | int], int]
@@ -22,30 +23,23 @@ class Readable(Protocol):
     def read(self, size: int = ..., /) -> bytes: ...
 
 
-def text_or_null(text: str) -> str | None:
-    """Leave types to the schema, so that `1.10`, `010`, `on` and `no` stay what was typed."""
-    return None if text in NULLS else text
-
-
-def yaml_documents(
-    stream: Readable | bytes, source: str, plain: Callable[[str], object] = text_or_null, lines: Lines | None = None
-) -> Iterator[Any]:
-    """Each document that is not empty. `plain` gives the value of an unquoted scalar; keys are always text."""
+def yaml_documents(content: bytes, source: str, lines: Lines | None = None) -> Iterator[Any]:
+    """Each document of a file of settings that is not empty."""
     with yaml_errors(source):
-        for builder in document_builders(stream, plain, lines):
+        for builder in document_builders(content, MAX_ALIASED_SETTINGS, lines):
             document = builder.value(builder.next_event(), 0)
             if document is not None:
                 yield document
 
 
 def document_builders(
-    stream: Readable | bytes, plain: Callable[[str], object] = text_or_null, lines: Lines | None = None
+    stream: Readable | bytes, most_aliased: int = MAX_ALIASED_VALUES, lines: Lines | None = None
 ) -> Iterator["Builder"]:
     """A builder at the start of each document, for a caller that reads it piece by piece within `yaml_errors`."""
     parser = yaml.CSafeLoader(stream)
     while parser.check_event():
         if isinstance(parser.get_event(), yaml.DocumentStartEvent):
-            yield Builder(parser, plain, lines)
+            yield Builder(parser, most_aliased, lines)
 
 
 @contextmanager
@@ -76,10 +70,10 @@ class _Anchored:
 
 
 class Builder:
-    def __init__(self, parser: Any, plain: Callable[[str], object], lines: Lines | None) -> None:
+    def __init__(self, parser: Any, most_aliased: int, lines: Lines | None) -> None:
         self.next_event: Callable[[], Any] = parser.get_event
         self.peek_event: Callable[[], Any] = parser.peek_event
-        self._plain = plain
+        self._most_aliased = most_aliased
         self._lines = lines
         self._anchors: dict[str, _Anchored] = {}
         self._written = self._aliased = self._long_text = self._deepest = 0
@@ -106,7 +100,8 @@ class Builder:
         if type(event) is yaml.ScalarEvent:
             self._long_text += len(event.value) >> 5
             is_text = event.style if event.tag is None else event.tag.endswith(":str")
-            return event.value if is_text else self._plain(event.value)
+            # Types are left to the schema, so that `1.10`, `010`, `on` and `no` stay what was typed.
+            return event.value if is_text or event.value not in _NULLS else None
         self._reach(event, depth + 1)
         if type(event) is yaml.SequenceStartEvent:
             return self._list(depth + 1)
@@ -125,8 +120,8 @@ class Builder:
             raise _refuse(event, f"*{event.anchor[:60]} names no earlier anchor; quote a value that begins with '*'")
         self._reach(event, depth + anchored.height)
         self._aliased += anchored.size
-        if self._aliased > MAX_ALIASED_VALUES + ALIASED_PER_VALUE * self._written:
-            raise _refuse(event, f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values")
+        if self._aliased > self._most_aliased + ALIASED_PER_VALUE * self._written:
+            raise _refuse(event, f"aliases expand to more than the limit of {self._most_aliased:,} values")
         return anchored.value
 
     def _list(self, depth: int) -> list[Any]:

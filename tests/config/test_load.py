@@ -209,7 +209,7 @@ def laughs():
         pytest.param(f"```yaml\n{CLEAN}```\n", "line 1 is a Markdown fence", id="fence"),
         pytest.param('{\n // prod\n "a": 1,\n "b": 2}', "line 2 is a comment", id="json-comment"),
         pytest.param("a: 1\n<<<<<<< HEAD\nb: 2\n", "line 2 begins a merge conflict", id="merge-conflict"),
-        pytest.param(laughs(), "aliases expand to more than the limit", id="alias-bomb"),
+        pytest.param(laughs(), "aliases expand to more than the limit of 100,000", id="alias-bomb"),
         pytest.param("a: " + "[" * 200 + "]" * 200, "nested deeper than the limit", id="deep"),
         pytest.param(
             "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 999)),

@@ -173,6 +173,8 @@ BAD = {
     "repeated-key": ("kind: Pod\nkind: Node\n", "appears twice"),
     "binary": (b"\x1f\x8b\x08\x00" + bytes(range(256)), "is not UTF-8"),
     "latin-1": (with_value("1.10", "é").encode("latin-1"), "Pod default/web-0: Invalid UTF-8"),
+    "latin-1-in-a-lists-key": (with_value('"apiVersion"', '"é"').encode("latin-1"), "Invalid UTF-8"),
+    "vast-number-in-a-list": (with_value('"v1"', '"v1", "size": 1e999'), "Number out of range"),
     "deep-json": ('{"kind": "Pod", "a": ' + "[" * 100_000, "nested deeper"),
     "deep-lists": ("[" * 40 + "{}" + "]" * 40, "nested deeper"),
     "deep-yaml": ("a: " + "[" * 200, "nested deeper"),

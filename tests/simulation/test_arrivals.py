@@ -2,7 +2,7 @@ import pytest
 
 from poolctl.model.errors import InputError
 from poolctl.model.times import parse_time
-from poolctl.simulation.arrivals import table
+from poolctl.simulation.arrivals import reading, table
 from poolctl.simulation.workload import DEFAULT_ORIGIN
 from tests.simulation.replays import a_row, as_csv, read
 
@@ -152,9 +152,18 @@ def test_a_bad_file_is_refused_with_its_cause(content, message):
     assert message in refusal(content)
 
 
-def test_a_file_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(table, "MAX_BYTES", 2**20)
-    assert "larger than the limit of 1 MiB" in refusal(CLEAN + "\n" * 2**20)
+@pytest.mark.parametrize(
+    ("module", "limit", "value", "rest", "message"),
+    [
+        (table, "MAX_BYTES", 2**20, "\n" * 2**20, "larger than the limit of 1 MiB"),
+        (table, "MAX_LINES", 100, "\r" * 100, "more lines than the limit of 100"),
+        (reading, "MAX_PODS", 20, "x,1,1Gi\n" * 21, ":22: passes the limit of 20 rows"),
+    ],
+    ids=["bytes", "lines", "rows"],
+)
+def test_a_file_past_a_limit_is_refused_before_its_cells_are_read(monkeypatch, module, limit, value, rest, message):
+    monkeypatch.setattr(module, limit, value)
+    assert message in refusal("start,cpu,memory\n" + rest)
 
 
 def test_unknown_columns_are_noted_with_the_likely_meaning():

@@ -34,7 +34,7 @@ _TROUGH_PRIORITY = {"best-effort-evictable": -100}
 def read_arrivals(path: Path, origin: float | None = None) -> Workload:
     """`origin` is the moment from which times such as 90s count. Raises InputError."""
     table = Table(path)
-    dates = Dates(row.get(name, "") for _, row in table.rows() for name in _TIMES)
+    dates = Dates(_times(table, path))
     reader = _Reader(table, dates, DEFAULT_ORIGIN if origin is None else origin)
     arrivals, problems, pods = [], [], 0
     for line, row in table.rows():
@@ -53,9 +53,17 @@ def read_arrivals(path: Path, origin: float | None = None) -> Workload:
     start = min(each.start for each in arrivals) if reader.dated else reader.origin
     workload = Workload(str(path), arrivals, start, (table.ignored_note(),) if table.ignored else ())
     if workload.length > LONGEST:
-        span = f"{workload.length / 86400:,.0f} days from {format_time(start)}"
+        span = f"{workload.length / 86400:,.6g} days from {format_time(start)}"
         raise InputError(f"{path}: spans {span}, past the limit of {LONGEST / 86400:,.0f}; check its times' unit")
     return workload
+
+
+def _times(table: Table, path: Path) -> Iterator[str]:
+    """This pass is quick, so it also refuses a file with too many rows."""
+    for number, (line, row) in enumerate(table.rows()):
+        if number == MAX_PODS:
+            raise InputError(f"{path}:{line}: passes the limit of {MAX_PODS:,} rows")
+        yield from (row[name] for name in _TIMES if name in row)
 
 
 def _faults(arrivals: list[Arrival], reader: "_Reader", origin: float | None) -> Iterator[str]:

@@ -12,6 +12,7 @@ from poolctl.model.errors import InputError
 from poolctl.simulation.arrivals.columns import NAMES, REQUIRED, column_of
 
 MAX_BYTES = 64 * 2**20
+MAX_LINES = 2_000_000  # a spreadsheet may save a million empty rows
 MAX_COLUMNS = 200
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # lines
@@ -112,4 +113,7 @@ def _read_lines(path: Path) -> list[str]:
         raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 2**20} MiB for arrivals")
     if not text.strip():
         raise InputError(f"{path}: is empty")
-    return io.StringIO(text, newline="").readlines()
+    lines = list(islice(io.StringIO(text, newline=""), MAX_LINES + 1))
+    if len(lines) > MAX_LINES:
+        raise InputError(f"{path}: has more lines than the limit of {MAX_LINES:,}")
+    return lines
