@@ -1,13 +1,11 @@
 """The Python API. `poolctl` exports it, and docs/python.md describes it."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple, Self, TypeVar
-
-import msgspec
 
 from poolctl.config.load import load_config, parse_config
 from poolctl.config.schema import Config, Settings
@@ -73,8 +71,10 @@ class Cluster:
         registry: Registry | None = None,
     ) -> Self:
         """From Kubernetes objects as plain dicts, or from one List of them."""
+        if isinstance(objects, str | PathLike):
+            raise InputError("objects: this is a path or text; read a file with Cluster.from_files")
         checked = _config(config)
-        return cls(cluster_from_objects(_plain(objects)), checked, registry)
+        return cls(cluster_from_objects([objects] if isinstance(objects, Mapping) else objects), checked, registry)
 
     @classmethod
     def from_kubeconfig(
@@ -195,17 +195,6 @@ def _config(source: ConfigSource | None) -> Config | None:
     if source is None:
         return None
     return parse_config(source) if isinstance(source, Mapping) else load_config(source)
-
-
-def _plain(objects: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
-    if isinstance(objects, str | PathLike):
-        raise InputError("objects: this is a path or text; read a file with Cluster.from_files")
-    for number, each in enumerate([objects] if isinstance(objects, Mapping) else objects, 1):
-        try:
-            yield msgspec.to_builtins(each)
-        except TypeError as error:
-            advice = "for the Kubernetes client's models, use ApiClient().sanitize_for_serialization"
-            raise InputError(f"objects: item {number} is not plain data ({error}); {advice}") from error
 
 
 def _name(node: Node | str) -> str:

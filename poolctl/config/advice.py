@@ -26,6 +26,10 @@ def advice(config: Config) -> Iterator[str]:
     for where, pool, shape in shapes:
         if _too_large(config, pool, shape):
             yield f"{where} asks for {shape} a slot, which is more than any machine type of its pool has"
+    offers = [(f"machineTypes[{each.name}]", each.allocatable) for each in config.machine_types]
+    for where, amounts in (*offers, *((where, shape) for where, _, shape in shapes)):
+        if 0 < amounts[MEMORY] < 2**20:
+            yield f"{where} has {amounts[MEMORY]} bytes of memory; give it a unit, like 4Gi"
 
     floor = sum(max(pool.min_size, sum(group.min_size for group in pool.node_groups)) for pool in config.pools)
     if (most := config.settings.limits.nodes) is not None and most < floor:

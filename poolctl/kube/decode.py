@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -56,8 +56,17 @@ def decode_object(obj: Mapping[str, Any], kind: str = "") -> Any:
 def cluster_from_objects(objects: Iterable[Mapping[str, Any]]) -> ClusterState:
     """The state that these objects describe. Kinds that poolctl does not read are skipped."""
     collector = Collector()
-    Decoder(collector, "objects").read(map(msgspec.json.encode, objects))
+    Decoder(collector, "objects").read(_encoded(objects))
     return collector.state()
+
+
+def _encoded(objects: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
+    for number, each in enumerate(objects, 1):
+        try:
+            yield msgspec.json.encode(each)
+        except (TypeError, ValueError, RecursionError) as error:
+            advice = "for the Kubernetes client's models, use ApiClient().sanitize_for_serialization"
+            raise InputError(f"objects: item {number} is not plain data ({error}); {advice}") from error
 
 
 @lru_cache(maxsize=1024)

@@ -2,23 +2,26 @@
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from random import Random
 
 import pytest
 
 from poolctl.actuator import ledger, store
+from poolctl.config.load import load_config
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.kube.live import read_cluster
-from poolctl.testing import a_node, a_pod, a_random_pod, queued_pods
+from poolctl.model.resources import Resources
+from poolctl.testing import a_node, a_pod, queued_pods
 from tests.cli.running import run
 from tests.cli.samples import a_config, a_group, a_pool, mixed_cluster, mixed_config
 from tests.support.processes import wait_for
 
+ROOT = Path(__file__).parents[2]
 LATER = ("--now", "2100-01-01T00:00:00Z")  # so that every pod is old
-ALL_KINDS = re.search(r"kubectl get (\S+) -A", (Path(__file__).parents[2] / "docs/input.md").read_text())[1]
+ALL_KINDS = re.search(r"kubectl get (\S+) -A", (ROOT / "docs/input.md").read_text())[1]
 
 
 @pytest.fixture
@@ -30,23 +33,27 @@ def configured(tmp_path):
     return write
 
 
-def test_a_workload_of_several_pages_plans_the_same_live_and_from_kubectl(control_plane, configured):
-    random = Random(0)
-    pods = [pod for n in range(26) for pod in queued_pods(20, f"s{n}", **_size(a_random_pod(random)))]
-    control_plane.api.create(*pods)
-    plan = ("plan", *configured(a_config(a_pool("main", a_group("a"), a_group("big", "large")))), *LATER, "-ojson")
+def test_a_surge_of_several_pages_plans_the_same_live_and_from_kubectl(control_plane):
+    """A thousand pods, most with GPUs, over fifteen machine types."""
+    random, config = Random(0), ROOT / "config/gpu-trace.yaml"
+    pods = {}
+    for number in range(40):
+        gpus = random.choice((0, 1, 1, 1, 2, 8))
+        shape = {"cpu": f"{random.randint(1, 160) * 100}m", "memory": f"{random.randint(1, 60)}Gi"}
+        shape |= {"nvidia.com/gpu": gpus} if gpus else {}
+        control_plane.api.create(*queued_pods(25, f"job{number}", requests=shape))
+        pods |= {f"default/job{number}-{n}": Resources.from_quantities(shape | {"pods": 1}) for n in range(25)}
+    plan = ("plan", "--dry-run", "--config", config, *LATER, "-ojson")
     live = run(*plan, "--kubeconfig", control_plane.kubeconfig)
     assert run(*plan, "--from", "-", stdin=control_plane.kubectl("get", "pods,nodes", "-A", "-o", "yaml")) == live
 
-    millicores, used = {pod["metadata"]["name"]: int(_size(pod)["cpu"][:-1]) for pod in pods}, Counter()
+    used = defaultdict(Resources)
     for each in live.json["placements"]:
-        used[each["node"]] += millicores.pop(each["pod"].removeprefix("default/"))
-    assert not millicores
-    assert all(used[each["name"]] <= {"a": 4000, "big": 16000}[each["nodeGroup"]] for each in live.json["newNodes"])
-
-
-def _size(pod):
-    return pod["spec"]["containers"][0]["resources"]["requests"]
+        used[each["node"]] += pods.pop(each["pod"])
+    assert not pods
+    offers = {each.name.replace(".", "-"): each.allocatable for each in load_config(config).machine_types}
+    assert all(offers[each["nodeGroup"]].covers(used.pop(each["name"])) for each in live.json["newNodes"])
+    assert not used
 
 
 def test_every_kind_reads_the_same_by_every_way(control_plane, configured):

@@ -139,6 +139,12 @@ def test_validate_counts_what_it_found_or_names_the_mistake(tmp_path):
     assert "pools[main].nodeGroups[a].machineType: unknown machine type 'smal'; did you mean 'small'?" in result.err
 
 
+def test_validate_warns_of_memory_with_no_unit(tmp_path):
+    reserved = {"name": "checkout", "pool": "main", "count": 1, "resources": {"cpu": 2, "memory": 4}}
+    (tmp_path / "pools.yaml").write_text(yaml.safe_dump(a_config(capacityGroups=[reserved])))
+    assert "warning: capacityGroups[checkout] has 4 bytes of memory" in run("validate", tmp_path / "pools.yaml").words
+
+
 def test_the_bytes_depend_on_neither_process_nor_order_and_logs_stay_apart(tmp_path):
     (tmp_path / "pools.yaml").write_text(yaml.safe_dump(mixed_config()))
     objects, results = mixed_cluster(Random(0)), []

@@ -215,3 +215,9 @@ def test_a_list_may_be_larger_than_any_object(read, monkeypatch, write):
     monkeypatch.setattr(json_stream, "WINDOW", 1000)
     monkeypatch.setattr(source, "MAX_OBJECT_BYTES", 20_000)
     assert len(read(write(listed(queued_pods(200)))).pods) == 200
+
+
+@pytest.mark.parametrize("labels", [{None: "a"}, {"a": "\ud800"}, {"a": object()}], ids=["key", "text", "value"])
+def test_objects_that_are_not_json_are_refused(labels):
+    with pytest.raises(InputError, match="item 2 is not plain data"):
+        cluster_from_objects([NODE, a_pod(labels=labels)])
