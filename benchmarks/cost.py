@@ -26,6 +26,7 @@ WORKLOADS = {
     "reference": workloads.trace,
     **{f"trace-{start}": partial(workloads.trace, start=start) for start in (2000, 4000, 6000)},
     **{f"services-{seed}": partial(workloads.services, seed=seed) for seed in (1, 2)},
+    **{f"services-interleaved-{seed}": partial(workloads.interleaved, seed=seed) for seed in (1, 2)},
 }
 
 

@@ -1,7 +1,7 @@
 """Pods that all wait at once on an empty cluster, and the machines on sale for them."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from poolctl.model import keys
@@ -14,6 +14,9 @@ CPU_TYPES = [f"{family}.{size}xlarge" for family in ("c6i", "m6i", "r6i") for si
 GPU_TYPES = ["g4dn.2xlarge", "g4dn.4xlarge", "g4dn.8xlarge", "g4dn.12xlarge", "g4dn.metal", "g5.48xlarge"]
 ZONES = ("us-east-1a", "us-east-1b", "us-east-1c")
 RULES = ("plain", "zone spread", "host spread", "zone affinity", "host anti-affinity")
+# Millicores, and GiB for each core.
+WIDE_SHAPES = (250, 500, 1000, 1500, 2000, 3000, 4000, 8000), (1, 2, 4, 6, 8)
+USUAL_SHAPES = (250, 500, 1000, 2000, 4000), (1, 2, 4, 8)
 CREATED = "2026-01-01T00:00:00Z"
 NOW = "2026-01-02T00:00:00Z"
 
@@ -120,12 +123,18 @@ def trace(data, start=0, pods=1000):
     return Workload(fitting[start : start + pods], on_sale)
 
 
-def services(data, seed, count=40, rules=RULES[:1], zones=ZONES[:1]):
-    """Services of 5 to 45 replicas, of 0.25 to 8 cpu and 1 to 8 GiB a cpu. They take the `rules` in turn."""
-    random, pods = Random(seed), []
-    for number in range(count):
-        cpu = random.choice((250, 500, 1000, 1500, 2000, 3000, 4000, 8000))
-        requests = cpu, cpu * random.choice((1, 2, 4, 6, 8)) * 1024 // 1000, 0, 1
+def services(data, seed, rules=RULES[:1], zones=ZONES[:1], shapes=WIDE_SHAPES):
+    """40 services of 5 to 45 replicas, which arrive one service after another. They take the `rules` in turn."""
+    random, pods, (millicores, gibibytes_per_core) = Random(seed), [], shapes
+    for number in range(40):
+        cpu = random.choice(millicores)
+        requests = cpu, cpu * random.choice(gibibytes_per_core) * 1024 // 1000, 0, 1
         name, rule = f"service-{number:02}", rules[number % len(rules)]
         pods += [Pod(f"{name}-{replica:02}", requests, name, rule) for replica in range(random.randint(5, 45))]
     return Workload(pods, machines(data, CPU_TYPES), zones)
+
+
+def interleaved(data, seed):
+    """Services of the usual shapes, which all scale up at once."""
+    workload = services(data, seed, shapes=USUAL_SHAPES)
+    return replace(workload, pods=Random(seed).sample(workload.pods, len(workload.pods)))

@@ -27,20 +27,21 @@ log = structlog.get_logger()
 
 
 class Growth:
-    def __init__(self, store: LedgerStore, journal: Journal) -> None:
-        self._store, self._journal = store, journal
+    def __init__(self, store: LedgerStore, journal: Journal, *, defers: bool) -> None:
+        """A process that runs only one cycle must not defer, since no later one would order the rest."""
+        self._store, self._journal, self._defers = store, journal, defers
 
     def buy(self, view: View, plan: Plan, fleet: Fleet, pauses: Sequence[Pause]) -> set[str]:
-        """Record the plan's new nodes as orders, then grow their groups. Returns the groups that grew or may have."""
+        """Record the plan's new nodes as orders, then grow their groups. Returns those that were ordered, or may be."""
         ledger = self._store.ledger
         wanted: dict[str, list[NewNode]] = defaultdict(list)
         for node in plan.new_nodes:
-            if self._may_grow(node.node_group, view, pauses):
+            if not (node.deferred and self._defers) and self._may_grow(node.node_group, view, pauses):
                 wanted[node.node_group].append(node)
         for group, nodes in wanted.items():
             seen = view.statuses[group].target_size
             ledger.purchases[group] = Purchase(seen, seen + len(nodes), view.now)
-            ledger.orders += [Order(group, view.now, node.pattern) for node in nodes]
+            ledger.orders += [Order(group, view.now, node.pattern, surge=plan.surge) for node in nodes]
         note_known_nodes(ledger, view)
         ordered = {node.name for nodes in wanted.values() for node in nodes}
         for removal in plan.remove_nodes:
@@ -61,7 +62,7 @@ class Growth:
             if missing.intersection(removal.waits_for):
                 ledger.replacing.pop(removal.name, None)
         self._store.save()
-        return set(wanted) - refused
+        return ordered - missing
 
     def _may_grow(self, group: str, view: View, pauses: Sequence[Pause]) -> bool:
         if group not in view.statuses:

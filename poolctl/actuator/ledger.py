@@ -50,6 +50,7 @@ class _Batch(_Stored):
     group: str
     at: float
     pattern: dict[str, int] = {}
+    surge: bool = False
     unregistered: int = 0
     nodes: list[str] = []
 
@@ -123,7 +124,7 @@ def encode(ledger: Ledger) -> str:
 def decode(text: str) -> Ledger:
     document = msgspec.json.decode(text, type=_Document)
     orders = [
-        Order(batch.group, batch.at, batch.pattern, node)
+        Order(batch.group, batch.at, batch.pattern, node, batch.surge)
         for batch in document.orders
         for node in (*batch.nodes, *[""] * batch.unregistered)
     ]
@@ -135,11 +136,11 @@ def _facts(facts: _Facts) -> dict[str, Any]:
 
 
 def _batches(orders: list[Order], with_pattern: int) -> list[_Batch]:
-    nodes: dict[tuple[str, float, tuple[tuple[str, int], ...]], list[str]] = defaultdict(list)
+    nodes: dict[tuple[str, float, tuple[tuple[str, int], ...], bool], list[str]] = defaultdict(list)
     for index, order in enumerate(orders):
         pattern = tuple(sorted(order.pattern.items())) if index < with_pattern else ()
-        nodes[order.group, order.at, pattern].append(order.node)
+        nodes[order.group, order.at, pattern, order.surge].append(order.node)
     return [
-        _Batch(group, at, dict(pattern), names.count(""), [name for name in names if name])
-        for (group, at, pattern), names in nodes.items()
+        _Batch(group, at, dict(pattern), surge, names.count(""), [name for name in names if name])
+        for (group, at, pattern, surge), names in nodes.items()
     ]

@@ -34,18 +34,19 @@ log = structlog.get_logger()
 
 class Leader:
     def __init__(
-        self, api: ClusterApi, cache: ClusterCache, namespace: str, listener: Callable[[Decision], None], plans: Plans
+        self, api: ClusterApi, cache: ClusterCache, namespace: str, listener: Callable[[Decision], None], *, once: bool
     ) -> None:
+        """With `once`, it runs a single cycle, whose plan is shown."""
         self._api, self._cache = api, cache
         self._journal = Journal(EventSender(api), listener)
         self._store, self._pause_store = LedgerStore(api, namespace), PauseStore(api, namespace)
-        self._growth = Growth(self._store, self._journal)
+        self._growth = Growth(self._store, self._journal, defers=not once)
         self._deliveries = Deliveries(self._journal)
         self._newcomers = Newcomers(api, self._journal)
         self._endings = Endings(api, self._store, self._journal)
         self._drains = Drains(api, self._store, self._endings, self._journal, namespace)
         self.steering = Steering(api, cache, self._journal)
-        self._plans = plans
+        self._plans = Plans(bound=once)
         self._statuses: Sequence[GroupStatus] = ()
         self._pauses: tuple[Pause, ...] = ()
         self._announced: Plan | None = None
@@ -68,12 +69,12 @@ class Leader:
         if plan.new_nodes or plan.remove_nodes:
             # Planning may have taken seconds.
             self._pauses = self._pause_store.read()
-        grown = self._growth.buy(view, plan, fleet, self._pauses) if plan.new_nodes else set()
+        ordered = self._growth.buy(view, plan, fleet, self._pauses) if plan.new_nodes else set()
         self._drains.start(view, plan, fleet, self._pauses)
         self._store.save()
         if not view.state.stale:
             keep_timers(self._api, view, plan)
-        self._announce(view, plan, grown)
+        self._announce(view, plan, ordered)
         return Cycle(view, plan)
 
     def follow(self, config: Config, fleet: Fleet) -> Cycle:
@@ -139,14 +140,14 @@ class Leader:
         first = plan()
         return plan() if self._deliveries.review(self._store.ledger, *first) else first
 
-    def _announce(self, view: View, plan: Plan, grown: set[str]) -> None:
+    def _announce(self, view: View, plan: Plan, ordered: set[str]) -> None:
         """Tell waiting pods what was done for them, or why nothing was."""
         if plan is self._announced:
             return
         for warning in set(plan.warnings).difference(self._announced.warnings if self._announced else ()):
             log.warning(warning)
         self._announced = plan
-        bought = {node.name: node.node_group for node in plan.new_nodes if node.node_group in grown}
+        bought = {node.name: node.node_group for node in plan.new_nodes if node.name in ordered}
         news = {
             each.pod: ("TriggeredScaleUp", f"a node of group {bought[each.node]} was ordered for it")
             for each in plan.placements

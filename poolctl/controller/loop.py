@@ -18,7 +18,6 @@ from poolctl.controller.config_file import ConfigFile, opt_in_predicates
 from poolctl.controller.leader import Leader
 from poolctl.controller.lease import Lease, NotLeader
 from poolctl.controller.metrics import Metrics
-from poolctl.controller.plans import Plans
 from poolctl.controller.shadow import Shadow
 from poolctl.controller.status import Status
 from poolctl.kube.cache import ClusterCache
@@ -141,9 +140,7 @@ class Loop:
         self.status.leading = term is not None
         if term is not None:
             log.info("took the Lease", identity=self._lease.identity)
-            self._leader = Leader(
-                ClusterApi(self._client), self._cache, self._namespace, self._note, Plans(bound=False)
-            )
+            self._leader = Leader(ClusterApi(self._client), self._cache, self._namespace, self._note, once=False)
             self._leading.set()
         return term is not None
 

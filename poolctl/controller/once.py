@@ -17,7 +17,6 @@ from poolctl.config.schema import Config
 from poolctl.controller.config_file import opt_in_predicates
 from poolctl.controller.leader import Leader
 from poolctl.controller.lease import Lease, NotLeader
-from poolctl.controller.plans import Plans
 from poolctl.controller.status import Cycle
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
@@ -52,7 +51,7 @@ def apply_once(config: Config, client: KubeClient, namespace: str, timeout: floa
         fleet.catch_up()
         cache = stack.enter_context(ClusterCache(client, opt_in_predicates(config)))
         _wait_until_read(cache, stop)
-        leader = Leader(ClusterApi(guarded), cache, namespace, decisions.append, Plans(bound=True))
+        leader = Leader(ClusterApi(guarded), cache, namespace, decisions.append, once=True)
         stack.callback(leader.close)
         cause = "poolctl apply failed"
         try:

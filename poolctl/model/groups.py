@@ -53,6 +53,7 @@ class Order(_Stored, frozen=True):
     at: Instant
     pattern: dict[str, int] = {}  # pod count by pod class fingerprint
     node: str = ""  # the Node that it became, once one has registered
+    surge: bool = False  # it is one of many that were bought at once, for pods of several sizes
 
 
 class Backoff(_Stored, frozen=True):

@@ -29,6 +29,7 @@ class NewNode(_Record):
     name: str
     node_group: str
     reason: Why = "WaitingPods"
+    deferred: bool = False  # the loop leaves it to a later cycle, once the scheduler has filled a surge's first nodes
     pattern: dict[str, int] = Field(default={}, exclude=True)  # to be stored as Order.pattern
 
 
@@ -117,5 +118,6 @@ class Plan(_Record):
     warnings: list[str] = []
     # The fingerprint of each waiting pod's class, by pod key: the keys of patterns and of class back-offs.
     fingerprints: dict[str, str] = Field(default={}, exclude=True)
+    surge: bool = Field(default=False, exclude=True)  # to be stored as Order.surge
     # If the cluster, providers and config stay as they are, planning again before this time decides the same.
     valid_until: float = Field(default=float("inf"), exclude=True)

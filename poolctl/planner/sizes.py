@@ -32,6 +32,7 @@ class Bought:
     row: int
     group: Group
     why: Why
+    deferred: bool  # by the packer
 
 
 class Sizes:
@@ -102,11 +103,11 @@ class Sizes:
         spot = group.spec.capacity_type == "spot"
         return -group.spec.priority, in_zone * group.policy.zone_balance, group.rank_price, in_zone, spot, group.name
 
-    def buy(self, group: Group, why: Why) -> int:
+    def buy(self, group: Group, why: Why, *, deferred: bool = False) -> int:
         """Returns the new node's row."""
         self.reserve(group)
         row = self._scene.add_node(group, Role.NEW, "new", self._added[group])
-        self.bought.append(Bought(row, group, why))
+        self.bought.append(Bought(row, group, why, deferred))
         self._trial.on_revert(self.bought.pop)
         return row
 

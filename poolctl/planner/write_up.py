@@ -1,13 +1,14 @@
 """From a cycle's decisions to the plan that reports them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from poolctl.model.times import format_time
 from poolctl.planner.accounts import pool_summaries, reservations, why_missing
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.groups import total_price
 from poolctl.planner.growth.refusals import Refusals
+from poolctl.planner.growth.surges import deferred_rows, is_surge
 from poolctl.planner.placing import Demand, Placer
 from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.trough import settle_trough
@@ -30,9 +31,10 @@ def write_up(cycle: Cycle) -> Plan:
         for demand in (*waiting.all, *cycle.moves, *trough_moves)
         for pod, row in zip(demand.pods, demand.rows, strict=False)
     )
+    served = [each for each in settled if not each.pod_class.trough]
     return Plan(
         node_groups=changes,
-        new_nodes=_new_nodes(cycle, [each for each in settled if not each.pod_class.trough]),
+        new_nodes=_new_nodes(cycle, served),
         remove_nodes=sorted(departures.removals, key=lambda each: each.name),
         placements=[Placement(pod=pod, node=node) for pod, node in placements],
         unplaced=_unplaced(cycle),
@@ -43,6 +45,7 @@ def write_up(cycle: Cycle) -> Plan:
         displaced=sorted(pod.key for pod in displaced),
         warnings=list(dict.fromkeys(_warnings(cycle, missing))),
         fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
+        surge=is_surge(cycle.sizes.bought, served),
         valid_until=scene.valid_until,
     )
 
@@ -64,7 +67,8 @@ def _group_changes(cycle: Cycle) -> list[GroupChange]:
     ]
 
 
-def _new_nodes(cycle: Cycle, placed: Iterable[Demand]) -> list[NewNode]:
+def _new_nodes(cycle: Cycle, placed: Sequence[Demand]) -> list[NewNode]:
+    deferred = deferred_rows(cycle.scene, cycle.sizes.bought, placed)
     patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
     for demand in placed:
         for row in demand.rows:
@@ -75,6 +79,7 @@ def _new_nodes(cycle: Cycle, placed: Iterable[Demand]) -> list[NewNode]:
             name=cycle.scene.trial.nodes[each.row].name,
             node_group=each.group.name,
             reason=each.why,
+            deferred=each.row in deferred,
             pattern=dict(sorted(patterns[each.row].items())),
         )
         for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))

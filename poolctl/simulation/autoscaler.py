@@ -133,9 +133,10 @@ class Autoscaler:
         ledger = self._ledger
         wanted: dict[str, list[NewNode]] = defaultdict(list)
         for node in plan.new_nodes:
-            wanted[node.node_group].append(node)
+            if not node.deferred:
+                wanted[node.node_group].append(node)
         for group, nodes in wanted.items():
-            ledger.orders += [Order(group, view.now, node.pattern) for node in nodes]
+            ledger.orders += [Order(group, view.now, node.pattern, surge=plan.surge) for node in nodes]
             self._cloud.grow(group, len(nodes))
             reasons = ", ".join(f"{count} for {why}" for why, count in Counter(node.reason for node in nodes).items())
             self.decisions.record(Action.ORDERED, group, f"ordered {reasons}")

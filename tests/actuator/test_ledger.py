@@ -31,7 +31,12 @@ def test_version_1_is_read():
 
 WORDS = st.sampled_from(["a", "b", "c"])
 ORDERS = st.builds(
-    Order, WORDS, st.sampled_from([1.0, 2.5]), st.dictionaries(WORDS, st.integers(1, 3)), st.sampled_from(["", "n"])
+    Order,
+    WORDS,
+    st.sampled_from([1.0, 2.5]),
+    st.dictionaries(WORDS, st.integers(1, 3)),
+    st.sampled_from(["", "n"]),
+    st.booleans(),
 )
 
 

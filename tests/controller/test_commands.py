@@ -168,3 +168,10 @@ def test_bad_usage_is_refused_before_any_cluster_is_called(rig, arguments, messa
     result = run(*(rig.config if word == "CONFIG" else word for word in arguments.split()))
     assert (result.code, result.out) == (2, "")
     assert message in result.err
+
+
+def test_apply_orders_the_deferred_nodes_too_since_no_later_cycle_would(rig):
+    rig.add_waiting(80, "little", cpu="500m")
+    rig.add_waiting(4, "whole", cpu=4)
+    assert any(each["deferred"] for each in rig.apply()["newNodes"])
+    assert rig.bought() == 14

@@ -68,3 +68,14 @@ def test_a_cheaper_node_is_ready_before_the_dear_one_drains(rig):
     rig.settle(nodes=1, running=2, bought=1)
     writes = rig.proxy.sent(f"{CREATE_NODE}|{TAINT}|{DELETE_NODE}")
     assert [each.method for each in writes] == ["POST", "PATCH", "DELETE"]
+
+
+def test_nodes_for_large_pods_are_ordered_once_the_small_ones_are_bound(rig):
+    # Were all 14 bought at once, the scheduler would spread the small pods over them, and 4 more would be needed.
+    rig.start_cluster()
+    rig.configure(a_group(), scaleDown="never")
+    rig.deploy("little", 80, cpu="500m")
+    rig.deploy("whole", 4, cpu=4)
+    replica = rig.run()
+    rig.settle(nodes=14, running=84, bought=14)
+    assert len(replica.logged(action="Ordered")) > 1

@@ -37,6 +37,7 @@ UNREADY = {"ready": False, "ready_changed": NOW - 2 * MINUTE}
 BOOTING = {"ready": False, "created": NOW - MINUTE}
 BOTH = a_group("small"), a_group("large")
 ONE_SLOT = [a_reservation(count=1, cpu=4)]
+IN_DRIVERS_ZONE = {"matchExpressions": [{"key": "topology.ebs.csi.aws.com/zone", "operator": "In", "values": ["b"]}]}
 HEADROOM = {"resources": {"cpu": 4}, "min": 1, "max": 1}
 
 
@@ -116,10 +117,8 @@ def row(name, objects, config, adds=None, removes=()):
             "no-replacement-only-to-repack",
             [
                 *(member(n) for n in "xyz"),
-                *(
-                    a_pod(f"{n}-{cpu}", cpu=cpu, node=n)
-                    for n, cpu in zip("xxyyzz", (2, 0.7, 2, 0.6, 2, 0.5), strict=True)
-                ),
+                *(a_pod(f"{n}-2", cpu=2, node=n) for n in "xyz"),
+                *(a_pod(f"{n}-1", cpu=1, node=n) for n in "xy"),
             ],
             a_config(scaleDown="replace"),
         ),
@@ -143,7 +142,7 @@ def row(name, objects, config, adds=None, removes=()):
             [
                 a_pod(claims=["c"]),
                 a_claim("c", volume="v"),
-                a_volume("v", claim="default/c", labels={keys.ZONES[1]: "b"}),
+                a_volume("v", claim="default/c", nodeAffinity={"required": {"nodeSelectorTerms": [IN_DRIVERS_ZONE]}}),
             ],
             a_config(*zonal()),
             {"b": 1},

@@ -177,7 +177,9 @@ class _Purchase:
             return []
         first = len(self._sizes.bought)
         patterns = [
-            (self._sizes.buy(group, "WaitingPods"), pattern) for group, pattern in fleet if self._sizes.room(group)
+            (self._sizes.buy(group, "WaitingPods", deferred=deferred), pattern)
+            for group, pattern, deferred in fleet
+            if self._sizes.room(group)
         ]
         self._placer.follow(quotas_of(self._in_order, patterns), self._room)
         self._placer.pack(self._in_order, self._room)
@@ -192,5 +194,5 @@ class _Purchase:
             # A node that only a pod from another pool would use is not bought.
             if any(grows_for(bought.group, each.pod_class) for each in pattern):
                 bought.why = min((each.purpose for each in pattern), key=_PURPOSES.index)
-                used.append(Proposed(bought.group, pattern))
+                used.append(Proposed(bought.group, pattern, bought.deferred))
         return used

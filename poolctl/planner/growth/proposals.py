@@ -24,6 +24,7 @@ _PARTIES_AT_ONCE = 12
 class Proposed(NamedTuple):
     group: Group
     pattern: Pattern
+    deferred: bool = False
 
 
 def optimised(scene: Scene, sizes: Sizes, offer: Offer, effort: float) -> list[Proposed]:
@@ -32,7 +33,9 @@ def optimised(scene: Scene, sizes: Sizes, offer: Offer, effort: float) -> list[P
     )
     bins = (cheapest_unsteered if left_to_scheduler else cheapest)(offer.problem, effort)
     groups = _in_emptiest_zones(scene, sizes, offer, bins)
-    return [Proposed(group, pattern_of(node, offer.items)) for group, node in zip(groups, bins, strict=True)]
+    return [
+        Proposed(group, pattern_of(node, offer.items), node.deferred) for group, node in zip(groups, bins, strict=True)
+    ]
 
 
 def _in_emptiest_zones(scene: Scene, sizes: Sizes, offer: Offer, bins: Sequence[Bin]) -> list[Group]:

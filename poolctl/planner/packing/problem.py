@@ -36,3 +36,4 @@ class Bin:
 
     machine: int
     items: dict[int, int]  # pod count by item
+    deferred: bool = False  # it is better bought once the scheduler has filled the others

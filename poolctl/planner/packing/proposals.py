@@ -1,14 +1,17 @@
-"""Fleets worth replaying. Each is a count of nodes per machine that just holds the pods in the fluid relaxation."""
+"""Fleets worth replaying. Each is a count of nodes per machine, and most just hold the pods in the fluid relaxation."""
+
+from functools import cached_property
 
 import numpy as np
 
 from poolctl.planner.packing.deal import with_stranding
-from poolctl.planner.packing.fleet import Floats, Ints
+from poolctl.planner.packing.fleet import Floats, Ints, purchasable
 from poolctl.planner.packing.fluid import FluidProgram
 from poolctl.planner.packing.problem import Problem
 from poolctl.planner.packing.work import Work
 
 _ROUND_UP_FROM = 0.7
+_LARGEST_STEP = 0.2  # of a fleet's price
 
 
 class Proposer:
@@ -33,12 +36,38 @@ class Proposer:
     def varied(self, fleet: Ints) -> Ints:
         """Trade some nodes of one machine for another that is not much worse value."""
         price, rng = self._problem.price, self._rng
-        spending = np.sqrt(fleet * price)
-        sold = rng.choice(len(fleet), p=spending / spending.sum())
+        sold = self._to_sell(fleet)
         capped = np.arange(len(fleet)) == sold
         wanted = fleet.astype(np.float64)
         wanted[sold] -= np.ceil(fleet[sold] * rng.random() ** 2)
         return self._near(wanted, capped, price * rng.uniform(1, 1.3, len(price)))
+
+    def lessened(self, fleet: Ints) -> Ints:
+        """Give up some nodes of one machine, for others or for none. It may no longer hold all the pods."""
+        price, rng = self._problem.price, self._rng
+        if not fleet.any():
+            return fleet
+        sold = self._to_sell(fleet)
+        freed = min(fleet[sold] * price[sold], fleet @ price * _LARGEST_STEP * rng.random())
+        wanted = fleet.copy()
+        wanted[sold] -= min(fleet[sold], np.ceil(freed / price[sold]))
+        if rng.random() < 0.6:
+            bought = rng.choice(len(fleet), p=self._appeal)
+            wanted[bought] += round(freed * rng.uniform(0.4, 1.4) / price[bought])
+        return wanted if (wanted <= fleet + purchasable(self._problem, fleet)).all() else fleet
+
+    def _to_sell(self, fleet: Ints) -> int:
+        spending = np.sqrt(fleet * self._problem.price)
+        return int(self._rng.choice(len(fleet), p=spending / spending.sum()))
+
+    @cached_property
+    def _appeal(self) -> Floats:
+        """How often to try each machine: by what the relaxation spends on it at slightly different prices."""
+        price = self._problem.price
+        fleets = (self._program.solve(price=price * self._rng.uniform(1, 1.25, len(price))).sizes for _ in range(8))
+        appeal = np.sqrt(np.sum(list(fleets), axis=0) * price) + 1e-9
+        share: Floats = appeal / appeal.sum()
+        return share
 
     def _near(self, wanted: Floats, capped: np.ndarray, price: Floats | None = None) -> Ints:
         """Add what `wanted` lacks, though none of the `capped` machines, then shed what it does not need."""

@@ -31,6 +31,7 @@ class Simplified:
             Bin(
                 next(machines[node.machine]),
                 dict(Counter(chain.from_iterable(islice(pods[item], n) for item, n in node.items.items()))),
+                node.deferred,
             )
             for node in bins
         ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from poolctl.planner.packing.deal import with_stranding
-from poolctl.planner.packing.fleet import pods_in, queue_of, rank, remainder, sizes_of, with_count
+from poolctl.planner.packing.fleet import pods_in, queue_of, rank, remainder, with_count
 from poolctl.planner.packing.greedy import rough_values
 from poolctl.planner.packing.optimise import optimise, optimise_simplified
 from poolctl.planner.packing.problem import Bin, Problem
@@ -47,9 +47,9 @@ def cheapest_unsteered(problem: Problem, effort: float = 1.0) -> list[Bin]:
     free = [node for node in bins if problem.price[node.machine] == 0]
     paid = [node for node in bins if problem.price[node.machine] > 0]
     if len(paid) > 1 and pods_in(bins) == pods:
-        better = survive_scheduler(_beyond_free_nodes(problem, free), sizes_of(problem, paid), work)
+        better = survive_scheduler(_beyond_free_nodes(problem, free), paid, work)
         if better:
-            bins = tidy(problem, free + better, work, downsize=False)
+            bins = free + better
     return simple.restore(bins)
 
 

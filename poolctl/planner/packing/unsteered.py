@@ -9,6 +9,7 @@ from poolctl.planner.packing.fleet import (
     Ints,
     pods_in,
     queue_of,
+    remainder,
     sizes_of,
     with_count,
     with_machines,
@@ -26,11 +27,14 @@ from poolctl.planner.packing.work import Work
 STEPS_PER_POD = 1_200  # the least with which a search is worth making
 SMALLEST_SAMPLE = 500  # pods; a replay of fewer says little about a large fleet
 # Laps of the queue while the nodes boot. With 1,000 pods and boots over 15 s, a stock scheduler makes about one.
-_LAPS = np.array([0.3, 0.9, 1.3, 1.9])
-_GENERATIONS = 3
+_LAPS = np.array([0.5, 0.75, 1.0, 2.0])
+_GENERATIONS = 6
 _SURVIVORS = 3
 _MOST_FLEETS = 24
-_TOP_UP_WASTE = 1.08  # a top-up is stranded and rounded up in its turn
+_TOP_UP_WASTE = 1.18  # a top-up is stranded and rounded up in its turn
+_PRICE_OF_WAITING = 0.1  # each tenth of the pods that must wait for a top-up counts as 1% of the bill
+_MOST_LEFT = 0.2  # beyond this share of them, it counts ten times as much
+_PACKING_SHARE = 0.12
 _MARGIN = 0.003  # what a dearer fleet must promise to save
 _MARGIN_FOR_FEW = 0.03
 
@@ -48,50 +52,71 @@ class _Entry:
         return sum(self.excess) / (len(self.excess) + 0.5)
 
 
-def survive_scheduler(problem: Problem, cheapest: Ints, work: Work) -> list[Bin]:
-    """A packing that ends up costing less than the fleet `cheapest` [M], or nothing if none is found."""
+def survive_scheduler(problem: Problem, cheapest: list[Bin], work: Work) -> list[Bin]:
+    """A packing that ends up costing less than `cheapest`, or nothing if none is found."""
     (machines,) = problem.available.nonzero()
-    if np.count_nonzero(problem.count) < 2 or len(machines) < 2:
+    few = problem.count.sum() <= MOST_PODS
+    if np.count_nonzero(problem.count) < 2 or len(machines) < 1 + few:
         return []
-    bins = _rival(with_machines(problem, machines), cheapest[machines], work)
-    return [Bin(int(machines[node.machine]), node.items) for node in bins]
+    bins = [replace(node, machine=int(machines.searchsorted(node.machine))) for node in cheapest]
+    rival = _rival_for_few if few else _rival
+    found = rival(with_machines(problem, machines), bins, work)
+    return [replace(node, machine=int(machines[node.machine])) for node in found]
 
 
-def _rival(problem: Problem, cheapest: Ints, work: Work) -> list[Bin]:
-    pods = int(problem.count.sum())
-    few = pods <= MOST_PODS
-    if few and replay(problem, cheapest[None], np.zeros(4), 0, work).waiting.any(axis=2).mean() < 0.5:
+def _rival_for_few(problem: Problem, cheapest: list[Bin], work: Work) -> list[Bin]:
+    start = sizes_of(problem, cheapest)
+    if replay(problem, start[None], np.zeros(4), 0, work).waiting.any(axis=2).mean() < 0.5:
         return []
-    thinning = pods / max(work.left / STEPS_PER_POD, SMALLEST_SAMPLE)
-    if thinning > 1:
-        start = np.round(cheapest / thinning).astype(np.int64)
-        best = _evolve(_thinned(problem, thinning), start, work.share(0.65))
-        return [] if (best == start).all() else _packed(problem, np.floor(best * thinning).astype(np.int64), work)
-    best = _evolve(problem, cheapest, work.share(0.65))
-    if (best == cheapest).all() or not (rival := _packed(problem, best, work.share(0.6))):
+    best = _evolve(problem, start, work.share(0.65), whole=True)
+    if (best == start).all() or not (rival := _packed(problem, best, work.share(0.6))):
         return []
-    bills, _ = _race(problem, [cheapest, sizes_of(problem, rival)], np.tile(_LAPS, 4), _GENERATIONS, work)
-    return rival if bills[1] < bills[0] * (1 - (_MARGIN_FOR_FEW if few else _MARGIN)) else []
+    return rival if _beats(problem, sizes_of(problem, rival), start, _MARGIN_FOR_FEW, work) else []
 
 
-def _evolve(problem: Problem, start: Ints, work: Work) -> Ints:
-    """Race some fleets, keep the best few, and race them again among their own variations."""
+def _rival(problem: Problem, cheapest: list[Bin], work: Work) -> list[Bin]:
+    """The fleet that is ordered first need not hold every pod: nodes for those that it would strand are deferred."""
+    start = sizes_of(problem, cheapest)
+    thinning = max(1.0, problem.count.sum() / max(work.left / STEPS_PER_POD, SMALLEST_SAMPLE))
+    sample = _thinned(problem, thinning) if thinning > 1 else problem
+    packing = work.share(_PACKING_SHARE)
+    sampled_start = np.round(start / thinning).astype(np.int64)
+    best = _evolve(sample, sampled_start, work.share(1 - _PACKING_SHARE), whole=False)
+    if (best == sampled_start).all():
+        return []
+    rival = _completed(problem, np.floor(best * thinning).astype(np.int64), cheapest, packing)
+    first = sizes_of(problem, (node for node in rival if not node.deferred))
+    return rival if rival and (thinning > 1 or _beats(problem, first, start, _MARGIN, work)) else []
+
+
+def _beats(problem: Problem, rival: Ints, cheapest: Ints, margin: float, work: Work) -> bool:
+    """In a race of their own, since the winner of many has had luck on its side."""
+    bills, _ = _race(problem, [cheapest, rival], np.tile(_LAPS, 4), _GENERATIONS, work)
+    return bool(bills[1] < bills[0] * (1 - margin))
+
+
+def _evolve(problem: Problem, start: Ints, work: Work, *, whole: bool) -> Ints:
+    """Race some fleets, keep the best few, and race them again among their own variations.
+
+    With `whole`, each fleet holds all the pods.
+    """
     proposer = Proposer(problem, work)
     pods, nodes = int(problem.count.sum()), int(start.sum())
     fixed = replay_steps(pods, nodes, 0)
-    each = replay_steps(pods, nodes, len(_LAPS)) - fixed + 9_000
-    generations = _GENERATIONS if work.left > _GENERATIONS * (fixed + 6 * each) else 1
+    each = replay_steps(pods, nodes, len(_LAPS)) - fixed + (9_000 if whole else 4_000)
+    generations = int(np.clip(work.left / (fixed + 12 * each), 1, _GENERATIONS))
     field_size = int(np.clip((work.left / generations - fixed) / each, 4, _MOST_FLEETS))
     fleets = [start, *(proposer.favouring_large(share) for share in (0.05, 0.3, 1.0))]
-    fleets += [proposer.at_other_prices() for _ in range(field_size - len(fleets))]
+    fleets += [proposer.at_other_prices() for _ in range((field_size - len(fleets)) // (1 if whole else 4))]
+    fleets += [proposer.lessened(fleets[n % 2]) for n in range(field_size - len(fleets))]
     survivors: list[_Entry] = []
     for generation in range(generations):
         for child in range(field_size - len(survivors) if survivors else 0):
             parent = survivors[child // 2 % len(survivors)]
-            mend = child % 2 == 0 and parent.empty.any()
-            fleets.append(
-                proposer.mended(parent.sizes, parent.empty, parent.top_up) if mend else proposer.varied(parent.sizes)
-            )
+            if child % 6 == 0 or (whole and child % 2 == 0):
+                fleets.append(proposer.mended(parent.sizes, parent.empty, parent.top_up))
+            else:
+                fleets.append(proposer.varied(parent.sizes) if whole else proposer.lessened(parent.sizes))
         fleets = list({fleet.tobytes(): fleet for fleet in fleets if fleet.any()}.values())
         bills, entries = _race(problem, fleets, _LAPS, generation, work)
         # Each race has its own luck, so bills are compared with those of the fleets that ran before.
@@ -104,12 +129,14 @@ def _evolve(problem: Problem, start: Ints, work: Work) -> Ints:
 
 
 def _race(problem: Problem, fleets: list[Ints], laps: Floats, seed: int, work: Work) -> tuple[Floats, list[_Entry]]:
-    """Each fleet's mean bill: its own price, empty nodes included, and a top-up for the pods left waiting."""
+    """Each fleet's mean bill: its own price, empty nodes included, a top-up for the pods left, and their wait."""
     outcome = replay(problem, np.array(fleets), laps, seed, work)
     bills, entries = [], []
     for sizes, waiting, empty in zip(fleets, outcome.waiting, outcome.empty, strict=True):
         price, top_up = _top_up(problem, sizes, waiting, work)
-        bills.append(sizes @ problem.price + price)
+        paid = sizes @ problem.price + price
+        left = waiting.sum() / len(waiting) / problem.count.sum()
+        bills.append(paid * (1 + _PRICE_OF_WAITING * left + max(0, left - _MOST_LEFT)))
         entries.append(_Entry(sizes, empty, top_up))
     return np.array(bills), entries
 
@@ -157,3 +184,19 @@ def _packed(problem: Problem, sizes: Ints, work: Work) -> list[Bin]:
     )
     bins = [Bin(node.machine % len(sizes), node.items) for node in optimise(offer, work)]
     return tidy(problem, bins, work, downsize=False) if pods_in(bins) == problem.count.sum() else []
+
+
+def _completed(problem: Problem, first: Ints, cheapest: list[Bin], work: Work) -> list[Bin]:
+    """The fleet `first`, and deferred nodes for the pods that it cannot hold; nothing if that fails."""
+    kept = [node for node in _beyond_deferred(problem, cheapest, first) if not node.deferred]
+    rest = _packed(remainder(problem, kept), first - sizes_of(problem, kept), work)
+    return _beyond_deferred(problem, kept + rest, first) if pods_in(kept + rest) == problem.count.sum() else []
+
+
+def _beyond_deferred(problem: Problem, bins: list[Bin], first: Ints) -> list[Bin]:
+    """Defer the nodes beyond `first`: those with the largest pods, which the scheduler is the likeliest to strand."""
+    left, marked = first.tolist(), []
+    for node in sorted(bins, key=lambda node: problem.demand[list(node.items), 0].max()):
+        left[node.machine] -= 1
+        marked.append(replace(node, deferred=left[node.machine] < 0))
+    return marked
