@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
 from poolctl.config.consistency import inconsistencies
 from poolctl.config.load import parse_config
 from poolctl.config.schema import API_VERSION, KIND, Config
@@ -77,7 +79,11 @@ def _example_group(notes: Notes) -> Group:
 
 def _drop_overlapping_selectors(document: dict[str, Any], notes: Notes) -> None:
     """A label that only one group's nodes have today may be on another group's next node."""
-    for problem in inconsistencies(Config.model_validate(plain(document))):
+    try:
+        config = Config.model_validate(plain(document))
+    except ValidationError:
+        return  # the check of the finished draft says what is wrong
+    for problem in inconsistencies(config):
         match problem.location:
             case ("pools", int(pool), "nodeGroups", int(index), "nodeSelector"):
                 group = document["pools"][pool]["nodeGroups"][index]

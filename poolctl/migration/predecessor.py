@@ -62,7 +62,7 @@ class Predecessor:
             if not all(isinstance(patterns, list) and abs(int(rank)) < 2**31 for rank, patterns in rules):
                 raise ValueError("each priority must be a number with a list of patterns")
             return [(int(rank), re.compile(str(each))) for rank, patterns in rules for each in patterns]
-        except (InputError, ValueError, re.error) as error:
+        except (InputError, ValueError, OverflowError, re.error) as error:
             self._notes.not_carried.append(
                 f"The ConfigMap {self._namespace}/{PRIORITIES}: {error}. Set `priority` on the node groups."
             )

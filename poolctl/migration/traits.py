@@ -13,7 +13,7 @@ from poolctl.migration.groups import Group
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
-from poolctl.model.groups import MachineTemplate
+from poolctl.model.groups import MAX_COUNT, MachineTemplate
 from poolctl.model.node import Node
 from poolctl.model.resources import EPHEMERAL_STORAGE, MEMORY, Resources
 from poolctl.model.taints import Taint
@@ -90,10 +90,12 @@ def machine_type_entries(names: Iterable[str], groups: Sequence[Group], state: C
             if _is_valid_resource(resource)
         }
         quantities = Resources(allocatable).to_quantities()
+        volumes = _agreed([limits[node.name] for node in nodes if node.name in limits])
         entry = {
             "name": name,
             "allocatable": {key: int(text) if text.isdecimal() else text for key, text in quantities.items()},
-            "volumeLimits": _agreed([limits[node.name] for node in nodes if node.name in limits]),
+            # Some drivers say that there is no limit with the largest number that they can.
+            "volumeLimits": {driver: min(count, MAX_COUNT) for driver, count in volumes.items()},
         }
         entries.append({key: value for key, value in entry.items() if value})
     return entries

@@ -9,7 +9,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from poolctl.model.keys import INSTANCE_TYPE
-from poolctl.testing import a_node, a_pod, a_taint
+from poolctl.testing import a_csi_node, a_node, a_pod, a_taint
 from tests.cli.running import dump, run
 from tests.migration.clusters import Written, a_config_map, an_autoscaler, an_eks_node, init, pod_of
 
@@ -33,6 +33,29 @@ def test_a_file_is_never_overwritten(tmp_path):
 
 def test_json_holds_the_same_config():
     assert run("init", "--demo", "-o", "json").json == Written(run("init", "--demo")).document
+
+
+def test_a_driver_with_no_real_limit_gives_a_valid_config():
+    [machine] = init(an_eks_node("a", "web"), a_csi_node("a", {"nfs": 2**31 - 1, "ebs": 25})).config.machine_types
+    assert machine.volume_limits == {"nfs": 1_000_000, "ebs": 25}
+
+
+def test_what_no_config_can_hold_is_named():
+    result = run("init", "--from", "-", stdin=dump(an_eks_node("a", "web"), a_csi_node("a", {"": 1})))
+    assert (result.code, result.out, "volumeLimits" in result.err) == (2, "", True)
+
+
+def test_a_machines_bad_time_is_named():
+    metadata = {"name": "m", "creationTimestamp": "yesterday"}
+    machine = {"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata}
+    result = run("init", "--from", "-", stdin=dump(a_node(), machine))
+    assert (result.code, "Machine default/m" in result.err, "creationTimestamp" in result.err) == (2, True, True)
+
+
+@pytest.mark.parametrize("pattern", ["(", "a{99999999999}"])
+def test_a_priority_that_is_no_pattern_is_a_note(pattern):
+    priorities = a_config_map("cluster-autoscaler-priority-expander", priorities=f"10: ['{pattern}']")
+    assert "Set `priority` on the node groups" in init(an_autoscaler(AWS, "--expander=priority"), priorities).notes
 
 
 def test_a_group_can_grow_again_from_the_config_alone_once_its_nodes_have_gone(tmp_path):

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from poolctl.model.groups import GroupStatus, Machine
-from poolctl.model.times import parse_time
 from poolctl.providers.base import ProviderError
 from poolctl.providers.clusterapi.objects import DELETE_MARK, GROUP, CapiMachine, Metadata, Scalable, Template
 from poolctl.providers.discovery import Described
@@ -95,7 +94,7 @@ class MachineGroup:
         elif not machine.status.node_ref and machine.status.phase != "Running":
             state = "creating"
         created = machine.metadata.creation_timestamp
-        return Machine(machine.id, state, parse_time(created) if created else None)
+        return Machine(machine.id, state, created.timestamp() if created else None)
 
     def _warnings(self) -> Iterator[str]:
         if self.bare_ids:

@@ -1,8 +1,9 @@
 """Cluster API's objects, with the fields that poolctl reads in v1beta1 and v1beta2."""
 
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from poolctl.model.selectors import LabelSelector, Requirement
 from poolctl.model.taints import Taint
@@ -28,7 +29,7 @@ class Metadata(_Wire):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
-    creation_timestamp: str | None = None
+    creation_timestamp: Annotated[datetime, Meta(tz=True)] | None = None
     deletion_timestamp: str | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
