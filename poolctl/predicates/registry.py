@@ -1,6 +1,7 @@
 """Predicates by name, and the list of them that `settings.predicates` asks for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Self, cast
 
@@ -18,6 +19,7 @@ Factory = Callable[..., object]
 
 _DEFAULTS = (*builtin.DEFAULT_FILTERS, *builtin.DEFAULT_SCORES)
 _BUILT_IN = (*_DEFAULTS, *builtin.OPT_IN)
+_built_in_parameters = cache(parameters_of)  # every plan asks
 
 
 class Registry:
@@ -102,7 +104,7 @@ class Registry:
     def _make(self, name: str, args: Mapping[str, Any]) -> list[Predicate]:
         factory = self._factories.get(name) or self._load(name)
         if factory in _BUILT_IN:
-            return [factory(**checked_arguments(parameters_of(factory), args))]
+            return [factory(**checked_arguments(_built_in_parameters(factory), args))]
         arguments = checked_arguments(blamed(name, lambda: parameters_of(factory)), args)
         return guarded(name, blamed(name, lambda: factory(**arguments)))
 

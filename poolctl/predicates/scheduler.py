@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from poolctl.config.schema import Settings
 from poolctl.model.cluster import ClusterState
 from poolctl.model.pod import Pod
 from poolctl.predicates.base import Predicate, Reason
+from poolctl.predicates.filters.spread import nominee_tally
 from poolctl.predicates.fit import Fit
 from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.trial import Counts, Trial
@@ -67,9 +69,12 @@ class Scheduler:
 
     @contextmanager
     def _beside(self, nominees: Sequence[PodClass], row: int) -> Iterator[None]:
+        tallies = [nominee_tally(self.trial, each.namespace) for each in nominees]
         with self.trial.what_if():
-            for each in nominees:
+            for each, tally in zip(nominees, tallies, strict=True):
                 self.trial.add(each, row)
+                tally.values[row] += 1
+                self.trial.on_revert(partial(tally.values.put, row, tally.values[row] - 1))
             yield
 
     @contextmanager

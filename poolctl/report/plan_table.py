@@ -103,6 +103,8 @@ class _Report:
             yield item(f"{len(nodes):,} in {name}{where}", mark="+", style="green")
             yield from (item(purpose, indent=4) for purpose in self._purposes(nodes))
         yield from rest(groups, shown, "node groups")
+        if deferred := sum(node.deferred for node in self._plan.new_nodes):
+            yield item(f"`poolctl run` defers {deferred:,} of them until the scheduler has filled the first nodes.")
 
     def _purposes(self, nodes: Sequence[NewNode]) -> Iterator[str]:
         by_reason = _grouped(nodes, lambda node: node.reason)

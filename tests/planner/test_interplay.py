@@ -4,6 +4,7 @@ import pytest
 
 from poolctl.model import keys
 from poolctl.testing import (
+    a_budget,
     a_claim,
     a_daemon_set,
     a_pod,
@@ -202,6 +203,13 @@ def row(name, objects, config, adds=None, removes=()):
 def test_plan(objects, config, adds, removes):
     plan = planned(objects, config)
     assert (added(plan), sorted(removed(plan))) == (adds, removes)
+
+
+@pytest.mark.parametrize("status", [{}, {"phase": "Running"}])
+def test_a_pod_that_is_written_without_its_status_is_still_under_its_budget(status):
+    pod = a_pod(cpu=1, node="n", labels=WEB) | {"status": status}
+    budget = a_budget("web", WEB) | {"status": {"disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1}}
+    assert kept(planned([member("base", **PINNED), member("n"), pod, budget]))["n"] == "DisruptionBudget"
 
 
 def test_a_young_pod_takes_idle_headroom_and_buys_nothing():

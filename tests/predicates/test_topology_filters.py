@@ -42,6 +42,11 @@ TAINT = {"b1": "UntoleratedTaint"}
     other_namespace=(spreading(), [*NODES, on("a1", namespace="other")], NO_KEY),
     terminating=(spreading(), [*NODES, on("a1", deleting=True)], NO_KEY),
     empty_selector_counts_none=(spreading(labelSelector={}), [*NODES, on("a1")], NO_KEY),
+    but_it_counts_a_nominated_pod=(
+        spreading(labelSelector={}),
+        [*NODES, a_pod("nominee", nominated="b1")],
+        {"b1": "SpreadExceeded"} | NO_KEY,
+    ),
     zone_without_nodes_is_no_domain=(spreading(), [*ZONE_A, on("a1")], {}),
     min_domains=(spreading(minDomains=2), [*ZONE_A, on("a1")], SKEWED),
     match_label_keys_skips_other_revisions=(

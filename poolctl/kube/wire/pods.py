@@ -123,7 +123,9 @@ def to_pod(wire: WirePod) -> Pod:
     claims, ephemeral_claims = take_claims(spec, meta.name) if spec.volumes else ((), ())
     encoded = _encode(spec)
 
-    ready = infeasible = False
+    # Only a manifest that was written by hand lacks these, and its pod must not slip past a disruption budget.
+    phase = status.phase or ("Running" if node_name else "Pending")
+    ready, infeasible = phase == "Running" and not status.conditions, False
     for condition in status.conditions or ():
         if condition.type == "Ready":
             ready = condition.status in YES
@@ -144,7 +146,7 @@ def to_pod(wire: WirePod) -> Pod:
         owner=owner,
         node_name=intern(node_name) if node_name else "",
         nominated_node=status.nominated_node_name or "",
-        phase=status.phase or "Pending",
+        phase=phase,
         ready=ready,
         deleting=bool(meta.deletion_timestamp),
         claims=claims,

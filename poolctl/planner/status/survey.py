@@ -232,4 +232,4 @@ def _group(group: Group) -> GroupReport:
 
 
 def _total(parts: Iterable[Quantities]) -> Quantities:
-    return Resources.total(map(Resources.from_quantities, parts)).to_quantities()
+    return Resources.total(map(Resources.from_sums, parts)).to_quantities()

@@ -44,10 +44,17 @@ def spread_selector(pod: PodClass, constraint: SpreadConstraint) -> LabelSelecto
     return LabelSelector.of({}, (*constraint.selector.requirements, *own))
 
 
+def nominee_tally(trial: Trial, namespace: str) -> Tally:
+    """An empty selector counts no bound pod, but it does count nominated ones. Whoever weighs those adds them here."""
+    return trial.tally(("nominees", namespace), lambda pod: 0, tuple)
+
+
 def spread_tally(trial: Trial, namespace: str, selector: LabelSelector | None) -> Tally:
-    """The pods that a spread counts. Null and empty selectors both count none."""
-    if selector is None or not selector.requirements:
+    """The pods that a spread counts."""
+    if selector is None:
         return trial.tally("no pods", lambda pod: 0, tuple)
+    if not selector.requirements:
+        return nominee_tally(trial, namespace)
     return trial.tally(
         ("spread", namespace, selector),
         lambda pod: pod.namespace == namespace and not pod.deleting and selector.matches(pod.labels),

@@ -64,7 +64,7 @@ FAULTS = {
         ("spread's matchLabelKeys is ignored", "in constraint.match_label_keys if", "in () if"),
         ("spread counts terminating pods", "and not pod.deleting", ""),
         ("spread counts all namespaces", "pod.namespace == namespace and", ""),
-        ("an empty selector counts all", " or not selector.requirements", ""),
+        ("an empty selector counts all", "if not selector.requirements:", "if False:"),
         ("node affinity is never honoured", "if constraint.honor_affinity", "if False"),
         ("node affinity is always honoured", "if constraint.honor_affinity", "if True"),
         ("taints are never honoured", "if constraint.honor_taints", "if False"),
