@@ -105,7 +105,7 @@ def _live(services, folder):
 
 def _watch_pods(api, created, bound):
     with suppress(urllib3.exceptions.HTTPError):  # the API server has been stopped
-        for event in map(json.loads, api.watch("Pod", idle=_LENGTH)):
+        for event in map(json.loads, api.watch("Pod", idle=_LENGTH, resourceVersion="0")):
             pod = event["object"]
             created[pod["metadata"]["labels"]["app"]].setdefault(pod["metadata"]["name"], time.time())
             if pod["spec"].get("nodeName"):

@@ -19,7 +19,7 @@ Factory = Callable[..., object]
 
 _DEFAULTS = (*builtin.DEFAULT_FILTERS, *builtin.DEFAULT_SCORES)
 _BUILT_IN = (*_DEFAULTS, *builtin.OPT_IN)
-_built_in_parameters = cache(parameters_of)  # every plan asks
+_built_in_parameters: Callable[[Factory], dict[str, Any]] = cache(parameters_of)  # every plan asks
 
 
 class Registry:

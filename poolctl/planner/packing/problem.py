@@ -1,6 +1,7 @@
 """The packing problem, in plain numbers: I items (pod shapes), M machines and D dimensions."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,10 @@ class Limit:
     most: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
+    """Compared by value."""
+
     # Dimension 0 is cpu in millicores and 1 is memory in bytes. The rest are pod count, GPUs, ports and the like.
     demand: NDArray[np.int64]  # [I, D]
     count: NDArray[np.int64]  # [I]
@@ -28,6 +31,27 @@ class Problem:
     overhead: NDArray[np.int64] | None = None  # [M, 2]
     # The item of each pod, in the scheduler's queue order. Empty when the order is unknown.
     queue: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Problem) and self._value == other._value
+
+    def __hash__(self) -> int:
+        return hash(self._value)
+
+    @cached_property
+    def _value(self) -> tuple[object, ...]:
+        arrays = (
+            self.demand,
+            self.count,
+            self.capacity,
+            self.price,
+            self.per_node,
+            self.available,
+            self.overhead,
+            self.queue,
+        )
+        limits = ((limit.weights.tobytes(), limit.most) for limit in self.limits)
+        return *(None if each is None else (each.shape, each.tobytes()) for each in arrays), *limits
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Choose the nodes to buy."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from poolctl.planner.packing.fleet import pods_in, queue_of, rank, remainder, wi
 from poolctl.planner.packing.greedy import rough_values
 from poolctl.planner.packing.optimise import optimise, optimise_simplified
 from poolctl.planner.packing.problem import Bin, Problem
+from poolctl.planner.packing.search import MOST_PODS
 from poolctl.planner.packing.shortage import admit
 from poolctl.planner.packing.simplify import simplify
 from poolctl.planner.packing.tidy import tidy
@@ -29,7 +31,14 @@ def cheapest(problem: Problem, effort: float = 1.0) -> list[Bin]:
     place does not hold up those behind it. `effort` scales the work spent on improving the first answer.
     """
     simple = simplify(problem)
-    return simple.restore(_cheapest(simple.problem, _allowance(simple.problem, effort)))
+    few = simple.problem.count.sum() <= MOST_PODS
+    return simple.restore((_remembered if few else _remembered.__wrapped__)(simple.problem, effort))
+
+
+# The same few nodes are examined for a cheaper replacement in cycle after cycle.
+@lru_cache(maxsize=1024)
+def _remembered(problem: Problem, effort: float) -> list[Bin]:
+    return _cheapest(problem, _allowance(problem, effort))
 
 
 def cheapest_unsteered(problem: Problem, effort: float = 1.0) -> list[Bin]:

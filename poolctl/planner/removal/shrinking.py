@@ -158,7 +158,7 @@ class Shrinking:
         """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
         usual = sorted(by_merit(self._scene, candidates), key=lambda each: not self._is_urgent(each))
         dearest = sorted(usual, key=lambda each: (not self._is_urgent(each), each.group.spec.priority, -each.price))
-        if len(usual) > _FEW or dearest == usual:
+        if dearest == usual or len(usual) > (_FEW if any(not each.pods for each in usual) else _FEW // 3):
             return usual
 
         def saving(order: list[Candidate]) -> float:
