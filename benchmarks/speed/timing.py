@@ -21,11 +21,13 @@ print(time.perf_counter() - start)
 """
 _DECIDE = """
 import sys, time
+from poolctl.cli.inputs import collect_rarely
 from poolctl.config.load import load_config
 from poolctl.kube.dump import read_dumps
 from poolctl.model.times import parse_time
 from poolctl.planner.planning import plan
 config, state = load_config(sys.argv[1]), read_dumps([sys.argv[2]])
+collect_rarely()
 start = time.perf_counter()
 result = plan(state, config, parse_time(sys.argv[3]))
 print(time.perf_counter() - start)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
+from poolctl.cli.inputs import collect_rarely
 from poolctl.cli.logs import configure_logging, progress
 from poolctl.config.schema import Config
 from poolctl.model.times import format_time
@@ -24,6 +25,7 @@ def run_all(
     workload: Workload, configs: Sequence[tuple[str, Config]], conditions: Conditions, *, verbose: bool
 ) -> Simulation:
     configure_logging(logging.DEBUG if verbose else logging.WARNING)
+    collect_rarely()
     return Simulation(
         workload=workload.name,
         start=format_time(workload.start),

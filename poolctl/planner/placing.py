@@ -213,13 +213,14 @@ class Placer:
         return row
 
     def _scales(self) -> list[Floats]:
-        trial = self._trial
+        return self._trial.cached_for_nodes(Placer, self._find_scales)
 
-        def scale(name: str) -> Floats:
-            offered = trial.tally(("allocatable", name), lambda pod: 0, tuple, Resource(name).offered)
-            return 1 / np.maximum(offered.values, 1)
-
-        return trial.cached_for_nodes(Placer, lambda: [scale(CPU), scale(MEMORY)])
+    def _find_scales(self) -> list[Floats]:
+        offers = (
+            self._trial.tally(("allocatable", name), lambda pod: 0, tuple, Resource(name).offered)
+            for name in (CPU, MEMORY)
+        )
+        return [1 / np.maximum(each.values, 1) for each in offers]
 
     def _fullness_with(self, pod: PodClass) -> Floats:
         """LeastAllocated and BalancedAllocation add up to preferring the node whose fuller resource is least full."""

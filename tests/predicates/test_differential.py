@@ -1,10 +1,12 @@
 """poolctl against the real kube-scheduler, on random clusters. docs/predicates.md has the longer runs."""
 
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from tests.predicates.differential.comparison import FILTERS, SCORES, disagreements, tally
+from tests.predicates.differential.faults import FAULTS
 from tests.predicates.differential.scheduler import schedule
 
 CLUSTERS = 200
@@ -29,3 +31,9 @@ def test_the_cases_are_many_and_go_both_ways(outcomes):
 @pytest.mark.parametrize("name", [*FILTERS, *SCORES.values()])
 def test_the_comparison_fails_without_a_rule(outcomes, name):
     assert any(any(disagreements(outcome, without=name)) for outcome in outcomes)
+
+
+def test_each_fault_of_the_longer_run_still_has_its_place_in_the_source():
+    source = Path(__file__).parents[2] / "poolctl"
+    places = {name: (source / file).read_text().count(right) for file in FAULTS for name, right, _ in FAULTS[file]}
+    assert [name for name, count in places.items() if count != 1] == []

@@ -35,7 +35,7 @@ FAULTS = {
         ("sidecars end", "not init or container.is_sidecar", "not init"),
         ("init containers keep running", "not init or container.is_sidecar", "True"),
         ("pod-level requests are ignored", "self._peak(amounts) | self._requests", "self._peak(amounts)"),
-        ("overhead is ignored", "| self._requests, self._overhead)", "| self._requests)"),
+        ("overhead is ignored", "| self._requests, self._overhead)", "| self._requests, {})"),
         ("an infeasible resize is held", "actual[part.name] if infeasible", "actual[part.name] if False"),
     ],
     "snapshot/classes.py": [
