@@ -1,0 +1,186 @@
+"""The working nodes that could leave, and the room and the other demands that their pods would meet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolctl.planner.groups import Group, Obstacle
+from poolctl.planner.growth.refusals import Refusals
+from poolctl.planner.placing import Demand, Floats, Placer, largest_first
+from poolctl.planner.removal.blockers import must_move
+from poolctl.planner.removal.broken import broken_nodes
+from poolctl.planner.removal.candidates import Candidate, by_merit, examine
+from poolctl.planner.removal.departures import Departures
+from poolctl.planner.removal.moving import Mover, demands_of, slot_name
+from poolctl.planner.removal.replacing import Replacer
+from poolctl.planner.result import WhyRemoved
+from poolctl.planner.scene import Role, Scene
+from poolctl.planner.slots import Slots
+from poolctl.planner.waiting import Waiting
+from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.trial import Mask
+
+FEW = 12  # so few candidates that second tries cost little
+_REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", "ZoneBalance")
+
+
+class Shortlist:
+    def __init__(
+        self, scene: Scene, departures: Departures, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
+    ) -> None:
+        self._scene, self._departures, self._slots, self._placer = scene, departures, slots, Placer(scene)
+        self.guests = [*buyers, *waiting.patient]  # planned onto nodes, but free to go elsewhere
+        self.waiting_pods = sum(len(each.pods) for each in self.guests)
+        self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
+        with scene.trial.what_if():
+            self._wanted = Refusals(scene, departures.sizes).held_back([*buyers, *slots.required])
+        idle = {each.row: each.group for each in departures.sizes.bought if each.why in ("Reservation", "Headroom")}
+        self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
+        self.replacing = set(scene.memory.replacing)
+        self._ready = scene.having_role(Role.READY)[: len(scene.nodes)]
+        self.moves: list[Demand] = []  # the pods of the nodes that have been chosen
+
+    def candidates(self, only: set[int] | None = None) -> list[Candidate]:
+        scene, departures = self._scene, self._departures
+        broken = {row for row, _ in broken_nodes(scene)}
+        booting = scene.pools_in_flight()
+        found, going = [], []
+        for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
+            role, group, pool = scene.site(row)
+            if state is NodeState.LEAVING:
+                going.append(row)
+            if group is None or row in broken:
+                continue
+            if state in (NodeState.LEAVING, NodeState.TERMINATED):
+                departures.keep(row, Obstacle("Leaving", "it is being drained or deleted already"))
+            elif node.name in self.replacing and pool in booting:
+                departures.keep(row, Obstacle("AwaitingReplacement", "it drains once its successors are Ready"))
+                departures.count_drain(group.pool.name)
+                departures.sizes.remove(group, node)
+                going.append(row)
+            elif role is Role.BOOTING:
+                departures.keep(row, Obstacle("Booting", "it is still booting"))
+            elif only is None or row in only:
+                examined = self._examine(row, group)
+                if isinstance(examined, Obstacle):
+                    departures.keep(row, examined)
+                else:
+                    found.append(examined)
+        if found:
+            dead = (
+                row for row, node in enumerate(scene.nodes) if not node.ready and scene.site(row).role is Role.CLOSED
+            )
+            self._make_room_for(going, [row for row in dead if row not in departures.rows])
+        return found
+
+    def _examine(self, row: int, group: Group) -> Candidate | Obstacle:
+        examined = examine(self._scene, self._departures.budgets, row, group)
+        if isinstance(examined, Obstacle):
+            return examined
+        if row in self._pinned:
+            return Obstacle("WaitingPods", f"{self._pinned[row]} is nominated to it")
+        demand = self._wanted.get(group)
+        if self.is_urgent(examined):
+            return examined
+        if (
+            demand
+            and self._scene.fit.static(demand.pod_class)[row]
+            and examined.node.allocatable.covers(demand.pod_class.requests)
+        ):
+            who = slot_name(demand) if demand.is_slot else demand.pods[-1].key
+            return Obstacle(demand.purpose if demand.is_slot else "WaitingPods", f"it would be bought again for {who}")
+        slot = self._bought_for_slots.get(group)
+        if slot and self._scene.fit.static(slot.pod_class)[row]:
+            return Obstacle(slot.purpose, f"its group is growing for {slot_name(slot)}")
+        if examined.pods and group.policy.scale_down == "empty":
+            return Obstacle(
+                "NotEmpty", f"it runs {examined.pods[0].key}, and pool {examined.pool} has scaleDown: empty"
+            )
+        return examined
+
+    def _make_room_for(self, going: list[int], unready: list[int]) -> None:
+        """The pods of nodes that are leaving already have the first call on room and on budgets.
+
+        Those of unready nodes have it on room, since Kubernetes will soon evict them.
+        """
+        scene, budgets, leaving = self._scene, self._departures.budgets, set(going)
+        pods = [pod for row in leaving.union(unready) for pod in scene.pods_on(row) if must_move(pod)]
+        pods.sort(key=lambda pod: pod.key)
+        for pod in pods:
+            if scene.trial.rows[pod.node_name] in leaving and not isinstance(
+                spending := budgets.cost_of([pod]), Obstacle
+            ):
+                budgets.spend(spending)
+        demands = largest_first(each for each in demands_of(scene, pods) if not each.pod_class.trough)
+        for demand in demands:
+            self._placer.lift(demand)
+        self._ready[going] = False
+        allowed = scene.open_rows()
+        allowed[going] = False
+        self._placer.schedule(demands, allowed)
+        self.guests += demands
+
+    def in_best_order(self, candidates: list[Candidate]) -> list[Candidate]:
+        """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
+        usual = sorted(by_merit(self._scene, candidates), key=lambda each: not self.is_urgent(each))
+        dearest = sorted(usual, key=lambda each: (not self.is_urgent(each), each.group.spec.priority, -each.price))
+        if dearest == usual or len(usual) > (FEW if any(not each.pods for each in usual) else FEW // 3):
+            return usual
+
+        def saving(order: list[Candidate]) -> float:
+            departures, saved = self._departures, 0.0
+            with self._scene.trial.what_if():
+                mover = self.mover(self.rank(order))
+                for each in order:
+                    held = departures.sizes.cannot_lose(each.group, each.node) or departures.budgets.refusal(
+                        each.spending
+                    )
+                    if not (held or mover.empty(each)):
+                        departures.remove(each, *self.why(each))
+                        saved += each.price
+            return round(saved, 9)
+
+        return max((usual, dearest), key=saving)
+
+    def is_urgent(self, candidate: Candidate) -> bool:
+        return self._scene.states[candidate.row] is NodeState.REMOVABLE or candidate.node.name in self.replacing
+
+    def why(self, candidate: Candidate) -> tuple[WhyRemoved, str]:
+        if candidate.node.name in self.replacing:
+            return "Replaced", "its successors are Ready"
+        if self.is_urgent(candidate):
+            return "Removable", "it is marked for removal"
+        if candidate.pods:
+            return "Underused", "its pods fit on other nodes"
+        return "Empty", "no pod needs it"
+
+    def rank(self, candidates: Sequence[Candidate]) -> Floats:
+        """Pods go first to nodes that stay anyway, fullest first, and then to the least likely to leave."""
+        rank = self._placer.fullest_first()[: len(self._ready)].clip(-1, 1)
+        rank[[each.row for each in reversed(candidates)]] = 2 + np.arange(len(candidates))
+        return rank
+
+    def open_rows(self) -> Mask:
+        """Pods move only to nodes that are Ready now."""
+        mask = np.zeros(len(self._scene.trial), np.bool_)
+        mask[: len(self._ready)] = self._ready
+        mask[list(self._departures.rows)] = False
+        return mask
+
+    def mover(self, rank: Floats) -> Mover:
+        return Mover(self._scene, self._slots, [*self.guests, *self.moves], self.open_rows(), rank)
+
+    def replacer(self, rank: Floats, *, limited: bool) -> Replacer:
+        guests = [*self.guests, *self.moves]
+        return Replacer(self._scene, self._departures, self._slots, guests, self.open_rows(), rank, limited=limited)
+
+    def replaceable(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        stays = self._departures.stays
+        return [
+            each
+            for each in candidates
+            if each.row not in self._departures.rows
+            and each.node.name not in self.replacing
+            and each.row in stays
+            and stays[each.row].why.reason in _REPLACEABLE
+        ]
