@@ -9,7 +9,7 @@ from poolctl.kube import collector, json_stream, source
 from poolctl.kube.decode import cluster_from_objects
 from poolctl.kube.dump import read_dumps
 from poolctl.model.errors import InputError
-from poolctl.testing import a_node, a_pod, queued_pods
+from poolctl.testing import a_node, a_pod, node_affinity, queued_pods
 
 NODE = a_node("n1", cpu=4, created="2026-01-01T00:00:00Z", unschedulable=True)
 PODS = queued_pods(3, "web", cpu="0.5", memory="1Gi", labels={"version": "1.10"}, priority=7)
@@ -149,6 +149,8 @@ BAD = {
         with_value('"1Gi"', '"1GB"'),
         "Pod default/web-0: spec.containers[0].resources.requests.memory: '1GB'",
     ),
+    "toleration": (json.dumps(a_pod(tolerations=[{"operator": "exists"}])), "spec.tolerations[0].operator"),
+    "operator": (json.dumps(a_pod(affinity=node_affinity("zone", "in", "a"))), "matchExpressions[0].operator"),
     "negative": (with_value('"0.5"', "-1"), "Pod default/web-0: spec.containers[0].resources.requests.cpu"),
     "huge": (with_value('"1Gi"', '"9e99"'), "above the limit of 1Ei"),
     "node-quantity": (with_value('"4"', '"four"'), "Node n1: status.allocatable.cpu: 'four'"),

@@ -149,7 +149,7 @@ class Condition(Wire):
 
 class Expression(Wire):
     key: str
-    operator: str = "In"
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"] = "In"
     values: tuple[str, ...] | None = None
 
 

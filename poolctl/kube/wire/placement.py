@@ -17,7 +17,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 class WireToleration(Wire):
     key: str | None = None
-    operator: str | None = None
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] | None = None
     value: str | None = None
     effect: Effect | Literal[""] | None = None
 
