@@ -64,9 +64,7 @@ def to_priority_class(wire: WirePriorityClass) -> PriorityClass:
 
 
 def to_namespace(wire: Object) -> Namespace:
-    name = wire.metadata.name
-    # The API server labels every namespace with its name, and selectors rely on that.
-    return Namespace(name, to_labels({**labels_of(wire.metadata), "kubernetes.io/metadata.name": name}))
+    return Namespace(wire.metadata.name, labels_of(wire.metadata))
 
 
 class ServiceSpec(Wire):

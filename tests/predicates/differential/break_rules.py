@@ -49,7 +49,7 @@ def _broken(options):
 def main():
     parser = argparse.ArgumentParser(f"python -m {_MODULE}", description=__doc__)
     parser.add_argument("folder", type=Path, help="keeps the scheduler's answers, which a later run reuses")
-    parser.add_argument("--clusters", type=int, default=2000)
+    parser.add_argument("--clusters", type=int, default=3000)
     parser.add_argument("--only", default="", help="just the faults with this in their name")
     parser.add_argument("--as-it-is", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
