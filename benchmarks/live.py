@@ -75,20 +75,23 @@ def _measure(make, target, options, *, steered, boot_seconds=15, qps=STOCK_QPS):
 def _rows(mode, reference, trace, services):
     targets = {"reference": reference, "trace": trace, "services": services}
     measure = partial(_measure, steered=mode == "steered")
-    constrained = partial(workloads.services, seed=1, rules=workloads.RULES, zones=workloads.ZONES)
     return [
         *(
             Row(f"live-{mode}-{name}", partial(measure, make, targets[name.partition("-")[0]]))
             for name, make in WORKLOADS.items()
         ),
         Row(f"live-{mode}-fast-scheduler", partial(measure, workloads.trace, reference, qps=FAST_QPS)),
-        Row(f"live-{mode}-slow-boots", partial(measure, workloads.trace, None, boot_seconds=180)),
-        Row(f"live-{mode}-constrained", partial(measure, constrained, None)),
     ]
 
 
 _COLUMNS = ["first order", "an hour", "linear bound", "over it", "target", "all bound after"]
+_CONSTRAINED = partial(workloads.services, seed=1, rules=workloads.RULES, zones=workloads.ZONES)
+_STEERED = [
+    *_rows("steered", Target(0.04, BEST_KNOWN), Target(0.045), Target(0.045)),
+    Row("live-steered-slow-boots", partial(_measure, workloads.trace, None, steered=True, boot_seconds=180)),
+    Row("live-steered-constrained", partial(_measure, _CONSTRAINED, None, steered=True)),
+]
 TABLES = [
-    Table("Steered, live", _COLUMNS, _rows("steered", Target(0.04, BEST_KNOWN), Target(0.045), Target(0.045))),
+    Table("Steered, live", _COLUMNS, _STEERED),
     Table("Unsteered, live", _COLUMNS, _rows("unsteered", Target(0, 905.0), Target(0.12), Target(0.08))),
 ]
