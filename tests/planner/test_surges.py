@@ -52,7 +52,7 @@ def after_an_order(pods, *, nodes=10, surge=True, age=MINUTE):
     ],
 )
 def test_a_top_up_waits(options, waits):
-    plan = after_an_order([*SMALL, *WHOLE], **options)
+    plan = after_an_order(queued_pods(240, cpu=1, created=NOW - 20 * MINUTE), **options)
     assert {each.deferred for each in plan.new_nodes} == {waits}
 
 
