@@ -46,7 +46,7 @@ class Loop:
         self._leading = threading.Event()
         self._client = client.guarded(self._check_lease)
         self._cache = ClusterCache(client, opt_in_predicates(file.config))
-        self._fleet = open_fleet(file.config, self._client, namespace, self._check_lease)
+        self._fleet = open_fleet(file.config, self._client, namespace, self._check_lease, self._cache.nodes)
         self._shadow = Shadow(self._client, self._cache, namespace) if dry_run else None
         self._leader: Leader | None = None
         self._cycle_ids = itertools.count(1)
@@ -179,7 +179,10 @@ class Loop:
         self._next_early_cycle = time.monotonic() + max(_BREATHER, took)
 
     def _use_config(self, config: Config) -> None:
-        fleet, old = open_fleet(config, self._client, self._namespace, self._check_lease), self._fleet
+        fleet, old = (
+            open_fleet(config, self._client, self._namespace, self._check_lease, self._cache.nodes),
+            self._fleet,
+        )
         old.close()
         self._fleet = fleet
         fleet.start(self._leading)

@@ -44,6 +44,8 @@ class ProviderContext:
     namespace: str  # where poolctl keeps its state
     # Call this immediately before every write, and let what it raises pass: only the Lease holder may write.
     before_write: Callable[[], None]
+    # The Nodes as the loop's watch has them, which may lag. A command that keeps no watch gives none.
+    watched_nodes: Callable[[], Sequence[Node]] = tuple
 
 
 class Provider(ABC):

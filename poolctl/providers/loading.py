@@ -1,7 +1,7 @@
 """Finding providers by entry point, and building them for a config."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from poolctl.config.providers import ENTRY_POINTS
 from poolctl.config.schema import Config, NodeGroup
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.model.groups import GroupStatus
+from poolctl.model.node import Node
 from poolctl.providers.base import Provider, ProviderContext, refuse_write
 from poolctl.providers.fleet import Fleet
 
@@ -37,9 +38,15 @@ def provider_class(kind: str) -> type[Provider]:
     return loaded
 
 
-def open_fleet(config: Config, client: "KubeClient", namespace: str, before_write: Callable[[], None]) -> Fleet:
+def open_fleet(
+    config: Config,
+    client: "KubeClient",
+    namespace: str,
+    before_write: Callable[[], None],
+    watched_nodes: Callable[[], Sequence[Node]] = tuple,
+) -> Fleet:
     """The providers of all node groups that have one. It does no I/O. Close the result when done."""
-    context = ProviderContext(config, client, namespace, before_write)
+    context = ProviderContext(config, client, namespace, before_write, watched_nodes)
     groups = [(group.provider.type, group) for _, group in config.node_groups if group.provider]
     classes = {kind: provider_class(kind) for kind in sorted({kind for kind, _ in groups})}
     batches: dict[tuple[str, Hashable], list[NodeGroup]] = defaultdict(list)

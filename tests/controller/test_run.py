@@ -106,3 +106,16 @@ def test_a_config_that_its_providers_refuse_is_not_used(tmp_path):
     path.write_text("good")
     file.reload(refuse)
     assert (file.config, file.error) == ("good", "")
+
+
+def test_a_quiet_cycle_lists_no_nodes_and_a_change_is_still_seen(rig):
+    rig.configure(scaleDown="never")
+    rig.add_nodes("first")
+    replica = rig.run()
+    replica.wait_for_cycles(4)
+    lists = r"^GET /api/v1/nodes\?(?!.*watch=true)"
+    before = len(rig.proxy.sent(lists))
+    replica.wait_for_cycles(4)
+    assert len(rig.proxy.sent(lists)) == before > 0
+    rig.api.delete("Node", "first")
+    wait_for(lambda: replica.metric("poolctl_group_size", kind="current") == 0)

@@ -73,12 +73,21 @@ class Simulated(Provider):
         self._store = OrderStore(self._calls, context.namespace)
         # All groups share one ConfigMap.
         self._lock = threading.Lock()
+        self._removals = 0
+        self._last_read: tuple[object, list[GroupStatus]] | None = None
 
     def read(self) -> list[GroupStatus]:
         # Orders first: a Node is created before its entry goes, so it is then counted in one place or both.
         orders = self._store.load()
+        changes = orders.resource_version, self._removals
+        # Listing the Nodes would be most of a quiet cycle. The watch may lag, so it only confirms the last list.
+        last, watched = self._last_read, self.context.watched_nodes()
+        if last and watched and last[0] == (changes, _membership(watched)):
+            return last[1]
         nodes = self._calls.nodes()
-        return [_Group(group, orders, nodes).status() for group in self.groups.values()]
+        statuses = [_Group(group, orders, nodes).status() for group in self.groups.values()]
+        self._last_read = (changes, _membership(nodes)), statuses
+        return statuses
 
     def grow(self, group: str, seen: int, target: int) -> None:
         def order() -> Orders:
@@ -131,8 +140,11 @@ class Simulated(Provider):
         with self._lock:
             if found := self._find(group, provider_id, node):
                 retry_conflicts(lambda: forget(found.name))
-                with contextlib.suppress(Gone, Conflict):
-                    delete_node(self._calls, found)
+                try:
+                    with contextlib.suppress(Gone, Conflict):
+                        delete_node(self._calls, found)
+                finally:
+                    self._removals += 1
 
     def catch_up(self) -> float:
         with self._lock:
@@ -182,6 +194,10 @@ class Simulated(Provider):
             return next((each for each in nodes if provider_id and each.provider_id == provider_id), None)
         found = self._calls.node(node.name)
         return found if found and node.uid in ("", found.uid) and _belongs(found, self.groups[group]) else None
+
+
+def _membership(nodes: Sequence[Node]) -> dict[str, object]:
+    return {node.uid: (node.labels, node.deleting) for node in nodes}
 
 
 def _belongs(node: Node, group: NodeGroup) -> bool:
