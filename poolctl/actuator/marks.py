@@ -12,7 +12,7 @@ from poolctl.model.node import Node
 from poolctl.model.resources import format_amount
 from poolctl.model.times import format_time, parse_time
 from poolctl.planner.result import Plan
-from poolctl.planner.templates import machine_type_of, promised_labels
+from poolctl.planner.templates import lacking_labels, machine_type_of, promised_labels
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98
@@ -60,8 +60,7 @@ class Newcomers:
         """Returns the labels that were added, by node name."""
         missing = {}
         for node in self._newcomers(view):
-            wanted = promised_labels(node, view.config, *view.groups[view.group_of[node.name]])
-            if lacking := {key: value for key, value in wanted.items() if key not in node.labels}:
+            if lacking := lacking_labels(node, view.config, *view.groups[view.group_of[node.name]]):
                 missing[node.name] = lacking
         write_each(lambda name: self._api.mark_node(view.nodes[name], labels=missing[name]), missing)
         return missing

@@ -21,7 +21,7 @@ from poolctl.model.resources import Resources
 from poolctl.planner.daemons import Daemons
 from poolctl.planner.groups import Group
 from poolctl.planner.slot_pods import SlotPods
-from poolctl.planner.templates import Templates, named, promised_labels
+from poolctl.planner.templates import Templates, lacking_labels, named
 from poolctl.predicates.fit import Fit
 from poolctl.predicates.registry import Registry
 from poolctl.snapshot.classes import PodClasses
@@ -188,7 +188,7 @@ class Scene:
         deadline = node.created + self.settings.provision_timeout
         if group and state is NodeState.BOOTSTRAPPING and not self.has_passed(deadline):
             role, node = Role.BOOTING, _booted(node, group)
-        elif group and self.now < deadline and (lacking := _lacking_labels(node, group)):
+        elif group and self.now < deadline and (lacking := lacking_labels(node, self.config, group.pool, group.spec)):
             self.expires(deadline)
             node = replace(node, labels=Labels(node.labels | lacking))
         self._sites[node.name] = Site(role, group, self.snapshot.pool_of(node))
@@ -220,12 +220,6 @@ def _expected_size(group: Group) -> int:
     if not status or not status.out_of_stock:
         return group.current
     return min(group.current, sum(machine.state == "running" for machine in status.machines or ()))
-
-
-def _lacking_labels(node: Node, group: Group) -> dict[str, str]:
-    """Those that the controller is about to give a new node."""
-    promised = promised_labels(node, group.config, group.pool, group.spec)
-    return {key: value for key, value in promised.items() if key not in node.labels}
 
 
 def _booted(node: Node, group: Group) -> Node:

@@ -48,6 +48,11 @@ def promised_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) ->
     return labels | pool.labels | group.labels | {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
 
 
+def lacking_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> dict[str, str]:
+    """Those that the controller gives a new node."""
+    return {key: value for key, value in promised_labels(node, config, pool, group).items() if key not in node.labels}
+
+
 def machine_type_of(node: Node, group: NodeGroup) -> str | None:
     if len(group.machine_types) == 1:
         return group.machine_types[0]

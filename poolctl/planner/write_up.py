@@ -32,9 +32,10 @@ def write_up(cycle: Cycle) -> Plan:
         for pod, row in zip(demand.pods, demand.rows, strict=False)
     )
     served = [each for each in settled if not each.pod_class.trough]
+    surge = is_surge(cycle.sizes.bought, served)
     return Plan(
         node_groups=changes,
-        new_nodes=_new_nodes(cycle, served),
+        new_nodes=_new_nodes(cycle, served, surge=surge),
         remove_nodes=sorted(departures.removals, key=lambda each: each.name),
         placements=[Placement(pod=pod, node=node) for pod, node in placements],
         unplaced=_unplaced(cycle),
@@ -45,7 +46,7 @@ def write_up(cycle: Cycle) -> Plan:
         displaced=sorted(pod.key for pod in displaced),
         warnings=list(dict.fromkeys(_warnings(cycle, missing))),
         fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
-        surge=is_surge(cycle.sizes.bought, served),
+        surge=surge,
         valid_until=scene.valid_until,
     )
 
@@ -67,8 +68,8 @@ def _group_changes(cycle: Cycle) -> list[GroupChange]:
     ]
 
 
-def _new_nodes(cycle: Cycle, placed: Sequence[Demand]) -> list[NewNode]:
-    deferred = deferred_rows(cycle.scene, cycle.sizes.bought, placed)
+def _new_nodes(cycle: Cycle, placed: Sequence[Demand], *, surge: bool) -> list[NewNode]:
+    deferred = deferred_rows(cycle.scene, cycle.sizes.bought, placed, surge=surge)
     patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
     for demand in placed:
         for row in demand.rows:

@@ -6,12 +6,12 @@ be bought for once more. So it is deferred until the scheduler has filled the fi
 
 from collections.abc import Collection, Sequence
 
+from poolctl.planner.packing.search import MOST_PODS
 from poolctl.planner.placing import Demand
 from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Bought
 
 LONGEST_DEFERRAL = 300.0
-_FEW_PODS = 64
 # With fewer pods than this share of a top-up still to be bound, a machine that is late holds nothing up.
 _NEGLIGIBLE = 0.25
 
@@ -20,10 +20,10 @@ def is_surge(bought: Sequence[Bought], placed: Sequence[Demand]) -> bool:
     """Whether these nodes are for many pods, of more than one size."""
     rows = {each.row for each in bought if each.why == "WaitingPods"}
     counts = [(each.pod_class.requests, sum(row in rows for row in each.rows)) for each in placed] if rows else []
-    return sum(count for _, count in counts) > _FEW_PODS and len({size for size, count in counts if count}) > 1
+    return sum(count for _, count in counts) > MOST_PODS and len({size for size, count in counts if count}) > 1
 
 
-def deferred_rows(scene: Scene, bought: Sequence[Bought], placed: Sequence[Demand]) -> set[int]:
+def deferred_rows(scene: Scene, bought: Sequence[Bought], placed: Sequence[Demand], *, surge: bool) -> set[int]:
     """The new nodes that are not ordered yet. `placed` are the waiting pods."""
     for_pods = [each for each in bought if each.why == "WaitingPods"]
     rows = {each.row for each in for_pods}
@@ -40,7 +40,7 @@ def deferred_rows(scene: Scene, bought: Sequence[Bought], placed: Sequence[Deman
         }
         if top_up and _worth(placed, landing) > _NEGLIGIBLE * _worth(placed, top_up):
             return top_up
-    return {each.row for each in for_pods if each.deferred} if is_surge(bought, placed) else set()
+    return {each.row for each in for_pods if each.deferred} if surge else set()
 
 
 def _worth(placed: Sequence[Demand], rows: Collection[int]) -> float:
