@@ -26,6 +26,7 @@ class PoolPolicy:
     drain_timeout: float
     minimum_saving: float
     evictable_local_volumes: tuple[str, ...]
+    evict_system_pods: bool
     open_schedules: tuple[Schedule, ...]
     changes_at: float  # when a window next opens or closes
 

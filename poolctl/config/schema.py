@@ -80,6 +80,7 @@ class Settings(Section):
     drain_timeout: PositiveDuration = 900.0
     minimum_saving: Share = 0.15
     evictable_local_volumes: tuple[Text, ...] = ()
+    evict_system_pods: bool = False
 
 
 class MachineType(Section):
@@ -113,6 +114,7 @@ class Overrides(Section):
     drain_timeout: PositiveDuration | None = None
     minimum_saving: Share | None = None
     evictable_local_volumes: tuple[Text, ...] | None = None
+    evict_system_pods: bool | None = None
 
 
 def _within_a_year(seconds: float) -> float:

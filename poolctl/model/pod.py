@@ -108,6 +108,9 @@ class Pod(Struct, frozen=True, gc=False):
     claims: tuple[str, ...] = ()  # names of its persistent volume claims
     ephemeral_claims: tuple[str, ...] = ()  # <pod>-<volume>; a pod that replaces this one gets new ones
     resized: Resources | None = None  # what a bound pod holds, where an in-place resize makes that differ from its spec
+    started: Instant | None = None  # read only where a timed do-not-disrupt needs it
+    grace_ends: Instant | None = None  # of a pod that is being deleted
+    unschedulable: bool = False  # its scheduler has tried it, and found no node
 
     @property
     def key(self) -> str:

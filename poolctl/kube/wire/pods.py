@@ -48,6 +48,7 @@ class PodStatus(Wire):
     phase: Literal["", "Pending", "Running", "Succeeded", "Failed", "Unknown"] | None = None
     nominated_node_name: str | None = None
     qos_class: str | None = None
+    start_time: str | None = None
     conditions: list[Condition] | None = None
     container_statuses: list[ContainerStatus] | None = None
     init_container_statuses: list[ContainerStatus] | None = None
@@ -126,11 +127,15 @@ def to_pod(wire: WirePod) -> Pod:
     # Only a manifest that was written by hand lacks these, and its pod must not slip past a disruption budget.
     phase = status.phase or ("Running" if node_name else "Pending")
     ready, infeasible = phase == "Running" and not status.conditions, False
+    unschedulable = False
     for condition in status.conditions or ():
         if condition.type == "Ready":
             ready = condition.status in YES
         elif condition.type == "PodResizePending":
             infeasible = condition.reason == "Infeasible"
+        elif not node_name and condition.type == "PodScheduled":
+            unschedulable = condition.status not in YES and condition.reason == "Unschedulable"
+    annotations = to_annotations(meta.annotations) if meta.annotations else NO_LABELS
     resized = None
     if node_name and (status.container_statuses or status.init_container_statuses):
         resized = _resized(encoded, _encode((status.container_statuses, status.init_container_statuses)), infeasible)
@@ -142,7 +147,7 @@ def to_pod(wire: WirePod) -> Pod:
         uid=meta.uid or "",
         created=to_time(meta.creation_timestamp),
         labels=_labels(bytes(meta.labels)),
-        annotations=to_annotations(meta.annotations) if meta.annotations else NO_LABELS,
+        annotations=annotations,
         owner=owner,
         node_name=intern(node_name) if node_name else "",
         nominated_node=status.nominated_node_name or "",
@@ -152,4 +157,9 @@ def to_pod(wire: WirePod) -> Pod:
         claims=claims,
         ephemeral_claims=ephemeral_claims,
         resized=resized,
+        started=to_time(status.start_time, "status.startTime")
+        if status.start_time and keys.DO_NOT_DISRUPT in annotations
+        else None,
+        grace_ends=to_time(meta.deletion_timestamp, "metadata.deletionTimestamp") if meta.deletion_timestamp else None,
+        unschedulable=unschedulable,
     )
