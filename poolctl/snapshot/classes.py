@@ -1,11 +1,8 @@
 """Pod classes. Pods that no predicate can tell apart share one class, and the planner works per class."""
 
-import hashlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-
-import msgspec
 
 from poolctl.config.schema import Settings
 from poolctl.model import keys
@@ -15,6 +12,7 @@ from poolctl.model.pod import Owner, Pod, PodSpec
 from poolctl.model.resources import PODS, Resources
 from poolctl.model.selectors import LabelSelector
 from poolctl.model.traits import SYSTEM_PRIORITIES
+from poolctl.snapshot.fingerprints import fingerprint
 from poolctl.snapshot.storage import Mount, Storage
 
 
@@ -40,8 +38,7 @@ class PodClass:
     @cached_property
     def fingerprint(self) -> str:
         """A name for what the class asks of a node, which stays the same from cycle to cycle."""
-        asks = (self.namespace, msgspec.structs.replace(self.spec, images=()), self.mounts, self.pools)
-        return hashlib.blake2b(msgspec.json.encode(asks, order="deterministic"), digest_size=6).hexdigest()
+        return fingerprint(self.namespace, self.spec, self.mounts, self.pools)
 
 
 class Priorities:
