@@ -1,4 +1,4 @@
-"""What poolctl keeps on nodes besides taints: unneeded-since timers, and the labels that a new node lacks."""
+"""What poolctl keeps on nodes besides taints: unneeded-since timers, and a new node's labels and boot."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ from poolctl.model.resources import format_amount
 from poolctl.model.times import format_time, parse_time
 from poolctl.planner.result import Plan
 from poolctl.planner.templates import lacking_labels, machine_type_of, promised_labels
+from poolctl.snapshot.node_states import boot_is_in_question
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98
@@ -66,6 +67,7 @@ class Newcomers:
         return missing
 
     def inspect(self, view: View) -> None:
+        self._record_boots(view)
         nodes = [node for node in self._newcomers(view) if view.is_open(node.name) or node.uid in self._inspected]
         for node in nodes:
             group = view.group_of[node.name]
@@ -76,6 +78,15 @@ class Newcomers:
                     Action.TEMPLATE_MISMATCH, group, f"it differs from its template: {'; '.join(found)}", node
                 )
         self._inspected = {node.uid for node in nodes}
+
+    def _record_boots(self, view: View) -> None:
+        """So that a later fault of one of these nodes is not taken for a failed boot."""
+        unrecorded = (
+            name for name in view.group_of if boot_is_in_question(view.nodes[name], view.config.settings, view.now)
+        )
+        booted = [view.nodes[name] for name in unrecorded if view.is_open(name)]
+        record = {keys.BOOTED: format_time(view.now)}
+        write_each(lambda node: self._api.mark_node(node, annotations=record), booted, budget=_BUDGET)
 
     def _newcomers(self, view: View) -> list[Node]:
         since = view.now - view.config.settings.provision_timeout

@@ -13,6 +13,8 @@ from poolctl.model.groups import GroupStatus, Machine, Memory
 from poolctl.model.node import Node
 from poolctl.model.taints import Taint
 from poolctl.snapshot.membership import node_groups
+from poolctl.snapshot.node_snapshot import expectations
+from poolctl.snapshot.node_states import Expected, has_booted
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class View:
         return node_groups(self.state, self.config)
 
     @cached_property
+    def expected(self) -> dict[str, Expected]:
+        return expectations(self.state, self.config, self.group_of, self.now)
+
+    @cached_property
     def machines(self) -> dict[str, Machine]:
         return {machine.provider_id: machine for status in self.statuses.values() for machine in status.machines or ()}
 
@@ -60,12 +66,7 @@ class View:
 
     def is_open(self, name: str) -> bool:
         """This managed node has finished booting, so the scheduler may use it."""
-        node, (pool, _) = self.nodes[name], self.groups[self.group_of[name]]
-        return node.ready and not any(
-            taint.key in (keys.HOLD, keys.NOT_READY, *keys.UNINITIALIZED, *pool.startup_taints)
-            or taint.key.startswith(keys.STARTUP_TAINT_PREFIXES)
-            for taint in node.taints
-        )
+        return has_booted(self.nodes[name], self.expected[self.group_of[name]])
 
     def with_memory(self, memory: Memory) -> "View":
         view = View(self.config, replace(self.state, memory=memory), self.now)

@@ -20,6 +20,7 @@ SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 UNNEEDED_SINCE = "poolctl.io/unneeded-since"  # annotation, RFC 3339
 DRAIN_REASON = "poolctl.io/drain-reason"  # annotation: the Removal.reason of a leaving node
 DRAINED_BY = "poolctl.io/drained-by"  # annotation: the namespace of the controller that drains it
+BOOTED = "poolctl.io/booted"  # annotation, RFC 3339: when the controller first saw that it had finished booting
 
 # Taints.
 HOLD = "poolctl.io/hold"
@@ -48,6 +49,7 @@ TROUGH_NAME = ("poolctl.io/trough-name", "pod.titus.netflix.com/scheduled-trough
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_TO_EVICT_LOCAL_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 POD_SCALE_UP_DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
+DAEMON_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 MIRROR = "kubernetes.io/config.mirror"
 CONFIG_SOURCE = "kubernetes.io/config.source"
 TOPOLOGY_POLICY = "topology-scheduling-policy.scheduling.sigs.k8s.io"
@@ -68,6 +70,7 @@ POD_ANNOTATIONS = frozenset(
         SAFE_TO_EVICT,
         SAFE_TO_EVICT_LOCAL_VOLUMES,
         POD_SCALE_UP_DELAY,
+        DAEMON_POD,
         MIRROR,
         CONFIG_SOURCE,
         DO_NOT_DISRUPT,

@@ -29,6 +29,9 @@ class Node(Struct, frozen=True, gc=False):
     volume_limits: FrozenMap[int] = NO_VOLUME_LIMITS
     # When the cloud picks a new node's zone or type: each node that it could become. `labels` has what they share.
     alternatives: tuple["Node", ...] = ()
+    features: tuple[str, ...] = ()  # status.declaredFeatures
+    # The largest volume that its own disks will hold, by storage class, until its driver reports that.
+    storage: FrozenMap[int] = FrozenMap()
 
     def label(self, *aliases: str) -> str | None:
         for key in aliases:

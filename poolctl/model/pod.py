@@ -81,6 +81,7 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     local_volumes: tuple[str, ...] = ()  # names of hostPath volumes and of emptyDirs that are not in memory
     images: tuple[str, ...] = ()
     host_name: str = ""  # holds it to one node. Unset on input, so that the planner can move bound pods
+    node_features: tuple[str, ...] = ()  # what its node must list in status.declaredFeatures
 
 
 class Owner(Struct, frozen=True, cache_hash=True):
@@ -89,6 +90,11 @@ class Owner(Struct, frozen=True, cache_hash=True):
     kind: str
     name: str
     uid: str = ""
+
+
+def runs_per_node(owner: Owner | None, annotations: Labels) -> bool:
+    """Whether a pod is a daemon. Other projects' daemon controllers have kinds like ExtendedDaemonSetReplicaSet."""
+    return (owner is not None and "DaemonSet" in owner.kind) or annotations.get(keys.DAEMON_POD) == "true"
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -139,7 +145,9 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def stays_with_node(self) -> bool:
         """It belongs to its node, so it never needs another."""
-        return self.is_daemon or (bool(self.annotations) and (self.is_mirror or self.is_static))
+        return runs_per_node(self.owner, self.annotations) or (
+            bool(self.annotations) and (self.is_mirror or self.is_static)
+        )
 
     def setting(self, *aliases: str) -> str | None:
         """The value of the first of these keys that the pod has; a label beats an annotation."""

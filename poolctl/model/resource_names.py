@@ -27,6 +27,11 @@ def is_extended(name: str) -> bool:
     return len(_QUOTA_PREFIX + domain) <= 253 and bool(_DOMAIN.fullmatch(domain) and _NAME.fullmatch(rest))
 
 
+def is_gpu(name: str) -> bool:
+    """Vendors name theirs nvidia.com/gpu, amd.com/gpu, gpu.intel.com/i915, nvidia.com/mig-1g.5gb and the like."""
+    return "gpu" in name or name.startswith("nvidia.com/")
+
+
 def is_huge_pages(name: str) -> bool:
     return name.startswith(_HUGE_PAGES)
 

@@ -1,9 +1,9 @@
 """Nodes at one moment, indexed by state, node group and pool."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 
-from poolctl.config.schema import Config, NodeGroup, Pool
+from poolctl.config.schema import Config
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
@@ -27,8 +27,7 @@ class NodeSnapshot:
         self._ending = {m.provider_id for each in state.groups for m in each.machines or () if m.state == "deleting"}
         self._groups = node_groups(state, config)
         self._nodes: dict[str, tuple[Node, NodeState]] = {}
-        offers = self._known_offers()
-        self.expected = {g.name: _expected(config, pool, g, offers.get(g.name, [])) for pool, g in config.node_groups}
+        self.expected = expectations(state, config, self._groups, now)
         self.excluded: dict[str, Node] = {}
         for node in state.nodes:
             self._index(node)
@@ -68,15 +67,6 @@ class NodeSnapshot:
     def active(self) -> list[Node]:
         return [node for node in self if self.state_of(node).is_active]
 
-    def _known_offers(self) -> dict[str, list[Resources]]:
-        """By group: what its nodes offer once they have booted, or else what its provider says."""
-        found: dict[str, dict[Resources, None]] = {}
-        for node in self._state.nodes:
-            if node.ready and node.created <= self._booting_since and node.name in self._groups:
-                found.setdefault(self._groups[node.name], {})[node.allocatable] = None
-        told = {each.name: [Resources(each.template.allocatable)] for each in self._state.groups if each.template}
-        return told | {group: list(offers) for group, offers in found.items()}
-
     def _index(self, node: Node) -> None:
         self._nodes.pop(node.name, None)
         self.excluded.pop(node.name, None)
@@ -88,10 +78,22 @@ class NodeSnapshot:
         self._nodes[node.name] = node, node_state(node, expected, self._booting_since, terminated=ending)
 
 
-def _expected(config: Config, pool: Pool, group: NodeGroup, known: list[Resources]) -> Expected:
-    configured = [config.machine_type(name).allocatable for name in group.machine_types]
-    devices = Resources(_shared_devices(known) | _shared_devices(configured))
-    return Expected(frozenset((*pool.taints, *group.taints)), pool.startup_taints, devices)
+def expectations(state: ClusterState, config: Config, group_of: Mapping[str, str], now: float) -> dict[str, Expected]:
+    """By group. Its devices are those of its nodes that have had their time to boot, or else those promised."""
+    live: dict[str, dict[Resources, None]] = {}
+    for node in state.nodes:
+        if node.ready and node.created <= now - config.settings.provision_timeout and node.name in group_of:
+            live.setdefault(group_of[node.name], {})[node.allocatable] = None
+    told = {each.name: [Resources(each.template.allocatable)] for each in state.groups if each.template}
+    found = {}
+    for pool, group in config.node_groups:
+        configured = [config.machine_type(name).allocatable for name in group.machine_types]
+        said = _shared_devices(told.get(group.name, [])) | _shared_devices(configured)
+        if offers := list(live.get(group.name, ())):
+            # A device that is listed with an amount of zero has a plug-in that is down, so it is still awaited.
+            said = {name: said[name] for name in said if any(name in each for each in offers)} | _shared_devices(offers)
+        found[group.name] = Expected(frozenset((*pool.taints, *group.taints)), pool.startup_taints, Resources(said))
+    return found
 
 
 def _shared_devices(offers: list[Resources]) -> dict[str, int]:

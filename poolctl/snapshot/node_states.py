@@ -1,12 +1,20 @@
-"""The life of a node: bootstrapping, active, broken, on the way out."""
+"""The life of a node: bootstrapping, active, broken, on the way out. The planner and the actuator both ask here.
+
+A new node is bootstrapping until `has_booted`, for `provisionTimeout` at most. After that it is usable or it has a
+`breakage`. Agents set their startup taints again when they restart, so a taint alone does not show a failed boot: the
+controller annotates each new node that it sees booted.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal, NamedTuple
 
+from poolctl.config.schema import Settings
 from poolctl.model import keys
 from poolctl.model.node import Node
+from poolctl.model.resource_names import is_gpu
 from poolctl.model.resources import CPU, NO_RESOURCES, Resources
 from poolctl.model.taints import NO_EXECUTE, Taint
 
@@ -22,13 +30,35 @@ _STARTUP_TAINTS = frozenset(
         "node.cilium.io/agent-not-ready",
         "ebs.csi.aws.com/agent-not-ready",
         "efs.csi.aws.com/agent-not-ready",
+        "s3.csi.aws.com/agent-not-ready",
+        "fsx.csi.aws.com/agent-not-ready",
+        "disk.csi.azure.com/agent-not-ready",
+        "file.csi.azure.com/agent-not-ready",
+        "cni.istio.io/not-ready",
         "karpenter.sh/unregistered",
     }
 )
 _REMOVAL_TAINTS = frozenset({*keys.SCALING_DOWN, *keys.PEER_REMOVAL_TAINTS})
 _RETIRING_TAINTS = frozenset({*keys.DECOMMISSIONING, *keys.EVACUATE})
+# Set on a running node that is about to end, or that something else is working on.
+_PASSING_TAINT_PREFIXES = (
+    "node.kubernetes.io/",
+    keys.STATUS_TAINT_PREFIX,
+    "DeletionCandidateOfClusterAutoscaler",
+    "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
+    "cloud.google.com/maintenance-window-started",
+    "remediator.kubernetes.azure.com/",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.cluster.x-k8s.io/outdated-revision",
+    "karpenter.sh/disruption",
+    "weave.works/kured",
+)
 # A node whose Ready condition last changed this soon after it registered has never been ready.
 _FIRST_REPORT = 120.0
+# In provision timeouts, so 90 minutes by default: enough to outlast a restart of poolctl or a queue of drains. An older
+# node may have booted before poolctl was there to see it.
+_BOOT_JUDGED_FOR = 6
 
 
 class NodeState(StrEnum):
@@ -75,9 +105,29 @@ class Expected:
         """The group's next node would have it too."""
         return not (
             self.is_startup(taint)
-            or taint.key in (*_REMOVAL_TAINTS, *_RETIRING_TAINTS, "DeletionCandidateOfClusterAutoscaler")
-            or taint.key.startswith(("node.kubernetes.io/", keys.STATUS_TAINT_PREFIX))
+            or taint.key in (*_REMOVAL_TAINTS, *_RETIRING_TAINTS)
+            or taint.key.startswith(_PASSING_TAINT_PREFIXES)
+            # EKS cordons the old nodes of an update this way.
+            or (taint.key, taint.value) == ("eks.amazonaws.com/nodegroup", "unschedulable")
         )
+
+
+def advertises(offered: Resources, device: str) -> bool:
+    """A GPU that is shared or partitioned goes by another of its vendor's names, such as nvidia.com/mig-1g.5gb."""
+    if offered[device] or not device.endswith("/gpu"):
+        return bool(offered[device])
+    vendor = device.partition("/")[0] + "/"
+    return any(amount and name.startswith(vendor) and is_gpu(name) for name, amount in offered.items())
+
+
+def has_booted(node: Node, expected: Expected) -> bool:
+    """It is Ready, its agents have lifted their taints and its devices are advertised. A held node has not booted."""
+    return (
+        node.ready
+        and node.allocatable[CPU] > 0
+        and not any(map(expected.is_startup, node.taints))
+        and all(advertises(node.allocatable, device) for device in expected.devices)
+    )
 
 
 def node_state(node: Node, expected: Expected, booting_since: float, *, terminated: bool = False) -> NodeState:
@@ -96,9 +146,7 @@ def node_state(node: Node, expected: Expected, booting_since: float, *, terminat
     young = node.created > booting_since and (node.ready or never_worked(node))
     if not node.ready or not node.allocatable[CPU] or any(map(expected.is_fault, taints)):
         return NodeState.BOOTSTRAPPING if young else NodeState.BROKEN
-    if young and (
-        any(map(expected.is_startup, taints)) or not all(node.allocatable[name] for name in expected.devices)
-    ):
+    if young and not has_booted(node, expected):
         return NodeState.BOOTSTRAPPING
     if node.unschedulable:
         return NodeState.CORDONED
@@ -106,7 +154,34 @@ def node_state(node: Node, expected: Expected, booting_since: float, *, terminat
 
 
 def never_worked(node: Node) -> bool:
-    return not node.ready and (node.ready_changed is None or node.ready_changed < node.created + _FIRST_REPORT)
+    if node.ready or keys.BOOTED in node.annotations:
+        return False
+    return node.ready_changed is None or node.ready_changed < node.created + _FIRST_REPORT
+
+
+def boot_is_in_question(node: Node, settings: Settings, now: float) -> bool:
+    """Nothing records that it has booted, and it is young enough for that to mean that it has not."""
+    return keys.BOOTED not in node.annotations and now < node.created + _BOOT_JUDGED_FOR * settings.provision_timeout
+
+
+class Breakage(NamedTuple):
+    reason: Literal["NeverReady", "Unready"]
+    since: float
+    due: float  # when it has had its time to recover
+
+
+def breakage(
+    node: Node, expected: Expected, settings: Settings, now: float, runs_pods: Callable[[], bool]
+) -> Breakage | None:
+    """What is wrong with a node that is no longer booting. `runs_pods` tells whether it has any besides daemons."""
+    if not node.ready and not never_worked(node):
+        since = node.ready_changed or node.created
+        return Breakage("Unready", since, since + settings.unready_after)
+    stuck = any(taint.key != keys.HOLD and expected.is_startup(taint) for taint in node.taints)
+    unfinished = not node.allocatable[CPU] or (stuck and boot_is_in_question(node, settings, now))
+    if not node.ready or (unfinished and not runs_pods()):
+        return Breakage("NeverReady", node.created, node.created + settings.provision_timeout)
+    return None
 
 
 def zones_in_outage(nodes: Iterable[tuple[Node, NodeState]]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import msgspec
 
 from poolctl.model import keys
 from poolctl.model.pod import Pod, PodSpec
+from poolctl.model.resource_names import is_gpu
 from poolctl.model.resources import Resources
 from poolctl.model.selectors import Requirement
 from poolctl.model.times import format_time
@@ -52,8 +53,7 @@ def held_resources(pod: Pod) -> Resources:
 
 
 def has_gpus(resources: Resources) -> bool:
-    """Vendors name theirs nvidia.com/gpu, amd.com/gpu, gpu.intel.com/i915, nvidia.com/mig-1g.5gb and the like."""
-    return any(amount and ("gpu" in name or name.startswith("nvidia.com/")) for name, amount in resources.items())
+    return any(amount and is_gpu(name) for name, amount in resources.items())
 
 
 def application(pod: Pod, fallback: str = "") -> str:

@@ -42,6 +42,7 @@ class NodeStatus(Wire):
     allocatable: Quantities = None
     capacity: Quantities = None
     conditions: list[NodeCondition] | None = None
+    declared_features: tuple[str, ...] | None = None
 
 
 class WireNode(Object, kw_only=True):
@@ -73,4 +74,5 @@ def to_node(wire: WireNode) -> Node:
         ready=ready.status in YES,
         ready_changed=to_time(changed, "status.conditions[Ready].lastTransitionTime") if changed else None,
         pressures=tuple(name for name in _PRESSURES if name in conditions and conditions[name].status in YES),
+        features=shared(tuple(sorted(status.declared_features or ()))),
     )

@@ -93,6 +93,7 @@ class PodVolume(Wire):
 class WireSpec(SizedSpec):
     node_name: str | None = None
     host_network: Flag = None
+    host_users: Flag = None
     node_selector: Strings = None
     affinity: Affinity | None = None
     tolerations: list[WireToleration] | None = None
@@ -131,6 +132,15 @@ def _host_ports(spec: WireSpec) -> Iterator[HostPort]:
                 yield HostPort(number, port.protocol or "TCP", port.hostIP or ANY_ADDRESS)
 
 
+def _node_features(spec: WireSpec) -> Iterator[str]:
+    """Those that kube-scheduler 1.36 infers from a spec."""
+    containers = (*spec.containers, *(spec.init_containers or ()))
+    if any(rule.action == "RestartAllContainers" for each in containers for rule in each.restart_policy_rules or ()):
+        yield "RestartAllContainersOnContainerExits"
+    if spec.host_network in YES and spec.host_users is not None and spec.host_users not in YES:
+        yield "UserNamespacesHostNetworkSupport"
+
+
 def to_spec(spec: WireSpec, field: str, qos: str | None = None) -> PodSpec:
     if not spec.containers:
         raise FieldError(f"{field}.containers", "is empty")
@@ -164,4 +174,5 @@ def to_spec(spec: WireSpec, field: str, qos: str | None = None) -> PodSpec:
         disks=tuple(disk for volume in volumes if (disk := volume.disk)),
         local_volumes=tuple(volume.name or "" for volume in volumes if volume.is_local),
         images=tuple(container.image or "" for container in spec.containers),
+        node_features=tuple(_node_features(spec)),
     )

@@ -23,7 +23,7 @@ from poolctl.kube.wire.pod_spec import WireSpec, take_claims, to_spec
 from poolctl.kube.wire.requests import Container, ContainerStatus, PodSize
 from poolctl.model import keys
 from poolctl.model.frozen import NO_LABELS, Labels
-from poolctl.model.pod import Owner, Pod, PodSpec
+from poolctl.model.pod import Owner, Pod, PodSpec, runs_per_node
 from poolctl.model.resources import Resources
 
 _ANNOTATIONS = sorted(keys.POD_ANNOTATIONS)
@@ -109,7 +109,7 @@ def _owner(references: tuple[OwnerReference, ...]) -> Owner | None:
 
 
 def _unpin(spec: WireSpec) -> None:
-    """Drop the affinity that ties a DaemonSet's pod to one node. Once bound, it only stops pods sharing a spec."""
+    """Drop the affinity that ties a daemon's pod to one node. Once bound, it only stops pods sharing a spec."""
     nodes = spec.affinity.node_affinity if spec.affinity else None
     if nodes and nodes.required and all(term.match_fields for term in nodes.required.node_selector_terms or ()):
         nodes.required = None
@@ -119,7 +119,8 @@ def to_pod(wire: WirePod) -> Pod:
     meta, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
     owner = _owner(meta.owner_references) if meta.owner_references else None
     node_name, spec.node_name = spec.node_name, None
-    if spec.affinity and node_name and owner and owner.kind == "DaemonSet":
+    annotations = to_annotations(meta.annotations) if meta.annotations else NO_LABELS
+    if spec.affinity and node_name and runs_per_node(owner, annotations):
         _unpin(spec)
     claims, ephemeral_claims = take_claims(spec, meta.name) if spec.volumes else ((), ())
     encoded = _encode(spec)
@@ -135,7 +136,6 @@ def to_pod(wire: WirePod) -> Pod:
             infeasible = condition.reason == "Infeasible"
         elif not node_name and condition.type == "PodScheduled":
             unschedulable = condition.status not in YES and condition.reason == "Unschedulable"
-    annotations = to_annotations(meta.annotations) if meta.annotations else NO_LABELS
     resized = None
     if node_name and (status.container_statuses or status.init_container_statuses):
         resized = _resized(encoded, _encode((status.container_statuses, status.init_container_statuses)), infeasible)

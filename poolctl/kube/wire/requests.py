@@ -26,12 +26,17 @@ class Port(Wire):
     hostIP: str | None = None
 
 
+class RestartRule(Wire):
+    action: str | None = None
+
+
 class Container(Wire):
     name: str | None = None
     image: str | None = None
     resources: Requirements | None = None
     ports: list[Port] | None = None
     restart_policy: str | None = None
+    restart_policy_rules: list[RestartRule] | None = None
 
     @property
     def is_sidecar(self) -> bool:

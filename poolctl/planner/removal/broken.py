@@ -2,8 +2,6 @@
 
 from collections.abc import Container, Iterator
 
-from poolctl.model import keys
-from poolctl.model.resources import CPU
 from poolctl.model.times import format_duration, format_time
 from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.placing import Demand, Placer
@@ -13,20 +11,23 @@ from poolctl.planner.removal.departures import Departures
 from poolctl.planner.removal.moving import demands_of
 from poolctl.planner.result import WhyRemoved
 from poolctl.planner.scene import Role, Scene
-from poolctl.snapshot.node_states import NodeState, never_worked
+from poolctl.snapshot.node_states import Breakage, NodeState, breakage
 
 
 def broken_nodes(scene: Scene) -> Iterator[tuple[int, Group]]:
-    for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
+    for row, state in enumerate(scene.states):
         role, group, _ = scene.site(row)
         if group is None or role is Role.BOOTING or state in (NodeState.LEAVING, NodeState.TERMINATED):
             continue
-        unfinished = not node.allocatable[CPU] or any(
-            taint.key != keys.HOLD and group.expected.is_startup(taint) for taint in node.taints
-        )
-        # An agent that restarts may set its startup taint again, on a node whose pods are running well.
-        if not node.ready or (unfinished and not any(map(must_move, scene.pods_on(row)))):
+        if _breakage(scene, row, group):
             yield row, group
+
+
+def _breakage(scene: Scene, row: int, group: Group) -> Breakage | None:
+    def runs_pods() -> bool:
+        return any(map(must_move, scene.pods_on(row)))
+
+    return breakage(scene.nodes[row], group.expected, scene.settings, scene.now, runs_pods)
 
 
 def remove_broken(scene: Scene, departures: Departures, spared: Container[int]) -> list[Demand]:
@@ -34,7 +35,7 @@ def remove_broken(scene: Scene, departures: Departures, spared: Container[int]) 
     _remove_unregistered(scene, departures)
     pods = []
     for row, group in broken_nodes(scene):
-        why, due, message = _fault(scene, row)
+        why, due, message = _fault(scene, row, group)
         candidate = examine(scene, departures.budgets, row, group)
         if isinstance(candidate, Obstacle):
             departures.keep(row, candidate)
@@ -56,14 +57,14 @@ def remove_broken(scene: Scene, departures: Departures, spared: Container[int]) 
     return homeless
 
 
-def _fault(scene: Scene, row: int) -> tuple[WhyRemoved, float, str]:
+def _fault(scene: Scene, row: int, group: Group) -> tuple[WhyRemoved, float, str]:
     """What is wrong, when its patience ends, and a sentence."""
-    node, settings = scene.nodes[row], scene.settings
-    if node.ready or never_worked(node):
-        timeout = settings.provision_timeout
-        return "NeverReady", node.created + timeout, f"it did not finish booting within {format_duration(timeout)}"
-    since = node.ready_changed or node.created
-    return "Unready", since + settings.unready_after, f"it has been unready since {format_time(since)}"
+    found = _breakage(scene, row, group)
+    assert found
+    if found.reason == "NeverReady":
+        timeout = format_duration(scene.settings.provision_timeout)
+        return found.reason, found.due, f"it did not finish booting within {timeout}"
+    return found.reason, found.due, f"it has been unready since {format_time(found.since)}"
 
 
 def _remove_unregistered(scene: Scene, departures: Departures) -> None:
