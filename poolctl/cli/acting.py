@@ -27,7 +27,7 @@ def writing_config(source: Source, allow_simulated: bool) -> "Config":
     config = live_config(source)
     if lacking := [(pool, group) for pool, group in config.node_groups if group.provider is None]:
         message = "{}: pools[{}].nodeGroups[{}].provider: is required to resize the group"
-        raise InputError("\n".join(message.format(source.config, pool.name, group.name) for pool, group in lacking))
+        raise InputError(*(message.format(source.config, pool.name, group.name) for pool, group in lacking))
     simulated = [group.name for _, group in config.node_groups if group.provider and group.provider.type == "simulated"]
     if simulated and not allow_simulated:
         raise InputError(

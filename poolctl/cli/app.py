@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Annotated
 
 import typer
@@ -72,11 +72,20 @@ def _poolctl(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Always ends by raising SystemExit."""
     try:
-        app(_command_first(list(sys.argv[1:] if arguments is None else arguments)), prog_name="poolctl")
+        words = _command_first(list(sys.argv[1:] if arguments is None else arguments))
+        _refuse_second_config(words)
+        app(words, prog_name="poolctl")
     except PoolctlError as error:
-        for line in str(error).split("\n"):
+        for line in error.lines:
             typer.echo(f"error: {printable(line)}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _refuse_second_config(words: list[str]) -> None:
+    """The last would win without a word, where a user may expect the two to be merged. `simulate` compares them."""
+    given = sum(word.partition("=")[0] == "--config" for word in takewhile("--".__ne__, words))
+    if given > 1 and words[0] != "simulate":
+        raise InputError(f"--config is given {given} times, but `poolctl {words[0]}` takes one; configs are not merged")
 
 
 def _command_first(arguments: list[str]) -> list[str]:

@@ -50,4 +50,4 @@ def apply(
     else:
         write_data(plan.model_dump(mode="json"), output)
     if problems:
-        raise PoolctlError("\n".join(problems))
+        raise PoolctlError(*problems)

@@ -45,7 +45,7 @@ def checked_config(path: Path) -> Config:
     try:
         Registry.default().build(config.settings.predicates)
     except InputError as error:
-        raise InputError("\n".join(f"{path}: {line}" for line in str(error).split("\n"))) from error
+        raise InputError(*(f"{path}: {line}" for line in error.lines)) from error
     return config
 
 
@@ -56,7 +56,7 @@ def read_inputs(source: Source) -> Inputs:
         from poolctl.snapshot.membership import overlaps
 
         if found := dict.fromkeys(overlaps(state, config).values()):
-            raise InputError("\n".join(f"{source.config}: {each}; a node can be in only one" for each in found))
+            raise InputError(*(f"{source.config}: {each}; a node can be in only one" for each in found))
         return Inputs(state, config, now)
 
     from poolctl.planner.inference import infer

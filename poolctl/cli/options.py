@@ -29,8 +29,8 @@ Dumps = Annotated[
     list[str] | None,
     typer.Option(
         "--from",
-        metavar="FILE",
-        help="Read a kubectl dump or manifests instead of a live cluster. Repeatable; - is standard input.",
+        metavar="PATH",
+        help="Read a dump, manifests or a folder instead of a live cluster. Repeatable; - is standard input.",
         show_default=False,
     ),
 ]

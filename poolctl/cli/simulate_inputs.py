@@ -43,7 +43,7 @@ def named_configs(paths: Sequence[Path]) -> list[tuple[str, Config]]:
 def _replayable(path: Path) -> Config:
     config = checked_config(path)
     if problems := undescribed(config):
-        raise InputError("\n".join(f"{path}: {each}" for each in problems))
+        raise InputError(*(f"{path}: {each}" for each in problems))
     return config
 
 

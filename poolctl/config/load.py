@@ -45,7 +45,7 @@ def _parse(document: Any, source: str, line_of: Callable[[Location], int | None]
     lines = [f"{source}{f':{line}' if line else ''}: {describe(problem, document)}" for line, problem in found]
     if len(problems) > MAX_PROBLEMS:
         lines.append(f"{source}: and {len(problems) - MAX_PROBLEMS} more problems")
-    raise InputError("\n".join(lines))
+    raise InputError(*lines)
 
 
 def _check_format(document: Any, source: str) -> None:

@@ -31,6 +31,10 @@ class Collector:
         objects[key] = value
         origins[key] = source, resource_version
 
+    def doubt(self, why: str) -> None:
+        """Note that objects are missing, so that nothing is removed."""
+        self.extras = replace(self.extras, stale=why)
+
     def state(self) -> ClusterState:
         extras = self.extras
         state = assemble({kind: objects.values() for kind, objects in self._objects.items()}, extras.stale)

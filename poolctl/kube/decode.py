@@ -2,13 +2,13 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import replace
 
 from poolctl.kube import snapshot
 from poolctl.kube.collector import Collector
@@ -25,6 +25,14 @@ MAX_LIST_DEPTH = 16
 _NOT_DUMPS = {"Status": "v1", "Table": "meta.k8s.io/v1", snapshot.KIND: snapshot.API_VERSION}
 _KIND_NAME = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
 _MISSPELT = {spelling: kind for kind in KINDS for spelling in (kind.name.lower(), kind.plural)}
+
+
+class NotADump(InputError):
+    """A file holds something other than Kubernetes objects, as opposed to objects that are damaged."""
+
+
+class _NoObject(ValueError):
+    pass
 
 
 class _Head(Struct, rename="camel"):
@@ -87,9 +95,10 @@ def _known_kind(name: str, api_version: str | None) -> Kind | None:
 
 
 class Decoder:
-    """Reads the values of one file into a collector."""
+    """Reads the values of one file into a collector. `kind` is that of the objects which name none."""
 
-    def __init__(self, collector: Collector, source: str, on_object: Observer | None = None) -> None:
+    def __init__(self, collector: Collector, source: str, on_object: Observer | None = None, kind: str = "") -> None:
+        self._kind = kind
         self._on_object = on_object
         self._collector = collector
         self._source = source
@@ -97,6 +106,7 @@ class Decoder:
         self.found = False  # whether there was anything but empty documents
         self.used = False  # whether there was an object of a kind that poolctl reads
         self.skipped: set[str] = set()
+        self.lists: Counter[str] = Counter()  # by their kind
 
     def read(self, documents: Iterable[Value]) -> None:
         self._read_items(OpenList(iter(documents)), "document ", 0)
@@ -115,7 +125,7 @@ class Decoder:
                     self._read_list(item, depth + 1)
                 elif not self._read_likely(item, implied) and not self._read_any(item, listing, depth):
                     if listing.fields is None:
-                        raise ValueError("is not a Kubernetes object: it has no kind")
+                        raise _NoObject("is not a Kubernetes object: it has no kind")
                     kindless.append((number, bytes(item)))
             except ValueError as error:
                 refusal = self._refuse(f"{place}{number}", item, implied, error)
@@ -141,8 +151,8 @@ class Decoder:
         except msgspec.ValidationError as error:
             if isinstance(text := msgspec.json.decode(item), str):
                 start = " ".join(text[:200].split())[:40]
-                raise ValueError(f"is the text {start!r}, not a Kubernetes object; give kubectl -o json") from error
-            raise ValueError(f"is not a Kubernetes object ({describe_error(error)})") from error
+                raise _NoObject(f"is the text {start!r}, not a Kubernetes object; give kubectl -o json") from error
+            raise _NoObject(f"is not a Kubernetes object ({describe_error(error)})") from error
         if head is None:
             return True
         if isinstance(head, list):
@@ -158,6 +168,8 @@ class Decoder:
             self._read_object(item, head.kind, head.api_version)
         elif (fields := within.fields or {}) and (implied := _implied_kind(fields)):
             self._read_object(item, implied, str(fields.get("apiVersion") or ""))
+        elif self._kind:
+            self._read_object(item, self._kind, None)
         else:
             return False
         return True
@@ -185,6 +197,7 @@ class Decoder:
         fields = listing.fields or {}
         name, metadata = str(fields.get("kind") or ""), fields.get("metadata")
         metadata = metadata if isinstance(metadata, dict) else {}
+        self.lists[name] += 1
         if name == snapshot.KIND:
             snapshot.restore(fields, [item for _, item in kindless], self._collector, self._source)
         elif listing.may_be_cut and not name.endswith("List") and "name" not in metadata:
@@ -196,16 +209,26 @@ class Decoder:
             for number, item in kindless:
                 try:
                     if not implied:
-                        raise ValueError("is not a Kubernetes object: it has no kind")
+                        raise _NoObject("is not a Kubernetes object: it has no kind")
                     self._read_object(item, implied, str(fields.get("apiVersion") or ""))
                 except ValueError as error:
                     raise self._refuse(f"item {number}", item, implied, error) from error
         if metadata.get("continue"):
-            stale = f"{self._source} holds only a page of a longer list"
-            self._collector.extras = replace(self._collector.extras, stale=stale)
+            self._collector.doubt(f"{self._source} holds only a page of a longer list")
 
     def _refuse(self, place: str, item: Value, implied: str, error: ValueError) -> InputError:
-        return InputError(f"{self._source}: {_describe(place, item, implied)}: {describe_error(error)}")
+        # What has `metadata` is an object that lost its kind, and must not be passed over in a folder.
+        foreign = isinstance(error, _NoObject) and not self.used and not _has_name(item)
+        return (NotADump if foreign else InputError)(
+            f"{self._source}: {_describe(place, item, implied)}: {describe_error(error)}"
+        )
+
+
+def _has_name(item: Value) -> bool:
+    try:
+        return not isinstance(item, OpenList) and bool(msgspec.json.decode(item, type=_Identified).metadata.name)
+    except ValueError:
+        return False
 
 
 def _ends_early(listing: OpenList) -> bool:

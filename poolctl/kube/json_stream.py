@@ -3,6 +3,8 @@
 msgspec finds where a value ends, by complaining of what follows it. Doing that for every item of a list is slow, so
 the end of a whole run of items is guessed, and msgspec checks the guess: from a true boundary, only a cut at another
 true boundary parses.
+
+The place is only in the complaint's text, so pyproject.toml pins msgspec and a test checks its wording.
 """
 
 import re

@@ -31,9 +31,9 @@ def checked_arguments(parameters: dict[str, Any], given: Mapping[str, Any]) -> d
         return {}
     known = [to_camel(name) for name in parameters]
     if unknown := [key for key in given if key not in known]:
-        raise InputError("\n".join(f"args: unknown key {quoted(key)}{near_match(key, known)}" for key in unknown))
+        raise InputError(*(f"args: unknown key {quoted(key)}{near_match(key, known)}" for key in unknown))
     try:
         return dict(create_model("Arguments", __base__=Section, **parameters).model_validate(given))
     except ValidationError as error:
         problems = (Problem(("args", *where), message) for where, message in schema_problems(error, given))
-        raise InputError("\n".join(describe(each, {"args": given}) for each in problems)) from None
+        raise InputError(*(describe(each, {"args": given}) for each in problems)) from None

@@ -68,9 +68,9 @@ class Registry:
             try:
                 built += self._make(name, chosen[name])
             except InputError as error:
-                mistakes += (f"enable[{name}].{line}" for line in str(error).split("\n"))
+                mistakes += (f"enable[{name}].{line}" for line in error.lines)
         if mistakes:
-            raise InputError("\n".join(f"settings.predicates.{each}" for each in mistakes))
+            raise InputError(*(f"settings.predicates.{each}" for each in mistakes))
         return built
 
     def _entry_points(self) -> Sequence[EntryPoint]:

@@ -10,6 +10,7 @@ from tests.cli.running import run
 from tests.cli.samples import NOW, a_config, a_group, a_member, a_pool, mixed_cluster, mixed_config
 
 AT_ONCE = {"scaleDownAfter": "0s"}
+DONE = a_pod("done", phase="Succeeded")  # nothing is removed on a dump with no pod
 TROUGH = {"priorityClassName": "best-effort-evictable"}
 
 
@@ -186,13 +187,13 @@ def test_a_budget_that_another_node_spends_is_named_with_the_pod(on):
 
 def test_a_reservation_that_holds_a_node_is_named(on):
     reservation = {"name": "checkout", "pool": "main", "count": 1, "resources": {"cpu": 1}}
-    [hold] = node(on(a_config(capacityGroups=[reservation]), [a_member("n1")]))["holds"]
+    [hold] = node(on(a_config(capacityGroups=[reservation]), [a_member("n1"), DONE]))["holds"]
     assert hold["reason"] == "Reservation"
     assert "checkout" in hold["message"]
 
 
 def test_a_cooling_node_has_its_time_and_saving(on):
-    found = node(on(a_config(), [a_member("n1", annotations={keys.UNNEEDED_SINCE: "2026-01-01T23:56:00Z"})]))
+    found = node(on(a_config(), [a_member("n1", annotations={keys.UNNEEDED_SINCE: "2026-01-01T23:56:00Z"}), DONE]))
     assert (found["reason"], found["leavesAt"], found["savesPerHour"]) == ("Cooldown", "2026-01-02T00:06:00Z", 0.2)
 
 

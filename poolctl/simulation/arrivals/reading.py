@@ -49,7 +49,7 @@ def read_arrivals(path: Path, origin: float | None = None) -> Workload:
         if pods > MAX_PODS:
             raise InputError(f"{path}:{line}: passes the limit of {MAX_PODS:,} pods")
     if problems := problems or [f"{path}: {each}" for each in _faults(arrivals, reader, origin)]:
-        raise InputError("\n".join(problems))
+        raise InputError(*problems)
     start = min(each.start for each in arrivals) if reader.dated else reader.origin
     workload = Workload(str(path), arrivals, start, (table.ignored_note(),) if table.ignored else ())
     if workload.length > LONGEST:
