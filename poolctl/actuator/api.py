@@ -1,14 +1,14 @@
 """Every call that the controller makes to the API server, apart from its watches. The chart's roles follow it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
+from poolctl.actuator.interfaces import Changes, EvictionRefused
 from poolctl.kube.client import KubeClient, Object, api_path
 from poolctl.kube.decode import decode_object
 from poolctl.kube.errors import ApiError
 from poolctl.kube.kinds import NODE, POD, Kind
 from poolctl.kube.live import read_object
-from poolctl.model.errors import PoolctlError
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.taints import Taint
@@ -22,14 +22,8 @@ _TYPES = {
     "leases": ("coordination.k8s.io/v1", "Lease"),
 }
 
-Changes = Mapping[str, str | None]  # None takes a key off
 
-
-class EvictionRefused(PoolctlError):
-    """The pod stays where it is, for now."""
-
-
-class ClusterApi:
+class KubeApi:
     """A write names its object's uid or revision, so that it never lands on a successor with the same name."""
 
     def __init__(self, client: KubeClient) -> None:
@@ -59,7 +53,6 @@ class ClusterApi:
         return sorted(each["metadata"]["namespace"] for each in found)
 
     def get_node(self, node: Node) -> Node | None:
-        """The node as it is now. None if it has gone."""
         found = self._read_node(node)
         return decode_object(found) if found else None
 
@@ -76,7 +69,6 @@ class ClusterApi:
     def edit_node(
         self, node: Node, *, add: Taint | None = None, drop: Collection[str] = (), annotations: Changes | None = None
     ) -> bool:
-        """Change taints, by key, and annotations in one write. Returns False if the node has gone."""
         attempt = 1
         while found := self._read_node(node):
             # Taints are written as a whole list, so the revision guards those that others set.
@@ -96,7 +88,6 @@ class ClusterApi:
         return False
 
     def lift_taint(self, node: Node, key: str) -> None:
-        """In a single call, which is refused if the taint is no longer where `node` has it."""
         place = f"/spec/taints/{[taint.key for taint in node.taints].index(key)}"
         steps = [
             {"op": "test", "path": "/metadata/uid", "value": node.uid},
@@ -113,12 +104,10 @@ class ClusterApi:
                 raise
 
     def nominate(self, pod: Pod, node_name: str) -> Object | None:
-        """Returns the pod as written, or None if it has gone."""
         changes = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node_name or None}}
         return self._patch_unless_gone(_pod_path(pod, "status"), changes)
 
     def evict(self, pod: Pod) -> None:
-        """Returns once the pod is ending or gone."""
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",

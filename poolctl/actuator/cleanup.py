@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.api import KubeApi
 from poolctl.actuator.ledger import Ledger
-from poolctl.actuator.parallel import write_each
-from poolctl.actuator.view import View
+from poolctl.actuator.observation import Observation
+from poolctl.actuator.parallel import Threads
 from poolctl.model import keys
 from poolctl.model.node import Node
 
@@ -20,7 +20,7 @@ class Cleaned(NamedTuple):
     holding: list[str]  # node groups whose new machines register with the hold
 
 
-def clean_nodes(api: ClusterApi, view: View, ledger: Ledger, namespace: str) -> Cleaned:
+def clean_nodes(api: KubeApi, view: Observation, ledger: Ledger, namespace: str) -> Cleaned:
     """A node that the controller of another namespace is draining is left to it, unless this config claims it."""
     marked = [
         node
@@ -28,22 +28,22 @@ def clean_nodes(api: ClusterApi, view: View, ledger: Ledger, namespace: str) -> 
         if _is_marked(node)
         and (node.name in view.group_of or node.annotations.get(keys.DRAINED_BY, namespace) == namespace)
     ]
-    doomed = {
+    terminating = {
         each.node_uid
         for each in ledger.endings.values()
         if each.accepted or (each.group in view.statuses and view.is_ended(each.group, each.provider_id))
     }
-    nodes, cleaned = [node for node in marked if node.uid not in doomed], set()
+    nodes, cleaned = [node for node in marked if node.uid not in terminating], set()
 
     def clean(node: Node) -> None:
         api.edit_node(node, drop=_TAINTS, annotations=dict.fromkeys(_ANNOTATIONS))
         cleaned.add(node.name)
 
-    write_each(clean, nodes)
+    Threads().write_each(clean, nodes)
     return Cleaned(
         nodes=sorted(cleaned),
         failed=sorted(node.name for node in nodes if node.name not in cleaned),
-        ending=sorted(node.name for node in marked if node.uid in doomed),
+        ending=sorted(node.name for node in marked if node.uid in terminating),
         holding=sorted(name for name in view.groups if _adds_hold(name, view)),
     )
 
@@ -52,7 +52,7 @@ def _is_marked(node: Node) -> bool:
     return any(taint.key in _TAINTS for taint in node.taints) or any(key in node.annotations for key in _ANNOTATIONS)
 
 
-def _adds_hold(name: str, view: View) -> bool:
+def _adds_hold(name: str, view: Observation) -> bool:
     template = view.statuses[name].template if name in view.statuses else None
     return view.groups[name][1].steered or any(
         taint.key == keys.HOLD for taint in (template.taints if template else ())

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, back_off, is_backed_off
-from poolctl.actuator.view import View, is_leaving
+from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.model.groups import Order
 from poolctl.model.pod import Pod
 from poolctl.model.times import format_duration
@@ -29,7 +29,7 @@ class Deliveries:
         self._awaited: set[str] = set()
         self._last_progress = 0.0
 
-    def review(self, ledger: Ledger, view: View, plan: Plan) -> bool:
+    def review(self, ledger: Ledger, view: Observation, plan: Plan) -> bool:
         """Drop the orders that are served. Returns whether anything was backed off, which outdates the plan."""
         delivered = [order for order in ledger.orders if order.node in view.group_of]
         if not delivered or view.state.stale:
@@ -67,7 +67,7 @@ class Deliveries:
         ledger.orders = [order for order in ledger.orders if order.node not in closed]
         return backed_off
 
-    def _still_waiting(self, orders: list[Order], view: View, plan: Plan) -> dict[str, list[Pod]]:
+    def _still_waiting(self, orders: list[Order], view: Observation, plan: Plan) -> dict[str, list[Pod]]:
         """By class: the waiting pods that any order may have been for."""
         classes, newest = {name for order in orders for name in order.pattern}, max(order.at for order in orders)
         waiting: dict[str, list[Pod]] = defaultdict(list)
@@ -87,7 +87,7 @@ class Deliveries:
             return False
         return now >= min(max(since, self._last_progress) + PATIENCE, since + LONGEST_PATIENCE)
 
-    def _never_booted(self, order: Order, ledger: Ledger, view: View) -> bool:
+    def _never_booted(self, order: Order, ledger: Ledger, view: Observation) -> bool:
         if is_backed_off(ledger.group_backoffs, order.group, view.now):
             return False
         cause = f"{order.node} did not become ready within {format_duration(view.config.settings.provision_timeout)}"
@@ -96,7 +96,7 @@ class Deliveries:
         self._journal.record(Action.ORDER_FAILED, order.group, message, view.nodes[order.node])
         return True
 
-    def _futile(self, fingerprint: str, pods: list[Pod], order: Order, ledger: Ledger, view: View) -> bool:
+    def _futile(self, fingerprint: str, pods: list[Pod], order: Order, ledger: Ledger, view: Observation) -> bool:
         if is_backed_off(ledger.class_backoffs, fingerprint, view.now):
             return False
         cause = f"{order.node} was bought for pods like {pods[0].key} and stands empty while they wait"

@@ -4,21 +4,18 @@ The taint is the whole state of a drain, and its value is when the drain began. 
 cluster shows, so another process can take over at any point.
 """
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import structlog
 
-from poolctl.actuator.api import ClusterApi, EvictionRefused
-from poolctl.actuator.endings import Doomed, Endings
+from poolctl.actuator.interfaces import Environment, EvictionRefused
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import back_off, is_backed_off
-from poolctl.actuator.parallel import write_each
+from poolctl.actuator.observation import Observation, find_taint, is_leaving
 from poolctl.actuator.pauses import removal_pause
-from poolctl.actuator.store import LedgerStore
-from poolctl.actuator.view import View, find_taint, is_leaving
+from poolctl.actuator.terminations import MachineToTerminate, Terminations
 from poolctl.config.policy import pool_policy
 from poolctl.kube.errors import ApiError
 from poolctl.model import keys
@@ -31,7 +28,7 @@ from poolctl.model.times import format_duration
 from poolctl.planner import planning
 from poolctl.planner.result import Plan, Removal
 from poolctl.providers.base import NotNow, ProviderError
-from poolctl.providers.fleet import Fleet
+from poolctl.providers.provider_set import ProviderSet
 
 TAINT = keys.SCALING_DOWN[0]
 # Long enough for the scheduler to see the taint, and for what it had already placed to be bound.
@@ -57,8 +54,9 @@ class _Progress:
 
 
 class Drains:
-    def __init__(self, api: ClusterApi, store: LedgerStore, endings: Endings, journal: Journal, owner: str) -> None:
-        self._api, self._store, self._endings, self._journal = api, store, endings, journal
+    def __init__(self, env: Environment, terminations: Terminations, journal: Journal, owner: str) -> None:
+        self._api, self._store, self._clock, self._workers = env.cluster, env.store, env.clock, env.workers
+        self._terminations, self._journal = terminations, journal
         self._owner = owner  # the Lease's namespace, which tells this controller's drains from another's
         self._progress: dict[str, _Progress] = {}
         self._unseen: dict[str, tuple[bool, float]] = {}  # taints written or lifted that the cache has yet to show
@@ -74,11 +72,11 @@ class Drains:
             self._unseen = {
                 name: (tainted, until)
                 for name, (tainted, until) in self._unseen.items()
-                if leaving.get(name, tainted) != tainted and time.monotonic() < until
+                if leaving.get(name, tainted) != tainted and self._clock.monotonic() < until
             }
         return bool(self._unseen)
 
-    def start(self, view: View, plan: Plan, fleet: Fleet, pauses: Sequence[Pause]) -> None:
+    def start(self, view: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
         ledger = self._store.ledger
         leaving = Counter(view.group_of.get(node.name) for node in self._draining(view))
         chosen: list[Removal] = []
@@ -88,22 +86,24 @@ class Drains:
                 not (removal.waits_for or view.state.stale)
                 and group in view.statuses
                 # A call that landed after the size was read would make the group look larger than it is.
-                and not self._endings.is_busy_in(group)
+                and not self._terminations.is_busy_in(group)
                 and not (node and is_leaving(node))
-                and not self._endings.is_under_way(removal.name)
+                and not self._terminations.is_under_way(removal.name)
                 and not is_backed_off(ledger.drain_backoffs, removal.name, view.now)
                 and not removal_pause(pauses, *view.groups[group], node.zone if node else "")
-                and self._provider_allows(removal, node, leaving[group], fleet, view.now)
+                and self._provider_allows(removal, node, leaving[group], providers, view.now)
             ):
                 leaving[group] += 1
                 chosen.append(removal)
         drains = [removal for removal in chosen if removal.name in view.nodes]
-        write_each(lambda removal: self._taint(view.nodes[removal.name], removal), drains)
-        self._end_unregistered([each for each in chosen if each.reason == "NeverRegistered"], view, fleet)
+        self._workers.write_each(lambda removal: self._taint(view.nodes[removal.name], removal), drains)
+        self._end_unregistered([each for each in chosen if each.reason == "NeverRegistered"], view, providers)
 
-    def _provider_allows(self, removal: Removal, node: Node | None, leaving: int, fleet: Fleet, now: float) -> bool:
+    def _provider_allows(
+        self, removal: Removal, node: Node | None, leaving: int, providers: ProviderSet, now: float
+    ) -> bool:
         try:
-            fleet.check_removal(removal.node_group, node.provider_id if node else removal.name, node, leaving)
+            providers.check_removal(removal.node_group, node.provider_id if node else removal.name, node, leaving)
         except NotNow as error:
             log.info("a removal is put off", machine=removal.name, cause=str(error))
             return False
@@ -115,10 +115,10 @@ class Drains:
         return True
 
     def _taint(self, node: Node, removal: Removal) -> None:
-        self._unseen[node.name] = (True, time.monotonic() + _CACHE_LAG)
+        self._unseen[node.name] = (True, self._clock.monotonic() + _CACHE_LAG)
         marks = {keys.DRAIN_REASON: removal.reason, keys.DRAINED_BY: self._owner}
         try:
-            tainted = self._api.edit_node(node, add=Taint(TAINT, str(int(time.time()))), annotations=marks)
+            tainted = self._api.edit_node(node, add=Taint(TAINT, str(int(self._clock.time()))), annotations=marks)
         except ApiError as error:
             if not error.outcome_unknown:
                 del self._unseen[node.name]
@@ -127,7 +127,7 @@ class Drains:
             message = f"draining it: {removal.message or removal.reason}"
             self._journal.record(Action.DRAIN_STARTED, removal.node_group, message, node)
 
-    def _end_unregistered(self, removals: list[Removal], view: View, fleet: Fleet) -> None:
+    def _end_unregistered(self, removals: list[Removal], view: Observation, providers: ProviderSet) -> None:
         if not removals:
             return
         nodes = self._api.list_nodes()
@@ -137,18 +137,20 @@ class Drains:
         if any(not node.provider_id and node.created > recent for node in nodes):
             log.info("unregistered machines are kept while a new Node has no providerID")
             return
-        doomed = [
-            Doomed(each.name, each.node_group, each.name, None) for each in removals if each.name not in registered
+        machines = [
+            MachineToTerminate(each.name, each.node_group, each.name, None)
+            for each in removals
+            if each.name not in registered
         ]
-        self._endings.end(doomed, fleet, view.now)
+        self._terminations.end(machines, providers, view.now)
 
-    def adopt(self, view: View) -> list[Node]:
+    def adopt(self, view: Observation) -> list[Node]:
         """Follow every drain that the cluster shows, whoever began it."""
         nodes = self._draining(view)
         self._progress = {node.uid: self._progress.get(node.uid) or _Progress(view.now + SETTLE) for node in nodes}
         return nodes
 
-    def _draining(self, view: View) -> list[Node]:
+    def _draining(self, view: Observation) -> list[Node]:
         endings = self._store.ledger.endings
         return [
             node
@@ -158,7 +160,7 @@ class Drains:
             and not (node.name in endings and endings[node.name].accepted)
         ]
 
-    def unfinished(self, view: View) -> list[Node]:
+    def unfinished(self, view: Observation) -> list[Node]:
         """The drains under way, with those that the cache has yet to show."""
         unseen = [view.nodes[name] for name, (tainted, _) in self._unseen.items() if tainted and name in view.nodes]
         return self._draining(view) + unseen
@@ -166,13 +168,13 @@ class Drains:
     def is_due(self, now: float) -> bool:
         return bool(self._unseen) or any(now >= progress.not_before for progress in self._progress.values())
 
-    def advance(self, view: View, fleet: Fleet, pauses: Sequence[Pause]) -> None:
+    def advance(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
         """Take each drain as far as it can go without waiting."""
         due = []
         for node in self.adopt(view):
             if view.now >= self._progress[node.uid].not_before:
                 self._progress[node.uid].not_before = view.now + 1.0
-                if not self._endings.is_under_way(node.name) and node.name not in self._unseen:
+                if not self._terminations.is_under_way(node.name) and node.name not in self._unseen:
                     due.append(node)
         pods: dict[str, list[Pod]] = defaultdict(list)
         names = {node.name for node in due}
@@ -185,10 +187,14 @@ class Drains:
         empty = [node for node in going if not pods[node.name]]
         for node in empty:
             self._progress[node.uid].not_before = view.now + RETRY_AFTER
-        doomed = [Doomed(n.name, view.group_of[n.name], n.provider_id, n) for n in empty if self._is_drained_now(n)]
-        self._endings.end(doomed, fleet, view.now)
+        machines = [
+            MachineToTerminate(n.name, view.group_of[n.name], n.provider_id, n)
+            for n in empty
+            if self._is_drained_now(n)
+        ]
+        self._terminations.end(machines, providers, view.now)
 
-    def _may_go_on(self, node: Node, pods: list[Pod], view: View, pauses: Sequence[Pause]) -> bool:
+    def _may_go_on(self, node: Node, pods: list[Pod], view: Observation, pauses: Sequence[Pause]) -> bool:
         group, began = view.group_of.get(node.name), _began(node)
         if group is None:
             # A machine that has gone leaves its Node behind for a while, and that must take no pods.
@@ -198,7 +204,7 @@ class Drains:
         if group in view.statuses and view.is_ended(group, node.provider_id):
             return False
         if began is None:
-            write_each(
+            self._workers.write_each(
                 lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason="Removable")), [node]
             )
             return False
@@ -224,7 +230,7 @@ class Drains:
             return False
         return True
 
-    def _pass_recheck(self, nodes: list[Node], pods: dict[str, list[Pod]], view: View) -> list[Node]:
+    def _pass_recheck(self, nodes: list[Node], pods: dict[str, list[Pod]], view: Observation) -> list[Node]:
         """Ask the planner again before the first step and before every eviction."""
         names = [
             node.name
@@ -247,7 +253,7 @@ class Drains:
     def _to_evict(self, node: Node, pods: list[Pod]) -> list[Pod]:
         return [pod for pod in pods if not pod.deleting and pod.uid not in self._progress[node.uid].evicted]
 
-    def _evict(self, pods: list[Pod], view: View) -> None:
+    def _evict(self, pods: list[Pod], view: Observation) -> None:
         def evict(pod: Pod) -> None:
             node = view.nodes[pod.node_name]
             progress = self._progress[node.uid]
@@ -261,18 +267,18 @@ class Drains:
                 self._journal.record(Action.EVICTED, view.group_of[node.name], f"evicted {pod.key}", node)
                 self._journal.events.send(pod, "ScaleDown", f"evicted because node {node.name} is being removed")
 
-        write_each(evict, sorted(pods, key=eviction_order), width=2, budget=_ROUND_BUDGET)
+        self._workers.write_each(evict, sorted(pods, key=eviction_order), width=2, budget=_ROUND_BUDGET)
 
     def _is_drained_now(self, node: Node) -> bool:
         """The cache may lag, so the API server has the last word before a machine is ended."""
         live = self._api.get_node(node)
         return live is not None and is_leaving(live) and not any(_must_leave(p, live) for p in self._api.pods_on(live))
 
-    def undo(self, node: Node, view: View, cause: str, penalize: bool = True) -> bool:
+    def undo(self, node: Node, view: Observation, cause: str, penalize: bool = True) -> bool:
         """Return the node to service, unless its machine may be ending. Returns whether it was."""
-        if self._endings.is_under_way(node.name) or self._endings.may_still_land(node.name, view):
+        if self._terminations.is_under_way(node.name) or self._terminations.may_still_land(node.name, view):
             return False
-        self._endings.forget(node.name)
+        self._terminations.forget(node.name)
         if penalize:
             back_off(self._store.ledger.drain_backoffs, node.name, view.now, FIRST_WAIT_AFTER_UNDO, cause)
         self._store.save()
@@ -280,10 +286,10 @@ class Drains:
         def untaint(each: Node) -> None:
             marks = dict.fromkeys((keys.DRAIN_REASON, keys.DRAINED_BY, keys.UNNEEDED_SINCE))
             self._api.edit_node(each, drop=(TAINT,), annotations=marks)
-            self._unseen[each.name] = (False, time.monotonic() + _CACHE_LAG)
+            self._unseen[each.name] = (False, self._clock.monotonic() + _CACHE_LAG)
             self._journal.record(Action.DRAIN_UNDONE, view.group_of.get(each.name, ""), f"keeping it: {cause}", each)
 
-        return write_each(untaint, [node])
+        return self._workers.write_each(untaint, [node])
 
 
 def _began(node: Node) -> float | None:

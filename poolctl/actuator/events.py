@@ -8,7 +8,7 @@ from typing import Any
 
 import structlog
 
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.api import KubeApi
 from poolctl.model.errors import PoolctlError
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 
 class EventSender:
-    def __init__(self, api: ClusterApi) -> None:
+    def __init__(self, api: KubeApi) -> None:
         self._api = api
         self._backlog: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         self._sent: OrderedDict[tuple[str, str], float] = OrderedDict()

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 
 import structlog
 
+from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Purchase, back_off, is_backed_off
+from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import note_known_nodes
-from poolctl.actuator.parallel import write_each
 from poolctl.actuator.pauses import growth_pause
-from poolctl.actuator.store import LedgerStore
-from poolctl.actuator.view import View
 from poolctl.model.groups import GroupStatus, Order, Pause
 from poolctl.model.times import format_duration
 from poolctl.planner.result import NewNode, Plan
 from poolctl.providers.base import SETTLE_TIME, NotNow, OutcomeUnknown, ProviderError
-from poolctl.providers.fleet import Fleet
+from poolctl.providers.provider_set import ProviderSet
 
 FIRST_WAIT_AFTER_ERROR = 15.0
 FIRST_WAIT_AFTER_SHORTAGE = 60.0
@@ -27,11 +26,11 @@ log = structlog.get_logger()
 
 
 class Growth:
-    def __init__(self, store: LedgerStore, journal: Journal, *, defers: bool) -> None:
+    def __init__(self, env: Environment, journal: Journal, *, defers: bool) -> None:
         """A process that runs only one cycle must not defer, since no later one would order the rest."""
-        self._store, self._journal, self._defers = store, journal, defers
+        self._store, self._workers, self._journal, self._defers = env.store, env.workers, journal, defers
 
-    def buy(self, view: View, plan: Plan, fleet: Fleet, pauses: Sequence[Pause]) -> set[str]:
+    def buy(self, view: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> set[str]:
         """Record the plan's new nodes as orders, then grow their groups. Returns those that were ordered, or may be."""
         ledger = self._store.ledger
         wanted: dict[str, list[NewNode]] = defaultdict(list)
@@ -52,10 +51,10 @@ class Growth:
         refused: set[str] = set()
 
         def grow(group: str) -> None:
-            if not self._grow(group, wanted[group], fleet, view.now):
+            if not self._grow(group, wanted[group], providers, view.now):
                 refused.add(group)
 
-        write_each(grow, wanted)
+        self._workers.write_each(grow, wanted)
         ledger.orders = [order for order in ledger.orders if order.group not in refused or order.at != view.now]
         missing = {node.name for node in plan.new_nodes if node.name not in ordered or node.node_group in refused}
         for removal in plan.remove_nodes:
@@ -64,17 +63,17 @@ class Growth:
         self._store.save()
         return ordered - missing
 
-    def _may_grow(self, group: str, view: View, pauses: Sequence[Pause]) -> bool:
+    def _may_grow(self, group: str, view: Observation, pauses: Sequence[Pause]) -> bool:
         if group not in view.statuses:
             log.warning("cannot grow a group that has no working provider", group=group)
             return False
         return group not in self._store.ledger.purchases and not growth_pause(pauses, *view.groups[group])
 
-    def _grow(self, group: str, nodes: list[NewNode], fleet: Fleet, now: float) -> bool:
+    def _grow(self, group: str, nodes: list[NewNode], providers: ProviderSet, now: float) -> bool:
         purchases = self._store.ledger.purchases
         purchase = purchases[group]
         try:
-            fleet.grow(group, purchase.seen, purchase.target)
+            providers.grow(group, purchase.seen, purchase.target)
         except OutcomeUnknown as error:
             self._journal.record(Action.ORDER_FAILED, group, f"the order may or may not have been placed: {error}")
             return True
@@ -90,7 +89,7 @@ class Growth:
         self._record_order(group, purchase, reasons)
         return True
 
-    def settle(self, view: View, fleet: Fleet, pauses: Sequence[Pause]) -> bool:
+    def settle(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Resolve purchases that a timeout or a crash left in doubt. `view` has the sizes as the providers give them.
 
         Returns whether a size may have changed.
@@ -105,13 +104,13 @@ class Growth:
                 self._back_off(group, view.now, FIRST_WAIT_AFTER_ERROR, "the order never landed")
             elif status and _can_repeat(group, view) and not growth_pause(pauses, *view.groups[group]):
                 repeat.append(group)
-        write_each(lambda group: self._repeat(group, fleet), repeat)
+        self._workers.write_each(lambda group: self._repeat(group, providers), repeat)
         return bool(repeat)
 
-    def _repeat(self, group: str, fleet: Fleet) -> None:
+    def _repeat(self, group: str, providers: ProviderSet) -> None:
         purchase = self._store.ledger.purchases[group]
         try:
-            fleet.grow(group, purchase.seen, purchase.target)
+            providers.grow(group, purchase.seen, purchase.target)
         except (ProviderError, OutcomeUnknown) as error:
             log.warning("could not repeat an unanswered order", group=group, error=str(error))
         else:
@@ -122,7 +121,7 @@ class Growth:
         with structlog.contextvars.bound_contextvars(added=purchase.target - purchase.seen):
             self._journal.record(Action.ORDERED, group, f"grew from {purchase.seen} to {purchase.target}: {why}")
 
-    def cancel_failed(self, view: View, fleet: Fleet, pauses: Sequence[Pause]) -> bool:
+    def cancel_failed(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Back off from groups that are out of stock or late, and cancel what they owe. Returns whether any was."""
         ledger, timeout = self._store.ledger, view.config.settings.provision_timeout
         late = Counter(order.group for order in ledger.orders if not order.node and view.now >= order.at + timeout)
@@ -137,13 +136,13 @@ class Growth:
             self._back_off(group, view.now, FIRST_WAIT_AFTER_SHORTAGE, cause)
             if _has_unfilled(status) and not growth_pause(pauses, *view.groups[group]):
                 self._store.save()
-                changed |= self._cancel(status, owed, fleet)
+                changed |= self._cancel(status, owed, providers)
         return changed
 
-    def _cancel(self, status: GroupStatus, count: int, fleet: Fleet) -> bool:
+    def _cancel(self, status: GroupStatus, count: int, providers: ProviderSet) -> bool:
         group, seen = status.name, status.target_size
         try:
-            left = fleet.cancel(group, seen, seen - count)
+            left = providers.cancel(group, seen, seen - count)
         except (ProviderError, OutcomeUnknown) as error:
             log.warning("could not cancel an order", group=group, error=str(error))
             return isinstance(error, OutcomeUnknown)
@@ -166,7 +165,7 @@ class Growth:
             )
 
 
-def _can_repeat(group: str, view: View) -> bool:
+def _can_repeat(group: str, view: Observation) -> bool:
     provider = view.groups[group][1].provider
     return provider is not None and provider.type in _ABSOLUTE_PROVIDERS
 

@@ -1,13 +1,12 @@
 """Saying what was done: one record feeds the log, the metrics, the dashboard and the object's Events."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
 import structlog
 
-from poolctl.actuator.events import EventSender
+from poolctl.actuator.interfaces import Clock, Events
 from poolctl.model.node import Node
 
 log = structlog.get_logger()
@@ -42,14 +41,14 @@ class Decision:
 
 
 class Journal:
-    def __init__(self, events: EventSender, listener: Callable[[Decision], None]) -> None:
+    def __init__(self, clock: Clock, events: Events, listener: Callable[[Decision], None]) -> None:
         self.events = events
-        self._listener = listener
+        self._clock, self._listener = clock, listener
 
     def record(self, action: Action, group: str, message: str, node: Node | None = None) -> None:
         about = {"node": node.name} if node else {}
         (log.warning if action.is_warning else log.info)(message, action=action.value, group=group, **about)
-        self._listener(Decision(time.time(), action, group, node.name if node else "", message))
+        self._listener(Decision(self._clock.time(), action, group, node.name if node else "", message))
         # An eviction is the pod's Event, and every steered node is released.
         if node and action not in (Action.EVICTED, Action.RELEASED):
             self.events.send(node, action.value, message, warning=action.is_warning)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from poolctl.actuator.ledger import Ledger
-from poolctl.actuator.view import View, is_held
+from poolctl.actuator.observation import Observation, is_held
 from poolctl.model.groups import GroupStatus, Order
 from poolctl.model.node import Node
 
@@ -48,7 +48,7 @@ def with_first_seen(
     ]
 
 
-def match_orders(ledger: Ledger, view: View) -> None:
+def match_orders(ledger: Ledger, view: Observation) -> None:
     """Give each newly registered node an order, and keep one open order for each machine still in flight."""
     by_group: dict[str, list[Order]] = defaultdict(list)
     for order in ledger.orders:
@@ -60,7 +60,7 @@ def match_orders(ledger: Ledger, view: View) -> None:
     note_known_nodes(ledger, view)
 
 
-def _matched(group: str, orders: list[Order], ledger: Ledger, view: View) -> list[Order]:
+def _matched(group: str, orders: list[Order], ledger: Ledger, view: Observation) -> list[Order]:
     nodes = {node.name: node for node in view.registered[group]}
     assigned = [order for order in orders if order.node in nodes]
     unfilled = [order for order in orders if not order.node]
@@ -75,7 +75,7 @@ def _matched(group: str, orders: list[Order], ledger: Ledger, view: View) -> lis
     return assigned + unfilled[:in_flight] + [Order(group, view.now)] * (in_flight - len(unfilled))
 
 
-def note_known_nodes(ledger: Ledger, view: View) -> None:
+def note_known_nodes(ledger: Ledger, view: Observation) -> None:
     oldest = {order.group: order.at for order in reversed(ledger.orders) if not order.node}
     ledger.known_nodes = {
         group: sorted(node.name for node in _young(group, at, view))
@@ -85,5 +85,5 @@ def note_known_nodes(ledger: Ledger, view: View) -> None:
     }
 
 
-def _young(group: str, ordered_at: float, view: View) -> list[Node]:
+def _young(group: str, ordered_at: float, view: Observation) -> list[Node]:
     return [node for node in view.registered[group] if node.created >= ordered_at - CLOCK_SKEW]

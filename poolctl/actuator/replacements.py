@@ -3,11 +3,11 @@
 from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, back_off
-from poolctl.actuator.view import View, is_leaving
+from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.planner.result import Plan
 
 
-def review_replacements(ledger: Ledger, view: View, plan: Plan, journal: Journal) -> None:
+def review_replacements(ledger: Ledger, view: Observation, plan: Plan, journal: Journal) -> None:
     """Keep in `ledger.replacing` only the nodes that the plan still means to replace."""
     if not ledger.replacing or view.state.stale:
         return

@@ -7,11 +7,9 @@ still checks every filter: steering that fails costs money, never correctness.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
-from poolctl.actuator.parallel import write_each
-from poolctl.actuator.view import View, is_held
-from poolctl.kube.cache import ClusterCache
+from poolctl.actuator.observation import Observation, is_held
 from poolctl.model import keys
 from poolctl.model.groups import Order
 from poolctl.model.node import Node
@@ -29,8 +27,8 @@ _WATCH_LAG = 2.0
 
 
 class Steering:
-    def __init__(self, api: ClusterApi, cache: ClusterCache, journal: Journal) -> None:
-        self._api, self._cache, self._journal = api, cache, journal
+    def __init__(self, env: Environment, journal: Journal) -> None:
+        self._api, self._cache, self._workers, self._journal = env.cluster, env.watch, env.workers, journal
         self._group_of: dict[str, str] = {}  # the held nodes that are ours
         self._planned: dict[str, list[str]] = {}  # pod keys by held node, for nodes that were ordered for pods
         self._seen: set[str] = set()  # the held nodes, ours or not, that the last plan knew
@@ -40,7 +38,7 @@ class Steering:
     def active(self) -> bool:
         return bool(self._group_of)
 
-    def follow(self, view: View, plan: Plan | None, orders: Sequence[Order]) -> None:
+    def follow(self, view: Observation, plan: Plan | None, orders: Sequence[Order]) -> None:
         """Take on the held nodes of this view. With no plan, they are released unsteered."""
         self._seen = {node.uid for node in view.state.nodes if is_held(node)}
         self._group_of = {name: group for name, group in view.group_of.items() if view.nodes[name].uid in self._seen}
@@ -58,11 +56,11 @@ class Steering:
     def advance(self, now: float) -> None:
         held = self._held()
         self._group_of = {node.name: self._group_of[node.name] for node in held}
-        write_each(lambda node: self._steer(node, now), held, _WIDTH, _ROUND_BUDGET)
+        self._workers.write_each(lambda node: self._steer(node, now), held, _WIDTH, _ROUND_BUDGET)
 
     def release_all(self, cause: str) -> None:
         message = f"released it unsteered: {cause}"
-        write_each(lambda node: self._release(node, Action.HOLD_EXPIRED, message), self._held())
+        self._workers.write_each(lambda node: self._release(node, Action.HOLD_EXPIRED, message), self._held())
 
     def _held(self) -> list[Node]:
         """Oldest first, so that none starves."""

@@ -9,7 +9,7 @@ import structlog
 from msgspec import Struct
 
 from poolctl.actuator import ledger as ledger_format
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.api import KubeApi
 from poolctl.actuator.ledger import FORMAT_VERSION, Ledger
 from poolctl.kube.client import KubeClient
 from poolctl.kube.errors import ApiError
@@ -39,7 +39,7 @@ class _Pauses(_Versioned):
 class _StoredText:
     """One JSON document in a ConfigMap. A write succeeds only over the revision that was last read or written."""
 
-    def __init__(self, api: ClusterApi, namespace: str, name: str) -> None:
+    def __init__(self, api: KubeApi, namespace: str, name: str) -> None:
         self._api, self._namespace, self._name = api, namespace, name
         self._stored: dict[str, Any] | None = None
 
@@ -66,7 +66,7 @@ class _StoredText:
 
 
 class LedgerStore:
-    def __init__(self, api: ClusterApi, namespace: str) -> None:
+    def __init__(self, api: KubeApi, namespace: str) -> None:
         self._document = _StoredText(api, namespace, STATE)
         self._ledger: Ledger | None = None
         self._saved = ""
@@ -87,7 +87,7 @@ class LedgerStore:
 
 
 class PauseStore:
-    def __init__(self, api: ClusterApi, namespace: str) -> None:
+    def __init__(self, api: KubeApi, namespace: str) -> None:
         self._document = _StoredText(api, namespace, PAUSES)
 
     def read(self) -> tuple[Pause, ...]:
@@ -113,7 +113,7 @@ def find_namespace(client: KubeClient, given: str | None) -> str:
     if given:
         return given
     try:
-        found = ClusterApi(client).namespaces_with("leases", LEASE)
+        found = KubeApi(client).namespaces_with("leases", LEASE)
     except ApiError as error:
         if error.status != 403:
             raise
@@ -126,7 +126,7 @@ def find_namespace(client: KubeClient, given: str | None) -> str:
 
 def read_memory(client: KubeClient, namespace: str | None, now: float | None = None) -> Memory:
     """What the controller would plan with. It never writes."""
-    api, namespace = ClusterApi(client), find_namespace(client, namespace)
+    api, namespace = KubeApi(client), find_namespace(client, namespace)
     try:
         pauses, ledger = PauseStore(api, namespace).read(), LedgerStore(api, namespace).ledger
     except ApiError as error:

@@ -112,14 +112,14 @@ def _check_names(source: options.Source, places: list[_Place]) -> None:
 def _change(source: options.Source, output: Format, edit: Callable[[_Pauses], _Pauses]) -> None:
     import structlog
 
-    from poolctl.actuator.api import ClusterApi
+    from poolctl.actuator.api import KubeApi
     from poolctl.actuator.store import LEASE, PauseStore
     from poolctl.cli.logs import configure_logging
 
     configure_logging()
     require_live(source)
     client, namespace = connect(source)
-    api = ClusterApi(client)
+    api = KubeApi(client)
     before = PauseStore(api, namespace).change(edit)
     after = edit(before)
     if output is Format.TABLE:

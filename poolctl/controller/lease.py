@@ -14,7 +14,7 @@ from typing import Any
 
 import structlog
 
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.api import KubeApi
 from poolctl.actuator.store import LEASE
 from poolctl.kube.errors import ApiError
 from poolctl.model.errors import PoolctlError
@@ -31,7 +31,7 @@ class NotLeader(PoolctlError):
 
 
 class Lease:
-    def __init__(self, api: ClusterApi, namespace: str, duration: float = DEFAULT_DURATION) -> None:
+    def __init__(self, api: KubeApi, namespace: str, duration: float = DEFAULT_DURATION) -> None:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self.holder = ""  # as last seen
         self._api, self._namespace, self._duration = api, namespace, duration

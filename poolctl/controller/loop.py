@@ -11,11 +11,12 @@ import structlog
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.api import KubeApi
+from poolctl.actuator.cycle import Actuator
 from poolctl.actuator.journal import Decision
+from poolctl.actuator.live import live_environment
 from poolctl.config.schema import Config
 from poolctl.controller.config_file import ConfigFile, opt_in_predicates
-from poolctl.controller.leader import Leader
 from poolctl.controller.lease import Lease, NotLeader
 from poolctl.controller.metrics import Metrics
 from poolctl.controller.shadow import Shadow
@@ -23,7 +24,7 @@ from poolctl.controller.status import Status
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.model.errors import PoolctlError
-from poolctl.providers.loading import open_fleet
+from poolctl.providers.loading import open_providers
 
 STEP = 0.25
 # After a failure of a step, or before a cycle that was not scheduled.
@@ -41,14 +42,14 @@ class Loop:
         self.status = Status(dry_run=dry_run)
         self.metrics = Metrics(self.status)
         self._file, self._namespace = file, namespace
-        self._lease = Lease(ClusterApi(client), namespace, lease_duration)
+        self._lease = Lease(KubeApi(client), namespace, lease_duration)
         self._term: int | None = None
         self._leading = threading.Event()
         self._client = client.guarded(self._check_lease)
         self._cache = ClusterCache(client, opt_in_predicates(file.config))
-        self._fleet = open_fleet(file.config, self._client, namespace, self._check_lease, self._cache.nodes)
+        self._providers = open_providers(file.config, self._client, namespace, self._check_lease, self._cache.nodes)
         self._shadow = Shadow(self._client, self._cache, namespace) if dry_run else None
-        self._leader: Leader | None = None
+        self._leader: Actuator | None = None
         self._cycle_ids = itertools.count(1)
         self._next_step = self._next_early_cycle = 0.0
         self._turn = threading.Lock()
@@ -63,7 +64,7 @@ class Loop:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self.metrics.expect_groups(self._file.config)
         self._cache.start()
-        self._fleet.start(self._leading)
+        self._providers.start(self._leading)
         interval = self._file.config.settings.interval
         self._scheduler.add_job(self._take_turn, "interval", [self._cycle], seconds=interval, id="cycle")
         self._scheduler.add_job(
@@ -82,7 +83,7 @@ class Loop:
         self._leading.clear()
         if self._leader:
             self._leader.close()
-        self._fleet.close()
+        self._providers.close()
         self._lease.release()
         self._cache.stop()
         self._term = self._leader = self._shadow = None
@@ -111,11 +112,11 @@ class Loop:
         elif self._follow_lease():
             self._cycle()
         elif self._leader and time.monotonic() >= self._next_step:
-            self._leader.advance(self._file.config, self._fleet)
+            self._leader.advance(self._file.config, self._providers)
             if time.monotonic() >= self._next_early_cycle and self._has_held_newcomers(self._leader):
                 self._cycle()
 
-    def _has_held_newcomers(self, leader: Leader) -> bool:
+    def _has_held_newcomers(self, leader: Actuator) -> bool:
         return any(group.steered for _, group in self._file.config.node_groups) and leader.steering.has_newcomers()
 
     def _begin(self) -> None:
@@ -140,7 +141,8 @@ class Loop:
         self.status.leading = term is not None
         if term is not None:
             log.info("took the Lease", identity=self._lease.identity)
-            self._leader = Leader(ClusterApi(self._client), self._cache, self._namespace, self._note, once=False)
+            env = live_environment(KubeApi(self._client), self._cache, self._namespace)
+            self._leader = Actuator(env, self._namespace, self._note, once=False)
             self._leading.set()
         return term is not None
 
@@ -160,7 +162,7 @@ class Loop:
         structlog.contextvars.bind_contextvars(cycle=f"{self._lease.identity[-8:]}-{next(self._cycle_ids)}")
         began = time.monotonic()
         try:
-            self.status.latest = latest = actor.cycle(self._file.config, self._fleet)
+            self.status.latest = latest = actor.cycle(self._file.config, self._providers)
         except Exception as error:
             self.status.cycle_error = str(error) or repr(error)
             _log_failure("the cycle failed", error)
@@ -179,13 +181,13 @@ class Loop:
         self._next_early_cycle = time.monotonic() + max(_BREATHER, took)
 
     def _use_config(self, config: Config) -> None:
-        fleet, old = (
-            open_fleet(config, self._client, self._namespace, self._check_lease, self._cache.nodes),
-            self._fleet,
+        providers, old = (
+            open_providers(config, self._client, self._namespace, self._check_lease, self._cache.nodes),
+            self._providers,
         )
         old.close()
-        self._fleet = fleet
-        fleet.start(self._leading)
+        self._providers = providers
+        providers.start(self._leading)
         self._cache.set_predicates(opt_in_predicates(config))
         self.metrics.expect_groups(config)
         self._scheduler.reschedule_job("cycle", trigger="interval", seconds=config.settings.interval)

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from poolctl.actuator.journal import Action, Decision
-from poolctl.actuator.view import View, is_held, is_leaving
+from poolctl.actuator.observation import Observation, is_held, is_leaving
 from poolctl.config.schema import Config
 from poolctl.controller.status import Status
 from poolctl.planner.result import Plan
@@ -64,7 +64,7 @@ class _Gauges(Collector):
             yield from _plan_gauges(latest.plan)
 
 
-def _cluster_gauges(view: View) -> Iterator[GaugeMetricFamily]:
+def _cluster_gauges(view: Observation) -> Iterator[GaugeMetricFamily]:
     memory, managed = view.state.memory, [view.nodes[name] for name in view.group_of]
     yield _gauge(
         "state_stale", "1 while the view of the cluster is too old to remove nodes on.", bool(view.state.stale)
@@ -77,7 +77,7 @@ def _cluster_gauges(view: View) -> Iterator[GaugeMetricFamily]:
     yield _labelled("paused", "1 for each pause in force.", "scope name only", pauses)
 
 
-def _group_gauges(view: View, plan: Plan) -> Iterator[GaugeMetricFamily]:
+def _group_gauges(view: Observation, plan: Plan) -> Iterator[GaugeMetricFamily]:
     sizes: dict[tuple[str, str, str], float | None] = {}
     for change in plan.node_groups:
         group, nodes = view.groups[change.name][1], view.registered.get(change.name, [])

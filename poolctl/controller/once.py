@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import structlog
 
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.api import KubeApi
 from poolctl.actuator.cleanup import Cleaned, clean_nodes
+from poolctl.actuator.cycle import Actuator, Cycle
 from poolctl.actuator.journal import Action, Decision
+from poolctl.actuator.live import live_environment
+from poolctl.actuator.observation import Observation
 from poolctl.actuator.store import LedgerStore
-from poolctl.actuator.view import View
 from poolctl.config.schema import Config
 from poolctl.controller.config_file import opt_in_predicates
-from poolctl.controller.leader import Leader
 from poolctl.controller.lease import Lease, NotLeader
-from poolctl.controller.status import Cycle
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.kube.errors import ApiError
@@ -25,8 +25,8 @@ from poolctl.kube.kinds import RUNTIME_CLASS
 from poolctl.kube.live import explain, wanted_kinds
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import PoolctlError
-from poolctl.providers.fleet import Fleet
-from poolctl.providers.loading import open_fleet, read_groups
+from poolctl.providers.loading import open_providers, read_groups
+from poolctl.providers.provider_set import ProviderSet
 
 _STEP = 0.25
 _REPLAN_EVERY = 2.0
@@ -46,17 +46,17 @@ def apply_once(config: Config, client: KubeClient, namespace: str, timeout: floa
     decisions: list[Decision] = []
     with _holding_lease(client, namespace) as check, ExitStack() as stack:
         guarded = client.guarded(check)
-        fleet = stack.enter_context(closing(open_fleet(config, guarded, namespace, check)))
+        providers = stack.enter_context(closing(open_providers(config, guarded, namespace, check)))
         _check_rights(client, config)
-        fleet.catch_up()
+        providers.catch_up()
         cache = stack.enter_context(ClusterCache(client, opt_in_predicates(config)))
         _wait_until_read(cache, stop)
-        leader = Leader(ClusterApi(guarded), cache, namespace, decisions.append, once=True)
+        leader = Actuator(live_environment(KubeApi(guarded), cache, namespace), namespace, decisions.append, once=True)
         stack.callback(leader.close)
         cause = "poolctl apply failed"
         try:
-            cycle = leader.cycle(config, fleet)
-            _see_through(leader, config, fleet, time.monotonic() + timeout, stop)
+            cycle = leader.cycle(config, providers)
+            _see_through(leader, config, providers, time.monotonic() + timeout, stop)
             cause = "poolctl apply was interrupted" if stop.is_set() else "poolctl apply ran out of time"
         finally:
             tainted = leader.abandon(config, cause)
@@ -69,10 +69,10 @@ def apply_once(config: Config, client: KubeClient, namespace: str, timeout: floa
 
 def clean_up(config: Config, client: KubeClient, namespace: str) -> Cleaned:
     with _holding_lease(client, namespace) as check:
-        api = ClusterApi(client.guarded(check))
+        api = KubeApi(client.guarded(check))
         state = ClusterState(groups=read_groups(config, client, namespace), nodes=api.list_nodes())
         store = LedgerStore(api, namespace)
-        cleaned = clean_nodes(api, View(config, state, time.time()), store.ledger, namespace)
+        cleaned = clean_nodes(api, Observation(config, state, time.time()), store.ledger, namespace)
         # Or a controller that is started again would drain these nodes with no cool-down.
         store.ledger.replacing.clear()
         store.save()
@@ -82,7 +82,7 @@ def clean_up(config: Config, client: KubeClient, namespace: str) -> Cleaned:
 @contextmanager
 def _holding_lease(client: KubeClient, namespace: str) -> Iterator[Callable[[], None]]:
     """Yields the check to make before each write."""
-    lease = Lease(ClusterApi(client), namespace)
+    lease = Lease(KubeApi(client), namespace)
     term = lease.take()
     try:
         with structlog.contextvars.bound_contextvars(cycle=f"{lease.identity[-8:]}-1"):
@@ -111,16 +111,18 @@ def _wait_until_read(cache: ClusterCache, stop: threading.Event) -> None:
     raise PoolctlError("interrupted before anything was decided")
 
 
-def _see_through(leader: Leader, config: Config, fleet: Fleet, deadline: float, stop: threading.Event) -> None:
+def _see_through(
+    leader: Actuator, config: Config, providers: ProviderSet, deadline: float, stop: threading.Event
+) -> None:
     replan_at = time.monotonic() + _REPLAN_EVERY
     while time.monotonic() < deadline and not stop.wait(_STEP):
         try:
             if not (leader.draining or leader.steering.active or leader.in_doubt or leader.expects_held_nodes(config)):
                 return
-            leader.advance(config, fleet)
+            leader.advance(config, providers)
             if time.monotonic() >= replan_at:
-                fleet.catch_up()
-                leader.follow(config, fleet)
+                providers.catch_up()
+                leader.follow(config, providers)
                 replan_at = time.monotonic() + _REPLAN_EVERY
         except NotLeader:
             raise

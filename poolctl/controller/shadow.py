@@ -5,12 +5,12 @@ import time
 import structlog
 from msgspec.structs import replace
 
-from poolctl.actuator.marks import unneeded_nodes
+from poolctl.actuator.cycle import Cycle
+from poolctl.actuator.observation import Observation
+from poolctl.actuator.plans import Plans
 from poolctl.actuator.store import read_memory
-from poolctl.actuator.view import View
+from poolctl.actuator.unneeded_timers import unneeded_nodes
 from poolctl.config.schema import Config
-from poolctl.controller.plans import Plans
-from poolctl.controller.status import Cycle
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.model import keys
@@ -18,7 +18,7 @@ from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
 from poolctl.model.times import format_time
 from poolctl.planner.result import Plan
-from poolctl.providers.fleet import Fleet
+from poolctl.providers.provider_set import ProviderSet
 
 log = structlog.get_logger()
 
@@ -31,11 +31,11 @@ class Shadow:
         self._timers: dict[str, str] = {}
         self._said: set[tuple[str, str, str]] = set()
 
-    def cycle(self, config: Config, fleet: Fleet) -> Cycle:
-        groups, memory = fleet.read(), read_memory(self._client, self._namespace)
+    def cycle(self, config: Config, providers: ProviderSet) -> Cycle:
+        groups, memory = providers.read(), read_memory(self._client, self._namespace)
         version, state = self._cache.version, self._cache.state()
         state = replace(state, nodes=[self._timed(node) for node in state.nodes], groups=groups, memory=memory)
-        view = View(config, state, time.time())
+        view = Observation(config, state, time.time())
         plan = self._plans.plan(view, (version, self._timers))
         started = format_time(view.now)
         self._timers = {name: self._timers.get(name, started) for name in unneeded_nodes(plan)}

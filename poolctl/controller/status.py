@@ -3,20 +3,13 @@
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from poolctl.actuator.cycle import Cycle
 from poolctl.actuator.journal import Decision
-from poolctl.actuator.view import View
-from poolctl.planner.result import Plan
 
 MAX_DECISIONS = 200
 # Far above the slowest healthy cycle, since a failed probe restarts the process.
 STUCK_AFTER = 180.0
-
-
-class Cycle(NamedTuple):
-    view: View  # its config, state and time
-    plan: Plan
 
 
 @dataclass

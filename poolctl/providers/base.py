@@ -1,4 +1,4 @@
-"""What a provider implements. Callers use `poolctl.providers.fleet.Fleet`, which routes by group.
+"""What a provider implements. Callers use `poolctl.providers.provider_set.ProviderSet`, which routes by group.
 
 Every write is safe to repeat after a crash or a timeout: it reads the provider's state just before it writes, is
 sent once, and does nothing when the state already shows its effect.

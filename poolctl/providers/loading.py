@@ -12,7 +12,7 @@ from poolctl.model.errors import InputError, PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 from poolctl.providers.base import Provider, ProviderContext, refuse_write
-from poolctl.providers.fleet import Fleet
+from poolctl.providers.provider_set import ProviderSet
 
 if TYPE_CHECKING:
     from poolctl.kube.client import KubeClient
@@ -38,13 +38,13 @@ def provider_class(kind: str) -> type[Provider]:
     return loaded
 
 
-def open_fleet(
+def open_providers(
     config: Config,
     client: "KubeClient",
     namespace: str,
     before_write: Callable[[], None],
     watched_nodes: Callable[[], Sequence[Node]] = tuple,
-) -> Fleet:
+) -> ProviderSet:
     """The providers of all node groups that have one. It does no I/O. Close the result when done."""
     context = ProviderContext(config, client, namespace, before_write, watched_nodes)
     groups = [(group.provider.type, group) for _, group in config.node_groups if group.provider]
@@ -52,10 +52,10 @@ def open_fleet(
     batches: dict[tuple[str, Hashable], list[NodeGroup]] = defaultdict(list)
     for kind, group in groups:
         batches[kind, classes[kind].endpoint(group)].append(group)
-    return Fleet([classes[kind](batch, context) for (kind, _), batch in batches.items()])
+    return ProviderSet([classes[kind](batch, context) for (kind, _), batch in batches.items()])
 
 
 def read_groups(config: Config, client: "KubeClient", namespace: str) -> list[GroupStatus]:
     """Every group's status, for commands that never write."""
-    with closing(open_fleet(config, client, namespace, refuse_write)) as fleet:
-        return fleet.read()
+    with closing(open_providers(config, client, namespace, refuse_write)) as providers:
+        return providers.read()

@@ -9,10 +9,10 @@ from poolctl.actuator.deliveries import Deliveries
 from poolctl.actuator.growth import FIRST_WAIT_AFTER_SHORTAGE
 from poolctl.actuator.journal import Action
 from poolctl.actuator.ledger import Ledger, back_off, is_backed_off
-from poolctl.actuator.marks import unneeded_nodes
+from poolctl.actuator.observation import Observation, is_held, is_leaving
 from poolctl.actuator.orders import match_orders, note_known_nodes
 from poolctl.actuator.replacements import review_replacements
-from poolctl.actuator.view import View, is_held, is_leaving
+from poolctl.actuator.unneeded_timers import unneeded_nodes
 from poolctl.config.schema import Config
 from poolctl.model import keys
 from poolctl.model.groups import Order
@@ -82,12 +82,12 @@ class Autoscaler:
         if view.now >= self._release_at:
             self._release(view, plan, steered)
 
-    def _observe(self) -> View:
+    def _observe(self) -> Observation:
         now = self._clock.now
         state = replace(self._cluster.state(), groups=self._cloud.statuses(), memory=self._ledger.memory((), now))
-        return View(self._config, state, now)
+        return Observation(self._config, state, now)
 
-    def _reconciled(self) -> View:
+    def _reconciled(self) -> Observation:
         view = self._observe()
         match_orders(self._ledger, view)
         return view
@@ -99,7 +99,7 @@ class Autoscaler:
             memory = replace(memory, orders=tuple(order for order in memory.orders if not order.node))
         return self._cluster.version, self._cloud.version, memory
 
-    def _plan(self, view: View) -> tuple[View, Plan]:
+    def _plan(self, view: Observation) -> tuple[Observation, Plan]:
         view, inputs, latest = view.with_memory(self._ledger.memory((), view.now)), self._inputs(), self._latest
         if not (self._skipping and latest and latest[0] == inputs and view.now < latest[1].valid_until):
             latest = self._latest = inputs, planning.plan(view.state, self._config, view.now, bound=False)
@@ -109,7 +109,7 @@ class Autoscaler:
                 replica.why_waiting = reasons.get(key)
         return view, latest[1]
 
-    def _cancel_failed(self, view: View) -> bool:
+    def _cancel_failed(self, view: Observation) -> bool:
         ledger, timeout = self._ledger, self._config.settings.provision_timeout
         late = Counter(order.group for order in ledger.orders if not order.node and view.now >= order.at + timeout)
         failed = [status for status in view.state.groups if status.out_of_stock or late[status.name]]
@@ -127,7 +127,7 @@ class Autoscaler:
                     ledger.orders.remove(order)
         return bool(failed)
 
-    def _buy(self, view: View, plan: Plan) -> None:
+    def _buy(self, view: Observation, plan: Plan) -> None:
         if not plan.new_nodes:
             return
         ledger = self._ledger
@@ -151,7 +151,7 @@ class Autoscaler:
             if (node.name in unneeded) != (keys.UNNEEDED_SINCE in node.annotations) and not is_leaving(node):
                 self._cluster.set_timer(node.name, running=node.name in unneeded)
 
-    def _release(self, view: View, plan: Plan, steered: set[str]) -> None:
+    def _release(self, view: Observation, plan: Plan, steered: set[str]) -> None:
         held = {node.name for node in view.state.nodes if is_held(node)}
         for each in plan.placements:
             if each.node in held and each.node in steered and each.pod in self._cluster.waiting:

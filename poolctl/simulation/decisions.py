@@ -26,10 +26,10 @@ class Decisions(Journal):
         self.events = _NoEvents()
         self.counts: Counter[Action] = Counter()
         self.first_message: dict[Action, str] = {}
-        self._clock = clock
+        self._virtual = clock
 
     def record(self, action: Action, group: str, message: str, node: Node | None = None) -> None:
         self.counts[action] += 1
         self.first_message.setdefault(action, f"{node.name if node else group}: {message}")
         about = {"node": node.name} if node else {}
-        log.info(message, at=format_time(self._clock.now), action=action.value, group=group, **about)
+        log.info(message, at=format_time(self._virtual.now), action=action.value, group=group, **about)

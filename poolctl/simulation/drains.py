@@ -6,7 +6,7 @@ from collections.abc import Callable
 from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO, SETTLE, eviction_order
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, back_off, is_backed_off
-from poolctl.actuator.view import View, is_leaving
+from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.config.policy import pool_policy
 from poolctl.model import keys
 from poolctl.model.taints import Taint
@@ -26,14 +26,14 @@ class Drains:
         cloud: Cloud,
         ledger: Ledger,
         journal: Journal,
-        observe: Callable[[], View],
+        observe: Callable[[], Observation],
     ) -> None:
         self._clock, self._cluster, self._cloud = clock, cluster, cloud
         self._ledger, self._journal, self._observe = ledger, journal, observe
         self._emptying: dict[str, Removal] = {}
         self.removed: Counter[str] = Counter()  # by reason
 
-    def start(self, view: View, plan: Plan) -> None:
+    def start(self, view: Observation, plan: Plan) -> None:
         chosen = [
             each
             for each in plan.remove_nodes

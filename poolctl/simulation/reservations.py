@@ -1,6 +1,6 @@
 """The reserved slots that a member could not have at this moment."""
 
-from poolctl.actuator.view import is_held
+from poolctl.actuator.observation import is_held
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.groups import GroupStatus, Memory, Pause

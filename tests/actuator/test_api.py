@@ -6,8 +6,9 @@ from unittest import mock
 
 import pytest
 
-from poolctl.actuator.api import ClusterApi, EvictionRefused
+from poolctl.actuator.api import KubeApi
 from poolctl.actuator.events import MAX_BACKLOG, EventSender
+from poolctl.actuator.interfaces import EvictionRefused
 from poolctl.kube.client import KubeClient
 from poolctl.kube.decode import decode_object
 from poolctl.kube.errors import ApiError
@@ -19,7 +20,7 @@ from tests.support.processes import wait_for
 
 @pytest.fixture
 def api(control_plane):
-    return ClusterApi(KubeClient.connect(control_plane.kubeconfig))
+    return KubeApi(KubeClient.connect(control_plane.kubeconfig))
 
 
 def test_a_successor_with_the_same_name_is_left_alone(control_plane, api):
@@ -42,7 +43,7 @@ def test_a_taint_that_someone_sets_meanwhile_is_kept(control_plane):
     (node,) = map(decode_object, control_plane.api.create(a_node()))
     rivals = [{"spec": {"taints": [a_taint("theirs")]}}]
     client = KubeClient.connect(control_plane.kubeconfig)
-    api = ClusterApi(client.guarded(lambda: rivals and control_plane.api.patch("Node", "node", rivals.pop())))
+    api = KubeApi(client.guarded(lambda: rivals and control_plane.api.patch("Node", "node", rivals.pop())))
     assert api.edit_node(node, add=Taint("ours"))
     assert api.get_node(node).taints == (Taint("theirs"), Taint("ours"))
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from poolctl.actuator.deliveries import PATIENCE, Deliveries
 from poolctl.actuator.ledger import Ledger, Purchase
+from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import match_orders, with_first_seen, with_intent
-from poolctl.actuator.view import View
 from poolctl.config.load import parse_config
 from poolctl.kube.decode import cluster_from_objects
 from poolctl.model.groups import GroupStatus, Machine, Order
@@ -23,7 +23,7 @@ START = 1_800_000_000.0
 
 def a_view(objects, size, now, ledger):
     state = replace(cluster_from_objects(objects), groups=[GroupStatus("small", size)], memory=ledger.memory((), now))
-    return View(CONFIG, state, now)
+    return Observation(CONFIG, state, now)
 
 
 def a_member(name, created=START, **options):

@@ -7,10 +7,11 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from poolctl.actuator.view import View
+from poolctl.actuator.cycle import Cycle
+from poolctl.actuator.observation import Observation
 from poolctl.cli import demo
 from poolctl.controller.metrics import Metrics
-from poolctl.controller.status import Cycle, Status
+from poolctl.controller.status import Status
 from poolctl.model.groups import Memory, Pause
 from poolctl.planner.planning import plan
 from tests.deploy.chart import CHART, ROOT, only, render
@@ -23,7 +24,7 @@ RULES = [pytest.param(rule, id=rule["alert"]) for group in FILE["groups"] for ru
 def exported():
     """The values of each label, by metric."""
     config, state = demo.config(), replace(demo.cluster(), memory=Memory(pauses=(Pause("pool", "gpu"),)))
-    metrics = Metrics(Status(latest=Cycle(View(config, state, demo.NOW), plan(state, config, demo.NOW))))
+    metrics = Metrics(Status(latest=Cycle(Observation(config, state, demo.NOW), plan(state, config, demo.NOW))))
     metrics.expect_groups(config)
     found = {}
     for family in metrics.registry.collect():

@@ -7,11 +7,12 @@ from contextlib import closing
 import pytest
 from prometheus_client import CollectorRegistry
 
+from poolctl.actuator.cycle import Cycle
 from poolctl.actuator.journal import Action, Decision
-from poolctl.actuator.view import View
+from poolctl.actuator.observation import Observation
 from poolctl.cli import demo
 from poolctl.controller.server import Server
-from poolctl.controller.status import STUCK_AFTER, Cycle, Status
+from poolctl.controller.status import STUCK_AFTER, Status
 from poolctl.planner.planning import plan
 from poolctl.report.pages.dashboard import Dashboard
 from poolctl.testing import a_node, a_pod, queued_pods
@@ -38,7 +39,7 @@ def serve(visit):
 @pytest.fixture(scope="module")
 def cycle():
     config, state = demo.config(), demo.cluster()
-    return Cycle(View(config, state, demo.NOW), plan(state, config, demo.NOW, bound=False))
+    return Cycle(Observation(config, state, demo.NOW), plan(state, config, demo.NOW, bound=False))
 
 
 def test_a_shadow_serves_the_live_cluster(control_plane, tmp_path, visit):

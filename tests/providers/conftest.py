@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from poolctl.kube.client import KubeClient
-from poolctl.providers.loading import open_fleet
+from poolctl.providers.loading import open_providers
 from tests.providers.configs import a_config
 from tests.providers.stand_ins.aws import FakeAutoScaling, Moto
 from tests.providers.stand_ins.cluster_api import ManagementCluster
@@ -90,6 +90,6 @@ def fleet_of(client, keep):
     """Each fleet is like a new process: it shares nothing with the last but the outside world."""
 
     def build(before_write=lambda: None, fields=None, **blocks):
-        return keep(open_fleet(a_config(blocks, **fields or {}), client, "default", before_write))
+        return keep(open_providers(a_config(blocks, **fields or {}), client, "default", before_write))
 
     return build

@@ -9,8 +9,8 @@ import pytest
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.providers.base import OutcomeUnknown, ProviderError
-from poolctl.providers.fleet import Fleet
 from poolctl.providers.loading import provider_class
+from poolctl.providers.provider_set import ProviderSet
 from tests.providers.configs import a_config, status
 from tests.support.processes import wait_for
 
@@ -43,7 +43,7 @@ def test_a_provider_that_hangs_or_crashes_stops_no_other():
         return [GroupStatus("slow")]
 
     providers = [Stub("slow", hang), Stub("broken", lambda: 1 / 0), Stub("web", lambda: [GroupStatus("web", 2)])]
-    fleet = Fleet(providers, read_timeout=2)
+    fleet = ProviderSet(providers, read_timeout=2)
     for _ in range(2):
         broken, slow, web = fleet.read()
         assert ("ZeroDivisionError" in broken.error, "did not answer" in slow.error, web.target_size) == (True, True, 2)
@@ -65,4 +65,4 @@ def test_a_crash_in_a_provider_is_a_failure_of_its_group(call, arguments, failur
     provider = Stub("web", list)
     setattr(provider, call, lambda *_: 1 / 0)
     with pytest.raises(failure, match="ZeroDivisionError"):
-        getattr(Fleet([provider]), call)("web", *arguments)
+        getattr(ProviderSet([provider]), call)("web", *arguments)

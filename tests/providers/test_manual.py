@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from poolctl.providers.loading import open_fleet
+from poolctl.providers.loading import open_providers
 from tests.providers.configs import a_config, alive, node_of, status
 
 ROOT = Path(__file__).parents[2]
@@ -51,7 +51,7 @@ def test_the_example_provider_loads_by_entry_point(tmp_path, monkeypatch):
     (installed / "entry_points.txt").write_text("[poolctl.providers]\nrack = poolctl_rack:Racks\n")
     monkeypatch.syspath_prepend(tmp_path)
     (rack := tmp_path / "rack").mkdir()
-    fleet = open_fleet(a_config({"web": {"type": "rack", "folder": str(rack)}}), None, "default", lambda: None)
+    fleet = open_providers(a_config({"web": {"type": "rack", "folder": str(rack)}}), None, "default", lambda: None)
     for _ in range(2):
         fleet.grow("web", 0, 2)
     kept, chosen = alive(status(fleet))

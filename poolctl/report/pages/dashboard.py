@@ -3,7 +3,8 @@
 import threading
 import time
 
-from poolctl.controller.status import Cycle, Status
+from poolctl.actuator.cycle import Cycle
+from poolctl.controller.status import Status
 from poolctl.report.pages.frame import render
 from poolctl.report.pages.plan_page import Overview
 

@@ -1,6 +1,6 @@
 """Planning again only when the answer could differ."""
 
-from poolctl.actuator.view import View
+from poolctl.actuator.observation import Observation
 from poolctl.planner import planning
 from poolctl.planner.result import Plan
 
@@ -10,7 +10,7 @@ class Plans:
         self._bound = bound
         self._last: tuple[object, Plan] | None = None
 
-    def plan(self, view: View, version: object) -> Plan:
+    def plan(self, view: Observation, version: object) -> Plan:
         """`version` stands for the cluster's objects: it must change whenever they do."""
         state = view.state
         inputs = (version, view.config, state.groups, state.memory, state.stale)

@@ -18,7 +18,7 @@ from poolctl.snapshot.node_states import Expected, has_booted
 
 
 @dataclass(frozen=True)
-class View:
+class Observation:
     config: Config
     state: ClusterState
     now: float
@@ -68,8 +68,8 @@ class View:
         """This managed node has finished booting, so the scheduler may use it."""
         return has_booted(self.nodes[name], self.expected[self.group_of[name]])
 
-    def with_memory(self, memory: Memory) -> "View":
-        view = View(self.config, replace(self.state, memory=memory), self.now)
+    def with_memory(self, memory: Memory) -> "Observation":
+        view = Observation(self.config, replace(self.state, memory=memory), self.now)
         # No index depends on the memory, so those already built still hold.
         vars(view).update(vars(self) | {"state": view.state})
         return view

@@ -1,20 +1,19 @@
 """Ending machines by name. The calls run in the background, so that a slow provider never delays growth."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
-from poolctl.actuator.api import ClusterApi
+from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ending, back_off
-from poolctl.actuator.parallel import write_each
-from poolctl.actuator.store import LedgerStore
-from poolctl.actuator.view import View
+from poolctl.actuator.observation import Observation
 from poolctl.model.node import Node
 from poolctl.providers.base import SETTLE_TIME, NotNow, OutcomeUnknown, ProviderError
-from poolctl.providers.fleet import Fleet
+from poolctl.providers.provider_set import ProviderSet
 
 # An accepted call whose machine still runs after this long is treated as lost.
 FORGET_AFTER = 900.0
@@ -25,7 +24,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Doomed:
+class MachineToTerminate:
     name: str  # the node's, or else the provider id
     group: str
     provider_id: str
@@ -34,15 +33,14 @@ class Doomed:
 
 @dataclass(frozen=True)
 class _Call:
-    machine: Doomed
+    machine: MachineToTerminate
     earlier: Ending | None
     answer: Future[None]
 
 
-class Endings:
-    def __init__(self, api: ClusterApi, store: LedgerStore, journal: Journal) -> None:
-        self._api, self._store, self._journal = api, store, journal
-        self._workers: dict[str, ThreadPoolExecutor] = {}
+class Terminations:
+    def __init__(self, env: Environment, journal: Journal) -> None:
+        self._api, self._store, self._workers, self._journal = env.cluster, env.store, env.workers, journal
         self._calls: dict[str, _Call] = {}
         self._refused: set[str] = set()
 
@@ -57,7 +55,7 @@ class Endings:
         ending = self._store.ledger.endings.get(name)
         return name in self._calls or (ending is not None and ending.accepted)
 
-    def may_still_land(self, name: str, view: View) -> bool:
+    def may_still_land(self, name: str, view: Observation) -> bool:
         """Whether an unanswered call could yet end, or has ended, this machine. If so it must keep its taint."""
         ending = self._store.ledger.endings.get(name)
         return ending is not None and (
@@ -66,7 +64,7 @@ class Endings:
             or view.is_ended(ending.group, ending.provider_id)
         )
 
-    def end(self, machines: Sequence[Doomed], fleet: Fleet, now: float) -> None:
+    def end(self, machines: Sequence[MachineToTerminate], providers: ProviderSet, now: float) -> None:
         """Record the intent, then call the providers."""
         ledger = self._store.ledger
         # A removal would change the size by which a purchase in doubt is judged.
@@ -81,10 +79,11 @@ class Endings:
         self._store.save()
         for each in machines:
             # One at a time in each group, because a removal reads the size and then lowers it.
-            worker = self._workers.setdefault(each.group, ThreadPoolExecutor(1, thread_name_prefix="removal"))
-            answer = worker.submit(fleet.remove, each.group, each.provider_id, each.node)
+            answer = self._workers.submit(
+                each.group, partial(providers.remove, each.group, each.provider_id, each.node)
+            )
             self._calls[each.name] = _Call(each, earlier.get(each.name), answer)
-        wait([self._calls[each.name].answer for each in machines], _PROMPT_ANSWER)
+        self._workers.wait([self._calls[each.name].answer for each in machines], _PROMPT_ANSWER)
         self.collect(now)
 
     def collect(self, now: float) -> None:
@@ -118,7 +117,7 @@ class Endings:
             self._refused.discard(machine.name)
             self._journal.record(Action.REMOVED, machine.group, f"ended {machine.name}", machine.node)
 
-    def _report_once(self, machine: Doomed, message: str) -> None:
+    def _report_once(self, machine: MachineToTerminate, message: str) -> None:
         if machine.name not in self._refused:
             self._refused.add(machine.name)
             self._journal.record(Action.REMOVAL_FAILED, machine.group, message, machine.node)
@@ -127,7 +126,7 @@ class Endings:
         self._store.ledger.endings.pop(name, None)
         self._refused.discard(name)
 
-    def tidy(self, view: View) -> None:
+    def tidy(self, view: Observation) -> None:
         """Drop the records of machines that have gone, and delete the Nodes that those leave behind."""
         leftovers = []
         for name, ending in list(self._store.ledger.endings.items()):
@@ -147,8 +146,4 @@ class Endings:
                 ending.accepted = True
             elif overdue:
                 ending.accepted = False
-        write_each(self._api.delete_node, leftovers)
-
-    def close(self) -> None:
-        for worker in self._workers.values():
-            worker.shutdown(wait=False, cancel_futures=True)
+        self._workers.write_each(self._api.delete_node, leftovers)

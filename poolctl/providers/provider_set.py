@@ -21,7 +21,7 @@ _CATCH_UP_INTERVAL = 2.0
 log = structlog.get_logger()
 
 
-class Fleet:
+class ProviderSet:
     """Writes raise ProviderError (nothing changed), its subclass NotNow, OutcomeUnknown, or what the guard raises."""
 
     def __init__(self, providers: Sequence[Provider], read_timeout: float = READ_TIMEOUT) -> None:

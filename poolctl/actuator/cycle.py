@@ -1,51 +1,53 @@
-"""What the Lease holder does: observe, plan and act. One Leader lasts for one term, and runs on one thread."""
+"""The one cycle that `run`, `apply` and `simulate` execute: observe, plan and act."""
 
-import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import structlog
 from msgspec.structs import replace
 
-from poolctl.actuator.api import ClusterApi
 from poolctl.actuator.deliveries import Deliveries
 from poolctl.actuator.drains import Drains
-from poolctl.actuator.endings import Endings
-from poolctl.actuator.events import EventSender
 from poolctl.actuator.growth import Growth
+from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Decision, Journal
-from poolctl.actuator.marks import Newcomers, keep_timers
+from poolctl.actuator.new_node_labels import NewNodeLabels
+from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import match_orders, with_first_seen, with_intent
+from poolctl.actuator.plans import Plans
 from poolctl.actuator.replacements import review_replacements
 from poolctl.actuator.steering import Steering
-from poolctl.actuator.store import LedgerStore, PauseStore
-from poolctl.actuator.view import View
+from poolctl.actuator.terminations import Terminations
+from poolctl.actuator.unneeded_timers import keep_timers
 from poolctl.config.schema import Config
-from poolctl.controller.plans import Plans
-from poolctl.controller.status import Cycle
-from poolctl.kube.cache import ClusterCache
 from poolctl.model.frozen import Labels
 from poolctl.model.groups import GroupStatus, Pause
 from poolctl.planner.result import Plan
 from poolctl.providers.base import SETTLE_TIME
-from poolctl.providers.fleet import Fleet
+from poolctl.providers.provider_set import ProviderSet
 
 log = structlog.get_logger()
 
 
-class Leader:
-    def __init__(
-        self, api: ClusterApi, cache: ClusterCache, namespace: str, listener: Callable[[Decision], None], *, once: bool
-    ) -> None:
+class Cycle(NamedTuple):
+    view: Observation  # its config, state and time
+    plan: Plan
+
+
+class Actuator:
+    """It lasts for one term of the Lease, and runs on one thread."""
+
+    def __init__(self, env: Environment, namespace: str, listener: Callable[[Decision], None], *, once: bool) -> None:
         """With `once`, it runs a single cycle, whose plan is shown."""
-        self._api, self._cache = api, cache
-        self._journal = Journal(EventSender(api), listener)
-        self._store, self._pause_store = LedgerStore(api, namespace), PauseStore(api, namespace)
-        self._growth = Growth(self._store, self._journal, defers=not once)
+        self._env, self._clock, self._cache = env, env.clock, env.watch
+        self._store, self._pause_store = env.store, env.pauses
+        self._journal = Journal(env.clock, env.events, listener)
+        self._growth = Growth(env, self._journal, defers=not once)
         self._deliveries = Deliveries(self._journal)
-        self._newcomers = Newcomers(api, self._journal)
-        self._endings = Endings(api, self._store, self._journal)
-        self._drains = Drains(api, self._store, self._endings, self._journal, namespace)
-        self.steering = Steering(api, cache, self._journal)
+        self._new_node_labels = NewNodeLabels(env, self._journal)
+        self._terminations = Terminations(env, self._journal)
+        self._drains = Drains(env, self._terminations, self._journal, namespace)
+        self.steering = Steering(env, self._journal)
         self._plans = Plans(bound=once)
         self._statuses: Sequence[GroupStatus] = ()
         self._pauses: tuple[Pause, ...] = ()
@@ -53,7 +55,7 @@ class Leader:
 
     @property
     def draining(self) -> bool:
-        return self._drains.active or self._endings.busy
+        return self._drains.active or self._terminations.busy
 
     @property
     def in_doubt(self) -> bool:
@@ -64,36 +66,36 @@ class Leader:
         steered = {group.name for _, group in config.node_groups if group.steered}
         return any(order.group in steered and order.pattern and not order.node for order in self._store.ledger.orders)
 
-    def cycle(self, config: Config, fleet: Fleet) -> Cycle:
-        view, plan = self.follow(config, fleet)
+    def cycle(self, config: Config, providers: ProviderSet) -> Cycle:
+        view, plan = self.follow(config, providers)
         if plan.new_nodes or plan.remove_nodes:
             # Planning may have taken seconds.
             self._pauses = self._pause_store.read()
-        ordered = self._growth.buy(view, plan, fleet, self._pauses) if plan.new_nodes else set()
-        self._drains.start(view, plan, fleet, self._pauses)
+        ordered = self._growth.buy(view, plan, providers, self._pauses) if plan.new_nodes else set()
+        self._drains.start(view, plan, providers, self._pauses)
         self._store.save()
         if not view.state.stale:
-            keep_timers(self._api, view, plan)
+            keep_timers(self._env, view, plan)
         self._announce(view, plan, ordered)
         return Cycle(view, plan)
 
-    def follow(self, config: Config, fleet: Fleet) -> Cycle:
+    def follow(self, config: Config, providers: ProviderSet) -> Cycle:
         """The first half of a cycle: see earlier decisions through and plan, but decide nothing new."""
         ledger = self._store.ledger
-        ledger.forgive(time.time())
-        self._endings.collect(time.time())
+        ledger.forgive(self._clock.time())
+        self._terminations.collect(self._clock.time())
         self._pauses = self._pause_store.read()
-        self._statuses = fleet.read()
+        self._statuses = providers.read()
         seen = self._observe(config)
-        self._endings.tidy(seen)
+        self._terminations.tidy(seen)
         self._drains.adopt(seen)
-        if self._growth.settle(seen, fleet, self._pauses):
-            self._statuses = fleet.read()
+        if self._growth.settle(seen, providers, self._pauses):
+            self._statuses = providers.read()
         version, view = self._cache.version, self._reconciled(config)
-        if not view.state.stale and self._growth.cancel_failed(view, fleet, self._pauses):
-            self._statuses = fleet.read()
+        if not view.state.stale and self._growth.cancel_failed(view, providers, self._pauses):
+            self._statuses = providers.read()
             view = self._reconciled(config)
-        view = _with_labels(view, self._newcomers.label(view))
+        view = _with_labels(view, self._new_node_labels.label(view))
         try:
             view, plan = self._plan(view, version)
         except Exception:
@@ -102,20 +104,20 @@ class Leader:
             raise
         self.steering.follow(view, plan, ledger.orders)
         review_replacements(ledger, view, plan, self._journal)
-        self._newcomers.inspect(view)
+        self._new_node_labels.inspect(view)
         self._store.save()
         return Cycle(view, plan)
 
-    def _observe(self, config: Config) -> View:
+    def _observe(self, config: Config) -> Observation:
         state = self._cache.state()
         if self._drains.is_ahead_of(state.nodes) and not state.stale:
             state = replace(state, stale="the watch has yet to show the last taints")
-        now = time.time()
-        return View(
+        now = self._clock.time()
+        return Observation(
             config, replace(state, groups=self._statuses, memory=self._store.ledger.memory(self._pauses, now)), now
         )
 
-    def _reconciled(self, config: Config) -> View:
+    def _reconciled(self, config: Config) -> Observation:
         """The cluster as it will be once the calls already made have landed, with the orders matched to it."""
         ledger, seen = self._store.ledger, self._observe(config)
         # Where no machines are listed, a Node that outlives its removal would be taken for a machine on order.
@@ -128,19 +130,19 @@ class Leader:
         }
         nodes = [node for node in seen.state.nodes if node.uid not in ended] if ended else seen.state.nodes
         groups = with_first_seen(with_intent(self._statuses, ledger), nodes, ledger, seen.now)
-        view = View(config, replace(seen.state, nodes=nodes, groups=groups), seen.now)
+        view = Observation(config, replace(seen.state, nodes=nodes, groups=groups), seen.now)
         match_orders(ledger, view)
         return view
 
-    def _plan(self, view: View, version: int) -> tuple[View, Plan]:
-        def plan() -> tuple[View, Plan]:
+    def _plan(self, view: Observation, version: int) -> tuple[Observation, Plan]:
+        def plan() -> tuple[Observation, Plan]:
             remembering = view.with_memory(self._store.ledger.memory(self._pauses, view.now))
             return remembering, self._plans.plan(remembering, (version, len(view.state.nodes)))
 
         first = plan()
         return plan() if self._deliveries.review(self._store.ledger, *first) else first
 
-    def _announce(self, view: View, plan: Plan, ordered: set[str]) -> None:
+    def _announce(self, view: Observation, plan: Plan, ordered: set[str]) -> None:
         """Tell waiting pods what was done for them, or why nothing was."""
         if plan is self._announced:
             return
@@ -162,15 +164,15 @@ class Leader:
             if not pod.node_name and pod.key in news:
                 self._journal.events.send(pod, *news[pod.key])
 
-    def advance(self, config: Config, fleet: Fleet) -> None:
+    def advance(self, config: Config, providers: ProviderSet) -> None:
         """Move holds and drains on, between cycles. It costs nothing when there are none."""
-        now = time.time()
+        now = self._clock.time()
         if self.steering.active:
             self.steering.advance(now)
-        self._endings.collect(now)
+        self._terminations.collect(now)
         if self._drains.is_due(now):
             self._pauses = self._pause_store.read()
-            self._drains.advance(self._observe(config), fleet, self._pauses)
+            self._drains.advance(self._observe(config), providers, self._pauses)
 
     def abandon(self, config: Config, cause: str) -> list[str]:
         """Leave nothing half done. Returns the nodes that keep their taint because their machines may be ending."""
@@ -183,11 +185,11 @@ class Leader:
         ]
 
     def close(self) -> None:
-        self._endings.close()
-        self._journal.events.close()
+        self._env.workers.close()
+        self._env.events.close()
 
 
-def _with_labels(view: View, added: dict[str, dict[str, str]]) -> View:
+def _with_labels(view: Observation, added: dict[str, dict[str, str]]) -> Observation:
     """Plan on labels that the cache has yet to show, or the pods that need them would be bought for again."""
     if not added:
         return view
@@ -195,4 +197,4 @@ def _with_labels(view: View, added: dict[str, dict[str, str]]) -> View:
         replace(node, labels=Labels(node.labels | added[node.name])) if node.name in added else node
         for node in view.state.nodes
     ]
-    return View(view.config, replace(view.state, nodes=nodes), view.now)
+    return Observation(view.config, replace(view.state, nodes=nodes), view.now)

@@ -1,0 +1,135 @@
+"""All that the actuator needs from outside, apart from providers.
+
+Its logic reads no clock, starts no thread and opens no connection of its own. `run` and `apply` give it a real cluster
+(see `live.py`), and `simulate` gives it a fake one in virtual time, so all three execute the same cycle.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from poolctl.actuator.ledger import Ledger
+from poolctl.model.cluster import ClusterState
+from poolctl.model.errors import PoolctlError
+from poolctl.model.groups import Pause
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.taints import Taint
+
+T = TypeVar("T")
+
+Changes = Mapping[str, str | None]  # None takes a key off
+Written = Mapping[str, Any]  # an object as the API server answered a write with it
+
+
+class EvictionRefused(PoolctlError):
+    """The pod stays where it is, for now."""
+
+
+class Clock(Protocol):
+    """Python's `time` module is one."""
+
+    def time(self) -> float: ...
+
+    def monotonic(self) -> float: ...
+
+
+class Watch(Protocol):
+    """The cluster as its watches show it. Reading is free and never fails, but may lag."""
+
+    @property
+    def version(self) -> int:
+        """Grows whenever something that the planner reads changes."""
+
+    def state(self) -> ClusterState: ...
+
+    def nodes(self) -> Sequence[Node]: ...
+
+    def node(self, name: str) -> Node | None: ...
+
+    def pod(self, namespace: str, name: str) -> Pod | None: ...
+
+    def wait_until_seen(self, written: Written, timeout: float) -> bool: ...
+
+
+class Cluster(Protocol):
+    """Calls to the API server. Any may raise ApiError. None lands on a later object of the same name."""
+
+    def get_node(self, node: Node) -> Node | None:
+        """The node as it is now. None if it has gone."""
+
+    def list_nodes(self) -> list[Node]: ...
+
+    def pods_on(self, node: Node) -> list[Pod]: ...
+
+    def mark_node(self, node: Node, *, labels: Changes | None = None, annotations: Changes | None = None) -> None: ...
+
+    def edit_node(
+        self, node: Node, *, add: Taint | None = None, drop: Collection[str] = (), annotations: Changes | None = None
+    ) -> bool:
+        """Change taints, by key, and annotations in one write. Returns False if the node has gone."""
+
+    def lift_taint(self, node: Node, key: str) -> None:
+        """In a single call, which is refused if the taint is no longer where `node` has it."""
+
+    def delete_node(self, node: Node) -> None: ...
+
+    def nominate(self, pod: Pod, node_name: str) -> Written | None:
+        """Returns the pod as written, or None if it has gone."""
+
+    def evict(self, pod: Pod) -> None:
+        """Returns once the pod is ending or gone, or raises EvictionRefused."""
+
+
+class Store(Protocol):
+    """Where the ledger outlives the process."""
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    def save(self) -> None:
+        """Store any change. After a failure, `ledger` is read afresh."""
+
+
+class Pauses(Protocol):
+    def read(self) -> tuple[Pause, ...]: ...
+
+
+class Events(Protocol):
+    def send(self, about: Pod | Node, reason: str, message: str, warning: bool = False) -> None:
+        """Never waits or fails."""
+
+    def close(self) -> None: ...
+
+
+class Workers(Protocol):
+    """Calls that run side by side, or in the background."""
+
+    def write_each(
+        self, write: Callable[[T], object], items: Iterable[T], width: int = 8, budget: float = math.inf
+    ) -> bool:
+        """Start the writes in order, until `budget` seconds have passed. Returns whether all of them were made.
+
+        An ApiError does not stop the rest: its cause is still there for the next round to find.
+        """
+
+    def submit(self, queue: str, call: Callable[[], None]) -> Future[None]:
+        """Make a call in the background, after the earlier ones of the same queue."""
+
+    def wait(self, answers: Collection[Future[None]], timeout: float) -> None: ...
+
+    def close(self) -> None:
+        """Drop the calls that have not begun."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    clock: Clock
+    watch: Watch
+    cluster: Cluster
+    store: Store
+    pauses: Pauses
+    events: Events
+    workers: Workers

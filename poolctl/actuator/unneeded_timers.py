@@ -1,0 +1,42 @@
+"""The unneeded-since annotation, which keeps a node's cool-down through restarts."""
+
+from poolctl.actuator.interfaces import Environment
+from poolctl.actuator.observation import Observation, is_leaving
+from poolctl.model import keys
+from poolctl.model.node import Node
+from poolctl.model.times import format_time, parse_time
+from poolctl.planner.result import Plan
+
+_BUDGET = 3.0
+
+
+def unneeded_nodes(plan: Plan) -> set[str]:
+    return {kept.name for kept in plan.kept_nodes if kept.unneeded} | {removal.name for removal in plan.remove_nodes}
+
+
+def keep_timers(env: Environment, view: Observation, plan: Plan) -> None:
+    """Start the timer of each unneeded node, and stop all others."""
+    unneeded = unneeded_nodes(plan)
+    changes: list[tuple[Node, str | None]] = []
+    for name, group in view.group_of.items():
+        node = view.nodes[name]
+        if group not in view.statuses or is_leaving(node):
+            continue
+        if name not in unneeded and keys.UNNEEDED_SINCE in node.annotations:
+            changes.append((node, None))
+        elif name in unneeded and not _has_timer(node, view.now):
+            changes.append((node, format_time(view.now)))
+    # Stopping comes first: a timer left running could remove a node early.
+    changes.sort(key=lambda change: change[1] is not None)
+    env.workers.write_each(
+        lambda change: env.cluster.mark_node(change[0], annotations={keys.UNNEEDED_SINCE: change[1]}),
+        changes,
+        budget=_BUDGET,
+    )
+
+
+def _has_timer(node: Node, now: float) -> bool:
+    try:
+        return parse_time(node.annotations[keys.UNNEEDED_SINCE]) <= now + 60
+    except (KeyError, ValueError):
+        return False
