@@ -81,3 +81,5 @@ class Memory(_Stored, frozen=True):
     pauses: tuple[Pause, ...] = ()
     replacing: tuple[str, ...] = ()  # nodes whose successors were ordered; each drains once those are Ready
     drain_backoffs: tuple[Backoff, ...] = ()  # nodes whose last drain was undone
+    eviction_backoffs: tuple[Backoff, ...] = ()  # workloads, or all of a pool's, after an eviction that went wrong
+    eviction_limits: tuple[Backoff, ...] = ()  # workloads that have been evicted as often as they may be

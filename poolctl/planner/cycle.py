@@ -5,11 +5,11 @@ from itertools import count
 
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
+from poolctl.model.evictions import must_move
 from poolctl.planner.groups import Obstacle
 from poolctl.planner.growth.bound import least_price
 from poolctl.planner.growth.growing import Growth
 from poolctl.planner.placing import Demand
-from poolctl.planner.removal.blockers import must_move
 from poolctl.planner.removal.broken import broken_nodes, remove_broken
 from poolctl.planner.removal.candidates import examine
 from poolctl.planner.removal.departures import Departures

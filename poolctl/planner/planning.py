@@ -31,7 +31,9 @@ def recheck(state: ClusterState, config: Config, now: float, names: Collection[s
         else node
         for node in state.nodes
     ]
-    cycle = Cycle(replace(state, nodes=nodes), config, now)
+    # The limit on evictions decides which drains begin. Giving one up halfway would only add to them.
+    memory = replace(state.memory, eviction_limits=())
+    cycle = Cycle(replace(state, nodes=nodes, memory=memory), config, now)
     rows = {row: name for name in wanted if (row := cycle.scene.trial.rows.get(name)) is not None}
     return {
         rows[row]: KeptNode(name=rows[row], reason=reason, message=message)

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+from poolctl.model.evictions import must_move
 from poolctl.model.pod import Pod
 from poolctl.planner.placing import Demand, Placer
-from poolctl.planner.removal.blockers import must_move
-from poolctl.planner.removal.moving import demands_of
+from poolctl.planner.removal.rehearsal import demands_of
 from poolctl.planner.scene import Scene
 from poolctl.predicates.base import Supply
 

@@ -10,6 +10,7 @@ from poolctl.planner.groups import total_price
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.growth.surges import deferred_rows, is_surge
 from poolctl.planner.placing import Demand, Placer
+from poolctl.planner.removal.blockers import freeing_settings
 from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.trough import settle_trough
 
@@ -157,6 +158,8 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
         what = "The reservation" if slot.purpose == "Reservation" else "The headroom of pool"
         yield f"{what} {slot.pods[0].name} cannot be met: {message}"
     yield from _member_warnings(cycle)
+    held = (row for row, stay in cycle.departures.stays.items() if stay.why.reason in ("LocalStorage", "SystemPod"))
+    yield from freeing_settings(scene, cycle.departures.budgets, held)
 
 
 def _member_warnings(cycle: Cycle) -> Iterator[str]:

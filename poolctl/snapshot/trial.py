@@ -10,10 +10,12 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
+from poolctl.model.taints import Taint
 from poolctl.snapshot.classes import PodClass, PodClasses
 
 T = TypeVar("T")
@@ -56,6 +58,9 @@ class Partition:
 
     def append(self, node: Node) -> None:
         self._store, self.ids = _appended(self._store, len(self.ids), self._id(node))
+
+    def put(self, row: int, node: Node) -> None:
+        self.ids[row] = self._id(node)
 
     def among(self, values: Iterable[Hashable]) -> Mask:
         wanted = np.zeros(len(self.index), np.bool_)
@@ -200,6 +205,24 @@ class Trial:
         yield
         for pod_class, row, count in counts:
             self.add(pod_class, row, count)
+
+    @contextmanager
+    def tainted(self, rows: Sequence[int], taint: Taint) -> Iterator[None]:
+        """Put a taint on these rows for a while. It keeps what is done meanwhile."""
+        before = {row: self.nodes[row] for row in rows}
+        self._swap_nodes({row: replace(node, taints=(*node.taints, taint)) for row, node in before.items()})
+        try:
+            yield
+        finally:
+            self._swap_nodes(before)
+
+    def _swap_nodes(self, nodes: dict[int, Node]) -> None:
+        for row, node in nodes.items():
+            self.nodes[row] = node
+            for partition in self._partitions.values():
+                partition.put(row, node)
+        if nodes:
+            self._nodes_changed()
 
     def _apply(self, pod_class: PodClass, row: int, count: int) -> None:
         if pod_class.id >= len(self._effects):

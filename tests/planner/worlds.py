@@ -233,7 +233,8 @@ def _unsafe_removals(world, plan, after):
             yield f"{name} is evicted against its wish"
         elif service.rule != "trough" and not after.pods[name][1]:
             yield f"{name} is stranded"
-    for service, count in Counter(evicted.values()).items():
+    drained = {(service, node) for service, node in world.pods.values() if node in gone}
+    for service, count in Counter(service for service, _ in drained).items():
         if service.budget is not None and count > service.budget:
             yield f"the budget of {service.name} is overspent"
     if isinstance(limit := world.settings["maxConcurrentDrains"], int) and len(gone) > limit:

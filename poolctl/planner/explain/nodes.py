@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from poolctl.config.schema import Config
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
+from poolctl.model.evictions import must_move
 from poolctl.model.frozen import Labels
 from poolctl.model.pod import Pod
 from poolctl.model.times import format_time
@@ -15,8 +16,11 @@ from poolctl.planner.cycle import Cycle
 from poolctl.planner.explain.records import Hold, NodeExplanation, Resident
 from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.planning import recheck
-from poolctl.planner.removal.blockers import Budgets, has_volume_on_node, must_move, node_blocker, pods_blocker
+from poolctl.planner.removal.blockers import node_blocker, pods_blocker
+from poolctl.planner.removal.budgets import Budgets
 from poolctl.planner.removal.candidates import Candidate, due_at, examine
+from poolctl.planner.removal.causes import Waiver, waivers_of
+from poolctl.planner.removal.local_volumes import LocalVolumes
 from poolctl.planner.result import KeptNode, Plan
 from poolctl.planner.scene import Role, Scene
 from poolctl.planner.status.survey import requested_on
@@ -24,9 +28,16 @@ from poolctl.planner.write_up import write_up
 from poolctl.snapshot.pod_facts import held_resources
 
 _SAFE = f"annotate it {keys.SAFE_TO_EVICT}=true"
+_MOVE_DATA = (
+    f"move its data to a volume that other nodes can reach, or give it up by labelling the node {keys.REMOVABLE[0]}"
+)
 _CHANGES = {
     "BarePod": f"delete the pod, or {_SAFE}",
-    "SystemPod": f"give the pod a disruption budget, or {_SAFE}",
+    "SystemPod": f"set evictSystemPods: true, give the pod a disruption budget, or {_SAFE}",
+    "ToleratesDrain": f"have the pod tolerate only the taints that it needs, or {_SAFE} to let poolctl try",
+    "PrefersApart": "drop the pod's preference, if its replicas may fail together",
+    "EvictionBackoff": "wait, and find out from the node's Events what went wrong",
+    "EvictionLimit": "wait",
     "LocalStorage": f"list the volume in evictableLocalVolumes, or in the pod's {keys.SAFE_TO_EVICT_LOCAL_VOLUMES}",
     "PodOptedOut": "take that annotation off the pod, or let the pod finish",
     "NodeOptedOut": "take that key off the node",
@@ -53,7 +64,7 @@ _PURPOSES = {
     "Replacement": "it replaces nodes that leave",
 }
 # Holds that are a mark on an object, so that the cluster can be tried without them.
-_MARKS = ("BarePod", "SystemPod", "LocalStorage", "PodOptedOut", "NodeOptedOut", "DisruptionBudget")
+_MARKS = ("BarePod", "SystemPod", "LocalStorage", "ToleratesDrain", "PodOptedOut", "NodeOptedOut", "DisruptionBudget")
 _OPT_OUTS = (*keys.UNREMOVABLE, keys.SCALE_DOWN_DISABLED, keys.DO_NOT_DISRUPT)
 
 
@@ -154,11 +165,13 @@ class NodeExplainer:
         node, pods = scene.nodes[row], _by_key(scene.pods_on(row))
         if obstacle := node_blocker(scene, group, node.name, node):
             yield _hold(obstacle)
+        waived, volumes = waivers_of(scene, row), LocalVolumes.of(scene)
+        if Waiver.LOCAL_DATA not in waived and (obstacle := volumes.hold(row)):
+            hold = _hold(obstacle, next((pod.key for pod in pods if volumes.ties(pod, row)), ""))
+            yield replace(hold, change=_MOVE_DATA)
         for pod in pods:
-            if obstacle := pods_blocker(scene, group, budgets, [pod]):
-                hold = _hold(obstacle, pod.key)
-                on_node = obstacle.reason == "LocalStorage" and has_volume_on_node(scene, pod)
-                yield replace(hold, change="move its data to a volume that other nodes can reach") if on_node else hold
+            if obstacle := pods_blocker(scene, group, budgets, [pod], waived):
+                yield _hold(obstacle, pod.key)
         selected: dict[object, list[Pod]] = {}
         for pod in filter(must_move, pods):
             selected.setdefault(tuple(budgets.selecting(pod)), []).append(pod)

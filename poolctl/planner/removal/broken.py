@@ -2,13 +2,14 @@
 
 from collections.abc import Container, Iterator
 
+from poolctl.model.evictions import must_move
 from poolctl.model.times import format_duration, format_time
 from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.placing import Demand, Placer
-from poolctl.planner.removal.blockers import must_move, node_blocker
+from poolctl.planner.removal.blockers import node_blocker
 from poolctl.planner.removal.candidates import examine
 from poolctl.planner.removal.departures import Departures
-from poolctl.planner.removal.moving import demands_of
+from poolctl.planner.removal.rehearsal import demands_of
 from poolctl.planner.result import WhyRemoved
 from poolctl.planner.scene import Role, Scene
 from poolctl.snapshot.node_states import Breakage, NodeState, breakage

@@ -7,12 +7,16 @@ from functools import cached_property
 from operator import attrgetter
 
 from poolctl.model import keys
+from poolctl.model.evictions import must_move
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.times import parse_time
 from poolctl.planner.groups import Group, Obstacle, rough_price
-from poolctl.planner.removal.blockers import Budgets, Spending, must_move, node_blocker, pods_blocker
+from poolctl.planner.removal.blockers import node_blocker, pods_blocker
+from poolctl.planner.removal.budgets import Budgets, Spending
+from poolctl.planner.removal.causes import Cause, Waiver, cause_of, waivers_of
+from poolctl.planner.removal.local_volumes import LocalVolumes
 from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
 from poolctl.predicates.filters.resources import Resource
@@ -24,9 +28,11 @@ class Candidate:
     row: int
     node: Node
     group: Group
-    pods: list[Pod]  # those that need another node; trough pods do not
+    pods: list[Pod]  # those that need another node; trough pods do not, nor those whose data ends with this one
     spending: Spending
     retiring: bool  # cordoned or phased out
+    cause: Cause
+    waived: Waiver
 
     @property
     def pool(self) -> str:
@@ -40,8 +46,12 @@ class Candidate:
 
 
 def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:
-    node, pods = scene.nodes[row], scene.pods_on(row)
-    if obstacle := node_blocker(scene, group, node.name, node) or pods_blocker(scene, group, budgets, pods):
+    node, pods, volumes = scene.nodes[row], scene.pods_on(row), LocalVolumes.of(scene)
+    waived = waivers_of(scene, row)
+    obstacle = node_blocker(scene, group, node.name, node)
+    if not obstacle and Waiver.LOCAL_DATA not in waived:
+        obstacle = volumes.hold(row)
+    if obstacle := obstacle or pods_blocker(scene, group, budgets, pods, waived):
         return obstacle
     evicted = sorted(filter(must_move, pods), key=attrgetter("namespace", "name"))
     spending = budgets.cost_of(evicted)
@@ -49,9 +59,10 @@ def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate
         return spending
     if scene.has_trough:
         evicted = [pod for pod in evicted if not scene.classes.of(pod).trough]
-    return Candidate(
-        row, node, group, evicted, spending, scene.states[row] in (NodeState.CORDONED, NodeState.PHASED_OUT)
-    )
+    if Waiver.LOCAL_DATA in waived:
+        evicted = [pod for pod in evicted if not volumes.ties(pod, row)]
+    retiring = scene.states[row] in (NodeState.CORDONED, NodeState.PHASED_OUT)
+    return Candidate(row, node, group, evicted, spending, retiring, cause_of(scene, row), waived)
 
 
 def due_at(scene: Scene, candidate: Candidate) -> float:

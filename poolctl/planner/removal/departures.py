@@ -1,12 +1,14 @@
 """The record of which nodes leave and why the others stay, with what each pool's drain limit still allows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from poolctl.planner.groups import Group, Obstacle
-from poolctl.planner.removal.blockers import Budgets
+from poolctl.planner.removal.budgets import Budgets
 from poolctl.planner.removal.candidates import Candidate
+from poolctl.planner.removal.causes import Waiver
+from poolctl.planner.removal.local_volumes import LocalVolumes
 from poolctl.planner.result import Removal, WhyRemoved
 from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Sizes
@@ -37,6 +39,18 @@ class Departures:
             for row, state in enumerate(scene.states)
             if state is NodeState.LEAVING and (site := scene.site(row)).group
         )
+        for row, state in enumerate(scene.states):
+            if state is NodeState.LEAVING:
+                self.budgets.spend_on_drain(row)
+
+    def cannot_lose(self, candidate: Candidate, beside: Iterable[int] = ()) -> Obstacle | None:
+        """What needs a working node, now that others leave: those recorded here, and the rows `beside` it."""
+        obstacle = self.sizes.cannot_lose(candidate.group, candidate.node)
+        if obstacle and not (obstacle.reason == "ZoneBalance" and Waiver.ZONE_BALANCE in candidate.waived):
+            return obstacle
+        if Waiver.LOCAL_DATA in candidate.waived:
+            return None
+        return LocalVolumes.of(self._scene).hold(candidate.row, self.rows.union(beside) if beside else self.rows)
 
     def limit(self, pool: str) -> int:
         return self._limits[pool]
@@ -52,8 +66,18 @@ class Departures:
         self._scene.trial.on_revert(lambda: self._draining.subtract([pool]))
 
     def remove(
-        self, candidate: Candidate, why: WhyRemoved, message: str, waits_for: Sequence[str] = (), *, spend: bool = True
+        self,
+        candidate: Candidate,
+        why: WhyRemoved | None = None,
+        message: str = "",
+        waits_for: Sequence[str] = (),
+        *,
+        spend: bool = True,
     ) -> None:
+        """The reason and the message default to those of the candidate's cause."""
+        why, message = why or candidate.cause.reason, message or candidate.cause.message
+        if Waiver.LOCAL_DATA in candidate.waived and (lost := LocalVolumes.of(self._scene).hold(candidate.row)):
+            message += f", although {lost.message}"
         self.sizes.remove(candidate.group, candidate.node, broken=why in ("NeverReady", "Unready"))
         if spend:
             self.budgets.spend(candidate.spending)

@@ -27,7 +27,7 @@ class LookAhead:
         # A budget may never open, so the nodes that wait for one must not use up the room that others could.
         for part in ([each for each in later if not refusals[each]], [each for each in later if refusals[each]]):
             for each in fullest_zone_first(departures.sizes, part):
-                obstacle = departures.sizes.cannot_lose(each.group, each.node)
+                obstacle = departures.cannot_lose(each)
                 outlook = "the pods planned for it fit on other nodes" if mover.has_guests(each.row) else ""
                 if not obstacle and each.pods and mover.work > self._most_work:
                     obstacle = Obstacle(
@@ -36,8 +36,8 @@ class LookAhead:
                 if obstacle := obstacle or mover.empty(each):
                     departures.keep(each.row, refusals[each] or obstacle)
                 else:
-                    departures.remove(each, *self._shortlist.why(each), spend=False)
-                    outlook = outlook if outlook and not each.pods else self._shortlist.why(each)[1]
+                    departures.remove(each, spend=False)
+                    outlook = outlook if outlook and not each.pods else each.cause.message
                     self._await(each, refusals[each], each.group.price_of(each.node), outlook)
         if mover.work <= self._most_work:
             free = [each for each in self._shortlist.replaceable(candidates) if not mover.has_guests(each.row)]
@@ -54,7 +54,7 @@ class LookAhead:
         due = due_at(self._scene, candidate)
         if refusal:
             why, saves = refusal, None
-        elif not (self._shortlist.is_urgent(candidate) or self._scene.has_passed(due)):
+        elif candidate.cause.cools_down and not self._scene.has_passed(due):
             wait = format_duration(candidate.group.policy.scale_down_after)
             why = Obstacle("Cooldown", f"{outlook}; it leaves once it has been unneeded for {wait}")
         elif self._departures.drains_left(candidate.pool) < 0:

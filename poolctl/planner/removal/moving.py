@@ -1,16 +1,16 @@
 """Whether the pods of nodes that leave have somewhere to go. A pessimist: the scheduler knows nothing of the plan."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY, format_amount
 from poolctl.planner.groups import Obstacle, rough_price
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
+from poolctl.planner.removal.apart import Replicas, now_apart
 from poolctl.planner.removal.candidates import Candidate
-from poolctl.planner.scene import Role, Scene
+from poolctl.planner.removal.rehearsal import demands_of, draining, lost_slot, slot_name, stranded
+from poolctl.planner.scene import Scene
 from poolctl.planner.slots import Slots
 from poolctl.predicates.filters.resources import Resource
 from poolctl.predicates.fit import Fit
@@ -19,15 +19,6 @@ from poolctl.snapshot.trial import Mask, Tally
 
 # Up to this many nodes, it is worth finding out whether it is an idle slot that is in a pod's way.
 _SMALL_CLUSTER = 500
-
-
-def demands_of(scene: Scene, pods: Iterable[Pod]) -> list[Demand]:
-    """Bound pods as demands that are placed where they run."""
-    found: dict[PodClass, list[Pod]] = {}
-    for pod in pods:
-        found.setdefault(scene.classes.of(pod), []).append(pod)
-    rows = scene.trial.rows
-    return [Demand(each, pods, "Replacement", [rows[pod.node_name] for pod in pods]) for each, pods in found.items()]
 
 
 class Mover:
@@ -103,23 +94,37 @@ class Mover:
         movers = sorted(largest_first([*demands_of(self._scene, candidate.pods), *guests]), key=lambda d: d.is_slot)
         # A guest may have other pods that found no room at all. Only those from this node need any now.
         pods = {each: Demand(each.pod_class, each.pods[: each.rows.count(row)], each.purpose) for each in movers}
+        apart = now_apart(trial, pods.values())
         for demand in movers:
             placer.lift(demand, row)
         moves = list(pods.values())
         self.work += len(moves)
-        with trial.absent(_left_behind(self._scene, moves, [row])):
+        with draining(self._scene, moves, [row], self.open):
             lifted, roomy = trial.mark(), self._is_roomy(moves)
-            if not placer.pack(moves, self.open, self._rank):
-                return self._no_room(next(each for each in moves if each.missing))
+            if obstacle := self._pack(moves, apart):
+                return obstacle
             if not roomy:
                 trial.revert(lifted)
                 if obstacle := self._fails_in_some_order([each for each in moves if not each.is_slot]):
                     return obstacle
-                placer.pack(moves, self.open, self._rank)
+                self._pack(moves, apart)
         for demand, move in pods.items():
             placer.merge(demand, move)
             self._note(demand, move.rows)
         return None
+
+    def _pack(self, moves: list[Demand], apart: list[tuple[Demand, Replicas]]) -> Obstacle | None:
+        """Tight packing would gather replicas that the scheduler keeps apart, so those go first."""
+        placer = self._placer
+        for demand, replicas in apart:
+            while demand.missing and not replicas.are_apart:
+                one = Demand(demand.pod_class, demand.pods[:1], demand.purpose)
+                if not placer.pack([one], placer.within_trial(self.open) & replicas.elsewhere(), self._rank):
+                    break
+                placer.merge(demand, one)
+        if not placer.pack(moves, self.open, self._rank):
+            return self._no_room(next(each for each in moves if each.missing))
+        return next((replicas.obstacle(demand) for demand, replicas in apart if not replicas.are_apart), None)
 
     def _is_roomy(self, moves: Sequence[Demand]) -> bool:
         """With a node to spare for every pod, the order in which they arrive cannot matter."""
@@ -178,13 +183,6 @@ class Mover:
         ), None
 
 
-def _left_behind(scene: Scene, moves: Sequence[Demand], rows: Iterable[int]) -> list[tuple[PodClass, int]]:
-    """The daemons and trough pods that end with these nodes, and so cannot satisfy a moving pod's affinity."""
-    if not any(each.pod_class.spec.affinity for each in moves):
-        return []
-    return [(each, row) for row in rows for each in scene.trial.residents[row]]
-
-
 def _hardest(fit: Fit, demands: Sequence[Demand]) -> list[Demand]:
     """Leaves out each that fits wherever an earlier one does."""
     found: list[Demand] = []
@@ -197,48 +195,3 @@ def _hardest(fit: Fit, demands: Sequence[Demand]) -> list[Demand]:
             found.append(demand)
             alike.append(dict(checks.left))
     return found
-
-
-def stranded(demand: Demand) -> Obstacle:
-    pod = demand.pods[-1].key
-    return Obstacle("ArrivalOrder", f"there is room in all, but the scheduler could fill it so that {pod} is stranded")
-
-
-def lost_slot(slot: Demand) -> Obstacle:
-    return Obstacle(slot.purpose, f"without it, {slot_name(slot)} would lack room")
-
-
-def slot_name(slot: Demand) -> str:
-    name = slot.pods[0].name
-    return f"the reservation {name}" if slot.purpose == "Reservation" else f"the headroom of pool {name}"
-
-
-def rehearse(
-    scene: Scene, slots: Slots, guests: Sequence[Demand], leaving: Sequence[Candidate], open_rows: Mask
-) -> tuple[list[Demand], list[Demand]]:
-    """Drain these nodes together, as it will really happen: largest pods first, each where the scheduler puts it.
-
-    The scheduler ignores idle slots, so those must still fit afterwards. Returns the moves, and what found no room.
-    """
-    placer, rows = Placer(scene), {each.row for each in leaving}
-    wanted = {each: len(each.rows) for each in slots.all}
-    slot_room = placer.within_trial(open_rows) | scene.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
-    slots.lift()
-    moves = demands_of(scene, (pod for each in leaving for pod in each.pods))
-    for demand in moves:
-        placer.lift(demand)
-    replanned = {}
-    for guest in guests:
-        if counts := Counter(row for row in guest.rows if row in rows):
-            replanned[guest] = Demand(guest.pod_class, guest.pods[: counts.total()], guest.purpose)
-            for row in counts:
-                placer.lift(guest, row)
-    queue = largest_first([*moves, *replanned.values()])
-    with scene.trial.absent(_left_behind(scene, queue, sorted(rows))):
-        placer.schedule(queue, open_rows)
-    if failed := [each for each in queue if each.missing]:
-        return moves, failed
-    for guest, move in replanned.items():
-        placer.merge(guest, move)
-    slots.place(slot_room, spare=True)
-    return moves, [each for each, count in wanted.items() if len(each.rows) < count]

@@ -11,12 +11,12 @@ from poolctl.planner.growth.buying import buy
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
 from poolctl.planner.removal.candidates import Candidate
 from poolctl.planner.removal.departures import Departures
-from poolctl.planner.removal.moving import Mover, demands_of, rehearse
+from poolctl.planner.removal.moving import Mover
 from poolctl.planner.removal.price_floor import price_floor
+from poolctl.planner.removal.rehearsal import demands_of, rehearse
 from poolctl.planner.result import WhyRemoved
 from poolctl.planner.scene import Scene
 from poolctl.planner.slots import Slots
-from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
 
 _SET_SIZES = (2, 3, 4, 6, 10, 16, 25)
@@ -82,7 +82,7 @@ class Replacer:
         growing |= {each.group.pool.name for each in self._departures.sizes.bought if each.why != "Replacement"}
         for pool in sorted({each.pool for each in candidates}):
             members = [each for each in candidates if each.pool == pool]
-            unwanted = [each for each in members if scene.states[each.row] is NodeState.REMOVABLE]
+            unwanted = [each for each in members if each.cause.must_leave]
             self._purchases = 0
             together = unwanted[: max(0, self._most_at_once(pool))]
             if len(together) > 1:
@@ -214,10 +214,10 @@ class Replacer:
             with scene.trial.what_if():
                 mover = Mover(scene, self._slots, self._guests, room, self._rank)
                 for each in found.nodes:
-                    if sizes.cannot_lose(each.group, each.node) or mover.empty(each):
+                    if self._departures.cannot_lose(each, [other.row for other in found.nodes]) or mover.empty(each):
                         return False
                     sizes.remove(each.group, each.node)
-            return not rehearse(scene, self._slots, self._guests, found.nodes, room)[1]
+            return not rehearse(scene, self._slots, self._guests, found.nodes, room).obstacle
 
     def _buy(self, found: Replacement) -> Mask:
         room = self._without(found.nodes)
@@ -227,10 +227,10 @@ class Replacer:
 
     def _make(self, found: Replacement) -> Replacement:
         scene, first = self._scene, len(self._scene.trial)
-        moves, _ = rehearse(scene, self._slots, self._guests, found.nodes, self._buy(found))
+        moves = rehearse(scene, self._slots, self._guests, found.nodes, self._buy(found)).moves
         successors = [node.name for node in scene.trial.nodes[first:]]
         for each in found.nodes:
-            why: WhyRemoved = "Removable" if scene.states[each.row] is NodeState.REMOVABLE else "Replaced"
+            why: WhyRemoved = each.cause.reason if each.cause.must_leave else "Replaced"
             self._departures.remove(each, why, found.message, successors)
         self._guests += moves
         return Replacement(found.nodes, found.successors, moves)

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from poolctl.model.evictions import must_move
 from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
-from poolctl.planner.removal.blockers import must_move
 from poolctl.planner.removal.broken import broken_nodes
 from poolctl.planner.removal.candidates import Candidate, by_merit, examine
+from poolctl.planner.removal.causes import Waiver
 from poolctl.planner.removal.departures import Departures
-from poolctl.planner.removal.moving import Mover, demands_of, slot_name
+from poolctl.planner.removal.moving import Mover
+from poolctl.planner.removal.rehearsal import demands_of, slot_name
 from poolctl.planner.removal.replacing import Replacer
-from poolctl.planner.result import WhyRemoved
 from poolctl.planner.scene import Role, Scene
 from poolctl.planner.slots import Slots
 from poolctl.planner.waiting import Waiting
@@ -21,7 +22,7 @@ from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
 
 FEW = 12  # so few candidates that second tries cost little
-_REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", "ZoneBalance")
+_REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", "ZoneBalance", "PrefersApart")
 
 
 class Shortlist:
@@ -57,6 +58,7 @@ class Shortlist:
                 departures.keep(row, Obstacle("AwaitingReplacement", "it drains once its successors are Ready"))
                 departures.count_drain(group.pool.name)
                 departures.sizes.remove(group, node)
+                departures.budgets.spend_on_drain(row)
                 going.append(row)
             elif role is Role.BOOTING:
                 departures.keep(row, Obstacle("Booting", "it is still booting"))
@@ -79,38 +81,34 @@ class Shortlist:
             return examined
         if row in self._pinned:
             return Obstacle("WaitingPods", f"{self._pinned[row]} is nominated to it")
-        demand = self._wanted.get(group)
-        if self.is_urgent(examined):
-            return examined
-        if (
-            demand
-            and self._scene.fit.static(demand.pod_class)[row]
-            and examined.node.allocatable.covers(demand.pod_class.requests)
-        ):
-            who = slot_name(demand) if demand.is_slot else demand.pods[-1].key
-            return Obstacle(demand.purpose if demand.is_slot else "WaitingPods", f"it would be bought again for {who}")
-        slot = self._bought_for_slots.get(group)
-        if slot and self._scene.fit.static(slot.pod_class)[row]:
-            return Obstacle(slot.purpose, f"its group is growing for {slot_name(slot)}")
-        if examined.pods and group.policy.scale_down == "empty":
+        if Waiver.WANTED_AGAIN not in examined.waived and (obstacle := self._wanted_again(examined)):
+            return obstacle
+        if examined.pods and group.policy.scale_down == "empty" and Waiver.SCALE_DOWN_EMPTY not in examined.waived:
             return Obstacle(
                 "NotEmpty", f"it runs {examined.pods[0].key}, and pool {examined.pool} has scaleDown: empty"
             )
         return examined
 
-    def _make_room_for(self, going: list[int], unready: list[int]) -> None:
-        """The pods of nodes that are leaving already have the first call on room and on budgets.
+    def _wanted_again(self, candidate: Candidate) -> Obstacle | None:
+        """Its group is growing, or would if it could, for something that this node would suit."""
+        fit, row = self._scene.fit, candidate.row
+        demand = self._wanted.get(candidate.group)
+        if demand and fit.static(pod := demand.pod_class)[row] and candidate.node.allocatable.covers(pod.requests):
+            who = slot_name(demand) if demand.is_slot else demand.pods[-1].key
+            return Obstacle(demand.purpose if demand.is_slot else "WaitingPods", f"it would be bought again for {who}")
+        slot = self._bought_for_slots.get(candidate.group)
+        if slot and fit.static(slot.pod_class)[row]:
+            return Obstacle(slot.purpose, f"its group is growing for {slot_name(slot)}")
+        return None
 
-        Those of unready nodes have it on room, since Kubernetes will soon evict them.
+    def _make_room_for(self, going: list[int], unready: list[int]) -> None:
+        """The pods of nodes that are leaving already have the first call on room.
+
+        So have those of unready nodes, since Kubernetes will soon evict them.
         """
-        scene, budgets, leaving = self._scene, self._departures.budgets, set(going)
-        pods = [pod for row in leaving.union(unready) for pod in scene.pods_on(row) if must_move(pod)]
+        scene = self._scene
+        pods = [pod for row in {*going, *unready} for pod in scene.pods_on(row) if must_move(pod)]
         pods.sort(key=lambda pod: pod.key)
-        for pod in pods:
-            if scene.trial.rows[pod.node_name] in leaving and not isinstance(
-                spending := budgets.cost_of([pod]), Obstacle
-            ):
-                budgets.spend(spending)
         demands = largest_first(each for each in demands_of(scene, pods) if not each.pod_class.trough)
         for demand in demands:
             self._placer.lift(demand)
@@ -122,8 +120,8 @@ class Shortlist:
 
     def in_best_order(self, candidates: list[Candidate]) -> list[Candidate]:
         """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
-        usual = sorted(by_merit(self._scene, candidates), key=lambda each: not self.is_urgent(each))
-        dearest = sorted(usual, key=lambda each: (not self.is_urgent(each), each.group.spec.priority, -each.price))
+        usual = sorted(by_merit(self._scene, candidates), key=lambda each: each.cause.cools_down)
+        dearest = sorted(usual, key=lambda each: (each.cause.cools_down, each.group.spec.priority, -each.price))
         if dearest == usual or len(usual) > (FEW if any(not each.pods for each in usual) else FEW // 3):
             return usual
 
@@ -132,27 +130,14 @@ class Shortlist:
             with self._scene.trial.what_if():
                 mover = self.mover(self.rank(order))
                 for each in order:
-                    held = departures.sizes.cannot_lose(each.group, each.node) or departures.budgets.refusal(
-                        each.spending
-                    )
-                    if not (held or mover.empty(each)):
-                        departures.remove(each, *self.why(each))
+                    if not (
+                        departures.cannot_lose(each) or departures.budgets.refusal(each.spending) or mover.empty(each)
+                    ):
+                        departures.remove(each)
                         saved += each.price
             return round(saved, 9)
 
         return max((usual, dearest), key=saving)
-
-    def is_urgent(self, candidate: Candidate) -> bool:
-        return self._scene.states[candidate.row] is NodeState.REMOVABLE or candidate.node.name in self.replacing
-
-    def why(self, candidate: Candidate) -> tuple[WhyRemoved, str]:
-        if candidate.node.name in self.replacing:
-            return "Replaced", "its successors are Ready"
-        if self.is_urgent(candidate):
-            return "Removable", "it is marked for removal"
-        if candidate.pods:
-            return "Underused", "its pods fit on other nodes"
-        return "Empty", "no pod needs it"
 
     def rank(self, candidates: Sequence[Candidate]) -> Floats:
         """Pods go first to nodes that stay anyway, fullest first, and then to the least likely to leave."""

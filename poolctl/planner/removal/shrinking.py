@@ -1,13 +1,16 @@
 """One cycle's removals of working nodes, tried on one shared trial with one ledger of disruption budgets."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from poolctl.model import keys
 from poolctl.planner.placing import Demand, Floats
 from poolctl.planner.removal.candidates import Candidate, by_merit, due_at, fullest_zone_first
 from poolctl.planner.removal.departures import Departures
 from poolctl.planner.removal.look_ahead import LookAhead
-from poolctl.planner.removal.moving import Mover, lost_slot, rehearse, stranded
+from poolctl.planner.removal.moving import Mover
+from poolctl.planner.removal.rehearsal import rehearse
 from poolctl.planner.removal.shortlist import FEW, Shortlist
 from poolctl.planner.scene import Scene
 from poolctl.planner.slots import Slots
@@ -36,7 +39,7 @@ class Shrinking:
         if not candidates:
             return
         rank = self._shortlist.rank(candidates)
-        due = [each for each in candidates if self._shortlist.is_urgent(each) or due_at(scene, each) <= scene.now]
+        due = [each for each in candidates if not each.cause.cools_down or due_at(scene, each) <= scene.now]
         for each in candidates:
             if keys.UNNEEDED_SINCE in each.node.annotations:
                 scene.expires(due_at(scene, each))
@@ -48,10 +51,22 @@ class Shrinking:
             LookAhead(scene, self._departures, self._shortlist).run(candidates, rank)
 
     def recheck(self, rows: Sequence[int]) -> None:
-        """Try just these nodes, whose cool-down and turn under the drain limit are behind them."""
+        """Try just these nodes, whose cool-down and turn under the drain limit are behind them.
+
+        Budgets come last: a drain spends its own as it goes, and that must not hide a reason to give it up.
+        """
+        departures = self._departures
         self._shortlist.replacing -= {self._scene.nodes[row].name for row in rows}
         candidates = by_merit(self._scene, self._shortlist.candidates(set(rows)))
-        self._remove(candidates, self._shortlist.rank(candidates), limited=False)
+        unbudgeted = [replace(each, spending=Counter()) for each in candidates]
+        with self._scene.trial.what_if():
+            self._remove(unbudgeted, self._shortlist.rank(candidates), limited=False)
+            free = [each for each in candidates if each.row in departures.rows]
+        for each in free:
+            if obstacle := departures.budgets.refusal(each.spending):
+                departures.keep(each.row, obstacle)
+            else:
+                departures.remove(each)
 
     def _remove(self, due: list[Candidate], rank: Floats, *, limited: bool = True) -> None:
         """Choose by tight packing, rehearse the drains together, and give back nodes until the rehearsal succeeds."""
@@ -71,22 +86,20 @@ class Shrinking:
 
     def _sweep(self, candidates: Sequence[Candidate], mover: Mover, *, limited: bool) -> Iterator[Candidate]:
         departures = self._departures
-        urgent = [each for each in candidates if self._shortlist.is_urgent(each)]
-        others = [each for each in candidates if not self._shortlist.is_urgent(each)]
+        urgent = [each for each in candidates if not each.cause.cools_down]
+        others = [each for each in candidates if each.cause.cools_down]
         queue, deferred = [urgent, others], []
         for part in queue:
             progress = False
             for each in fullest_zone_first(departures.sizes, part):
-                obstacle = departures.sizes.cannot_lose(each.group, each.node) or departures.budgets.refusal(
-                    each.spending
-                )
+                obstacle = departures.cannot_lose(each) or departures.budgets.refusal(each.spending)
                 if not obstacle and limited and departures.drains_left(each.pool) <= 0:
                     obstacle = departures.limit_reached(each.pool)
                 if obstacle := obstacle or mover.empty(each):
                     departures.keep(each.row, obstacle)
                     deferred += [each] * (obstacle.reason == "ZoneBalance")
                 else:
-                    departures.remove(each, *self._shortlist.why(each))
+                    departures.remove(each)
                     progress = True
                     yield each
             if deferred and progress:
@@ -102,14 +115,12 @@ class Shrinking:
             if not chosen:
                 return chosen
             for each in chosen:
-                departures.remove(each, *self._shortlist.why(each))
-            self._shortlist.moves, failed = rehearse(
+                departures.remove(each)
+            self._shortlist.moves, obstacle, origins = rehearse(
                 self._scene, self._slots, self._shortlist.guests, chosen, self._shortlist.open_rows()
             )
-            if not failed:
+            if not obstacle:
                 return chosen
-            obstacle = lost_slot(failed[0]) if failed[0].is_slot else stranded(failed[0])
-            origins = {pod.node_name for demand in failed for pod in demand.pods[len(demand.rows) :]}
             # Nodes of the stranded pods go back first; then those that were chosen last.
             suspects = sorted(chosen[proven:] or chosen, key=lambda each: each.node.name in origins)[::-1]
             for each in suspects[:step]:

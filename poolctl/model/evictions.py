@@ -1,0 +1,41 @@
+"""What the planner's rehearsal of a drain and the drain itself must agree on."""
+
+from collections.abc import Iterable
+
+from poolctl.model import keys
+from poolctl.model.pod import Pod
+from poolctl.model.resources import CPU, MEMORY
+from poolctl.model.taints import Taint
+
+# The real one's value is when the drain began, which no toleration can know.
+DRAIN_TAINT = Taint(keys.SCALING_DOWN[0], "0")
+
+
+def must_move(pod: Pod) -> bool:
+    return not (pod.stays_with_node or pod.deleting)
+
+
+def workload_of(pod: Pod) -> str:
+    """Names its controller in stored state and in messages. Empty for a bare pod."""
+    return f"{pod.owner.kind} {pod.namespace}/{pod.owner.name}" if pod.owner else ""
+
+
+def all_workloads_in(pool: str) -> str:
+    """The name of an eviction back-off that covers a whole pool."""
+    return f"pool {pool}"
+
+
+def in_eviction_order(pods: Iterable[Pod]) -> list[Pod]:
+    """One pod of each workload, to see that its successor finds a node, and then the rest.
+
+    Within each part, large pods have the fewest places to go, so they choose first. Devices are scarcer than CPU.
+    """
+
+    def size(pod: Pod) -> tuple[int, int, int, str]:
+        requests = pod.spec.requests
+        devices = sum(amount for name, amount in requests.items() if "/" in name)
+        return -devices, -requests[CPU], -requests[MEMORY], pod.key
+
+    first: dict[str, Pod] = {}
+    rest = [pod for pod in sorted(pods, key=size) if first.setdefault(workload_of(pod) or pod.key, pod) is not pod]
+    return [*first.values(), *rest]
