@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from poolctl.model.offerings import OfferingKey
 from poolctl.model.taints import Taint
 from poolctl.model.times import Instant
 
@@ -44,6 +45,7 @@ class GroupStatus(_Stored, frozen=True):
     out_of_stock: str = ""  # why the provider cannot fill the current order
     rolling: str = ""  # who else is replacing its machines
     warnings: tuple[str, ...] = ()
+    launch_by: tuple[Literal["machineType", "zone"], ...] = ()  # what Provider.launch can name for this group
 
 
 class Order(_Stored, frozen=True):
@@ -54,10 +56,18 @@ class Order(_Stored, frozen=True):
     pattern: dict[str, int] = {}  # pod count by pod class fingerprint
     node: str = ""  # the Node that it became, once one has registered
     surge: bool = False  # it is one of many that were bought at once, for pods of several sizes
+    # What its pods need it to be, where the group has several.
+    machine_type: str = ""
+    zone: str = ""
+    named: bool = False  # the provider was told so; otherwise the cloud picks
+
+    @property
+    def offering(self) -> OfferingKey:
+        return OfferingKey(self.machine_type, self.zone)
 
 
 class Backoff(_Stored, frozen=True):
-    name: str  # a node group, or a pod class fingerprint
+    name: str  # a node group, an offering's stored name or a pod class fingerprint
     until: Instant
     message: str = ""
 
@@ -83,3 +93,4 @@ class Memory(_Stored, frozen=True):
     drain_backoffs: tuple[Backoff, ...] = ()  # nodes whose last drain was undone
     eviction_backoffs: tuple[Backoff, ...] = ()  # workloads, or all of a pool's, after an eviction that went wrong
     eviction_limits: tuple[Backoff, ...] = ()  # workloads that have been evicted as often as they may be
+    offering_backoffs: tuple[Backoff, ...] = ()  # zones or machine types that the cloud would not launch

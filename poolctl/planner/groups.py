@@ -10,10 +10,11 @@ from poolctl.config.providers import SimulatedProvider
 from poolctl.config.schema import Config, NodeGroup, Pool
 from poolctl.model.groups import GroupStatus, Memory, Pause
 from poolctl.model.node import Node
+from poolctl.model.offerings import ANY_OFFERING, Offering, OfferingKey
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.model.times import format_time
-from poolctl.planner.templates import Templates
+from poolctl.planner.templates import Templates, _shared
 from poolctl.snapshot.node_states import Expected
 
 
@@ -54,6 +55,8 @@ class Group:
     fault: str  # why it must be left alone
     nodes: list[Node] = field(default_factory=list)  # those that count towards its size
     healthy: list[Node] = field(default_factory=list)
+    unavailable: Mapping[str, str] = field(default_factory=dict)  # why, by an offering's stored name or by zone
+    _choices: dict[OfferingKey, "Choice"] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -78,6 +81,46 @@ class Group:
         return self.template.alternatives or (self.template,)
 
     @cached_property
+    def offerings(self) -> list[Offering]:
+        return [self._offering(form) for form in self.forms]
+
+    def _offering(self, form: Node) -> Offering:
+        name, zone = form.machine_type, form.zone
+        keys = (OfferingKey(name, zone), OfferingKey(name), OfferingKey(zone=zone))
+        causes = (self.unavailable.get(each) for each in (*(key.stored_name(self.name) for key in keys), zone))
+        cause = next(filter(None, causes), "")
+        return Offering(name, zone, self.spec.capacity_type, self._listed_price(name), form, cause)
+
+    @cached_property
+    def zones(self) -> list[str]:
+        """Those that the cloud picks from; none if it has no choice."""
+        return _if_several(form.zone for form in self.forms)
+
+    @cached_property
+    def machine_types(self) -> list[str]:
+        """Likewise."""
+        return _if_several(form.machine_type for form in self.forms)
+
+    @property
+    def names_zones(self) -> bool:
+        """Its provider can launch a machine into a given zone."""
+        return self.status is not None and "zone" in self.status.launch_by
+
+    def machines_by_zone(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """For each zone that the cloud could pick now, its count."""
+        zones = [zone for zone in self.zones if not self.choice(OfferingKey(zone=zone)).unavailable]
+        return {zone: counts.get(zone, 0) for zone in zones}
+
+    def choice(self, key: OfferingKey) -> "Choice":
+        if key not in self._choices:
+            self._choices[key] = Choice(self, key, [each for each in self.offerings if key.covers(each.template)])
+        return self._choices[key]
+
+    @cached_property
+    def any_offering(self) -> "Choice":
+        return self.choice(ANY_OFFERING)
+
+    @cached_property
     def zone(self) -> str:
         """Empty when the cloud picks it."""
         return self.template.zone
@@ -90,16 +133,13 @@ class Group:
     def zones_shown(self) -> str:
         return ", ".join(dict.fromkeys(form.zone for form in self.forms))
 
-    @cached_property
+    @property
     def price(self) -> float | None:
-        """Of a new node; the dearest, when the cloud picks."""
-        prices = [self._listed_price(form.machine_type) for form in self.forms]
-        return None if None in prices else max(price or 0.0 for price in prices)
+        return self.any_offering.price
 
-    @cached_property
+    @property
     def rank_price(self) -> float:
-        """Above zero, so that a prepaid machine is still not bought for nothing."""
-        return rough_price(self.template.allocatable) if self.price is None else max(self.price, 1e-6)
+        return self.any_offering.rank_price
 
     def price_of(self, node: Node) -> float | None:
         known = self._listed_price(node.machine_type) if node.machine_type in self.spec.machine_types else None
@@ -158,3 +198,50 @@ class Group:
         if outage := next((outages[each] for each in zones or ("",) if each in outages), None):
             return Obstacle("ZoneOutage", outage)
         return None
+
+
+@dataclass(eq=False)
+class Choice:
+    """A new node as the plan asks for it: one of a group's offerings, or whichever of several the cloud picks."""
+
+    group: Group
+    key: OfferingKey
+    offerings: list[Offering]
+
+    @cached_property
+    def template(self) -> Node:
+        if self.key == ANY_OFFERING:
+            return self.group.template
+        forms = [each.template for each in self.offerings]
+        return forms[0] if len(forms) == 1 else _shared(forms)
+
+    @cached_property
+    def zone(self) -> str:
+        """Empty when it is left to the cloud."""
+        return self.template.zone
+
+    @cached_property
+    def sure(self) -> bool:
+        """An order for it cannot turn out as another of the group's offerings."""
+        return self.key.can_be_named(self.group.status.launch_by if self.group.status else ())
+
+    @property
+    def unavailable(self) -> str:
+        causes = [each.unavailable for each in self.offerings]
+        return causes[0] if all(causes) else ""
+
+    @cached_property
+    def price(self) -> float | None:
+        """The dearest that it could turn out to be."""
+        prices = [each.price for each in self.offerings]
+        return None if None in prices else max(price or 0.0 for price in prices)
+
+    @cached_property
+    def rank_price(self) -> float:
+        """Above zero, so that a prepaid machine is still not bought for nothing."""
+        return rough_price(self.template.allocatable) if self.price is None else max(self.price, 1e-6)
+
+
+def _if_several(values: Iterable[str]) -> list[str]:
+    distinct = sorted(set(values) - {""})
+    return distinct if len(distinct) > 1 else []

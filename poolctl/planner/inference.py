@@ -40,6 +40,8 @@ _GROUP_LABELS = {
     keys.POOLS[0]: "pool",
     keys.POOLS[1]: "Titus",
 }
+# These labels name no group of a cloud's, but machines that are launched one by one or from several groups.
+_CHOOSERS = ("Karpenter", "pool", "Titus")
 # Cluster API copies few labels to nodes, but always names the machine's owner in an annotation.
 _OWNER_NAME = "cluster.x-k8s.io/owner-name"
 _OWNER_KIND = "cluster.x-k8s.io/owner-kind"
@@ -78,7 +80,7 @@ class _Variant(NamedTuple):
 
 
 def infer(state: ClusterState, *, split: bool = True) -> Inference:
-    """With `split`, a group with several machine types or zones becomes one for each, as if those could be chosen."""
+    """With `split`, nodes whose machine type and zone can be chosen, as Karpenter's can, form a group for each pair."""
     found: dict[_Origin, dict[_Variant, list[Node]]] = defaultdict(lambda: defaultdict(list))
     outside: Counter[str] = Counter()
     for node in sorted(state.nodes, key=lambda node: node.name):
@@ -86,7 +88,7 @@ def infer(state: ClusterState, *, split: bool = True) -> Inference:
         if isinstance(origin, str):
             outside[origin] += 1
         else:
-            found[origin][_variant(node) if split and origin.manager != _OWN else _Variant()].append(node)
+            found[origin][_variant(node) if split and origin.manager in _CHOOSERS else _Variant()].append(node)
 
     carriers = _carriers(state.nodes)
     pools: dict[str, list[NodeGroup]] = defaultdict(list)
@@ -174,7 +176,7 @@ def _selector(
     if origin.label in ("", keys.POOL):
         return None
     selector = {origin.label: origin.name}
-    if split and origin.manager != _OWN:
+    if split and origin.manager in _CHOOSERS:
         for aliases in (keys.INSTANCE_TYPES, keys.ZONES, _SPOT_VALUES):
             shared = (key for key in aliases if key in nodes[0].labels)
             if key := next((key for key in shared if len({node.labels.get(key) for node in nodes}) == 1), None):
@@ -214,8 +216,10 @@ def _notes(
         ):
             more = f" and {len(names) - 8} more" if len(names) > 8 else ""
             yield f"{noun}: {', '.join(names[:8]) or 'unknown'}{more}."
-        if any(len(variants) > 1 for variants in found.values()):
-            yield "A group with several machine types or zones is planned as if each could be chosen."
+        if split := sorted({origin.manager for origin, variants in found.items() if len(variants) > 1}):
+            yield f"Under {', '.join(split)} labels, each machine type and zone is planned as a group of its own."
+        if any(len(group.zones) > 1 or len(group.machine_types) > 1 for _, group in config.node_groups):
+            yield "Where a group has several machine types or zones, the cloud picks among them."
         yield "Prices, size limits and groups with no nodes are unknown; `poolctl init` writes a config to fill in."
     if outside:
         kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(outside.items()))

@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from poolctl.model.offerings import ANY_OFFERING, OfferingKey
+
 Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement"]
 WhyRemoved = Literal["Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready"]
 
@@ -30,7 +32,13 @@ class NewNode(_Record):
     node_group: str
     reason: Why = "WaitingPods"
     deferred: bool = False  # the loop leaves it to a later cycle, once the scheduler has filled a surge's first nodes
+    # None where the cloud picks, or nothing is known.
+    machine_type: str | None = None
+    zone: str | None = None
+    capacity_type: str | None = None
+    price_per_hour: float | None = None
     pattern: dict[str, int] = Field(default={}, exclude=True)  # to be stored as Order.pattern
+    offering: OfferingKey = Field(default=ANY_OFFERING, exclude=True)  # what its pods need it to be
 
 
 class Removal(_Record):

@@ -1,7 +1,7 @@
 """One cycle's view of the cluster: real, ordered and imagined nodes as the rows of one trial."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import cached_property
@@ -16,19 +16,24 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
 from poolctl.model.groups import Machine, Order
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.model.pod import Pod
 from poolctl.model.resources import Resources
+from poolctl.model.times import format_time
 from poolctl.planner.daemons import Daemons
-from poolctl.planner.groups import Group
+from poolctl.planner.groups import Choice, Group
 from poolctl.planner.slot_pods import SlotPods
 from poolctl.planner.templates import Templates, lacking_labels, named
 from poolctl.predicates.fit import Fit
 from poolctl.predicates.registry import Registry
-from poolctl.snapshot.classes import PodClasses
+from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.membership import overlaps
 from poolctl.snapshot.node_snapshot import NodeSnapshot
 from poolctl.snapshot.node_states import NodeState, zones_in_outage
 from poolctl.snapshot.trial import Mask, Trial
+
+# Which of several equally empty zones a machine in flight is hoped for is judged by this many classes of waiting pods.
+_CLASSES_ASKED = 50
 
 
 class Role(Enum):
@@ -59,10 +64,12 @@ class Scene:
         self.slot_pods = SlotPods(config, self.groups.values(), self.outages)
         for policy in self.policies.values():
             self.expires(policy.changes_at)
-        for each in (*self.memory.group_backoffs, *self.memory.class_backoffs, *self.memory.drain_backoffs):
+        memory = self.memory
+        for each in (*memory.group_backoffs, *memory.offering_backoffs, *memory.class_backoffs, *memory.drain_backoffs):
             self.expires(each.until)
 
         self._sites: dict[str, Site] = {}
+        self._choices: dict[str, Choice] = {}
         self._closed: list[int] = []
         predicates = (registry or Registry.default()).build(self.settings.predicates)
         with_slots = replace(state, pods=[*state.pods, *self.slot_pods.all])
@@ -86,6 +93,10 @@ class Scene:
 
     def site(self, row: int) -> Site:
         return self._sites[self.trial.nodes[row].name]
+
+    def expected_as(self, row: int) -> Choice | None:
+        """What a node that has yet to register is taken to be."""
+        return self._choices.get(self.trial.nodes[row].name)
 
     def having_role(self, *roles: Role) -> Mask:
         return self.trial.partition(Role, lambda node: self._sites[node.name].role).among(roles)
@@ -115,12 +126,13 @@ class Scene:
         """The unfinished pods that are bound to a real node."""
         return self._pods_by_node.get(self.trial.nodes[row].name, ())
 
-    def add_node(self, group: Group, role: Role, stem: str, number: int = 1) -> int:
-        """Imagine a node of this group, with its daemons. It takes the first free name from `number` on."""
+    def add_node(self, choice: Choice, role: Role, stem: str, number: int = 1) -> int:
+        """Imagine a node, with its daemons. It takes the first free name from `number` on."""
+        group = choice.group
         while (name := f"{stem}-{group.name}-{number}") in self.trial.rows:
             number += 1
-        self._sites[name] = Site(role, group, group.pool.name)
-        row = self.trial.add_node(named(group.template, name))
+        self._sites[name], self._choices[name] = Site(role, group, group.pool.name), choice
+        row = self.trial.add_node(named(choice.template, name))
         self.daemons.start(group, row)
         return row
 
@@ -159,6 +171,10 @@ class Scene:
         contested = any(self.snapshot.group_of(node) is None for node in self.nodes)
         faults = overlaps(self.state, self.config) if contested else {}
         faults |= {name: status.error for name, status in statuses.items() if status.error}
+        unavailable = {zone: f"that zone is in an outage: {message}" for zone, message in self.outages.items()}
+        for each in self.memory.offering_backoffs:
+            if self.now < each.until:
+                unavailable[each.name] = f"{each.message}; it is tried again at {format_time(each.until)}"
         groups = {
             spec.name: Group(
                 self.config,
@@ -169,6 +185,7 @@ class Scene:
                 statuses.get(spec.name),
                 templates,
                 faults.get(spec.name, ""),
+                unavailable=unavailable,
             )
             for pool, spec in self.config.node_groups
         }
@@ -204,10 +221,40 @@ class Scene:
         for group in self.groups.values():
             orders = [o for o in by_group[group.name] if not self.has_passed(o.at + self.settings.provision_timeout)]
             late = max(len(by_group[group.name]) - len(orders), len(self.unregistered(group)))
-            for index in range(_expected_size(group) - len(group.nodes) - late):
-                row = self.add_node(group, Role.ORDERED, "ordered", index + 1)
-                if index < len(orders):
-                    self.orders[row] = orders[index]
+            self._add_in_flight(group, _expected_size(group) - len(group.nodes) - late, orders)
+
+    def _add_in_flight(self, group: Group, count: int, orders: list[Order]) -> None:
+        """Each machine goes where it was launched, or else where the cloud is expected to put it."""
+        machines = group.machines_by_zone(Counter(node.zone for node in group.nodes)) if count > 0 else {}
+        orders = sorted(orders, key=lambda order: (not order.named, not order.zone))
+        for number in range(1, count + 1):
+            zones = emptiest_zones(machines)
+            order = next((each for each in orders if each.named or each.zone in ("", *zones)), None)
+            key = order.offering if order and group.choice(order.offering).offerings else OfferingKey()
+            if zones and not key.zone:
+                key = key._replace(zone=self._most_useful(group, zones, count - number + 1))
+            if key.zone in machines:
+                machines[key.zone] += 1
+            row = self.add_node(group.choice(key), Role.ORDERED, "ordered", number)
+            if order:
+                orders.remove(order)
+                self.orders[row] = order
+
+    def _most_useful(self, group: Group, zones: list[str], coming: int) -> str:
+        """If too few machines are coming for all these zones, hope for the best: buying again is for when it fails."""
+
+        def pods_served(zone: str) -> int:
+            with self.trial.what_if():
+                row = self.add_node(group.choice(OfferingKey(zone=zone)), Role.NEW, "probe")
+                masks = (self.fit.mask(pod) for pod in self._waiting_classes)
+                return sum(bool(mask[row] and not mask[len(self.nodes) : row].any()) for mask in masks)
+
+        return zones[0] if coming >= len(zones) else max(zones, key=pods_served)
+
+    @cached_property
+    def _waiting_classes(self) -> list[PodClass]:
+        pods = sorted((pod for pod in self.state.pods if not pod.node_name and pod.waiting), key=lambda pod: pod.key)
+        return list(dict.fromkeys(map(self.classes.of, pods)))[:_CLASSES_ASKED]
 
 
 def _is_healthy(state: NodeState) -> bool:
@@ -223,13 +270,14 @@ def _expected_size(group: Group) -> int:
 
 
 def _booted(node: Node, group: Group) -> Node:
-    form = next((each for each in group.forms if each.machine_type == node.machine_type), group.template)
+    alike = (group.choice(OfferingKey(node.machine_type, zone)) for zone in (node.zone, ""))
+    form = next((each.template for each in alike if each.offerings and node.machine_type), group.template)
     advertised: Iterable[tuple[str, int]] = (item for item in node.allocatable.items() if item[1])
     expected = group.expected
     return replace(
         node,
         ready=True,
-        labels=Labels({**named(group.template, node.name).labels, **node.labels}),
+        labels=Labels({**named(form, node.name).labels, **node.labels}),
         allocatable=Resources({**form.allocatable, **dict(advertised)}),
         taints=tuple(
             taint

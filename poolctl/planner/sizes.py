@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.model.resources import format_amount
-from poolctl.planner.groups import Group, Obstacle
+from poolctl.planner.groups import Choice, Group, Obstacle
 from poolctl.planner.packing.problem import Limit
 from poolctl.planner.result import Why
 from poolctl.planner.scene import Role, Scene
@@ -30,9 +31,13 @@ class _Bound:
 @dataclass
 class Bought:
     row: int
-    group: Group
+    choice: Choice
     why: Why
     deferred: bool  # by the packer
+
+    @property
+    def group(self) -> Group:
+        return self.choice.group
 
 
 class Sizes:
@@ -47,8 +52,14 @@ class Sizes:
         self._added: Counter[Group] = Counter()
         self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in scene.groups.values()}
         self._closed = {g: g.cannot_grow(scene.memory, scene.outages, scene.now) for g in scene.groups.values()}
+        # As the cloud counts them, so with those that are draining. The zone is empty where it is not predicted.
+        self._machines = {group: Counter(node.zone for node in group.nodes) for group in scene.groups.values()}
         for group in scene.groups.values():
             self._count(group, group.zone, group.current - len(group.nodes), ready=False)
+        for row in range(len(scene.nodes), len(scene.trial)):
+            if (choice := scene.expected_as(row)) and choice.key.zone:
+                self._machines[choice.group][choice.zone] += 1
+                self._staying[choice.group.pool.name, choice.zone] += 1
         for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
             if (owner := scene.site(row).group) and state not in (NodeState.LEAVING, NodeState.TERMINATED):
                 self._count(owner, node.zone, 1, ready=node.ready)
@@ -74,6 +85,17 @@ class Sizes:
             lambda: sorted({form.zone for group in self._scene.groups_of(pool) for form in group.forms} - {""}),
         )
 
+    def machines_by_zone(self, group: Group) -> dict[str, int]:
+        """For each zone that the cloud could pick, the group's machines there, with those that are still to come."""
+        machines = group.machines_by_zone(self._machines[group])
+        for _ in range(self._machines[group][""] if machines else 0):
+            machines[emptiest_zones(machines)[0]] += 1
+        return machines
+
+    def next_machine(self, group: Group) -> Choice:
+        """What the cloud is expected to launch if the group grows by one."""
+        return group.choice(OfferingKey(zone=next(iter(emptiest_zones(self.machines_by_zone(group))), "")))
+
     def may_grow(self, group: Group) -> bool:
         """Size bounds aside."""
         return self._closed[group] is None
@@ -90,31 +112,35 @@ class Sizes:
         return self._closed[group] or next(full, None)
 
     def limits(self, groups: Sequence[Group]) -> tuple[Limit, ...]:
+        """`groups` has the group of each of the packer's machines."""
         weights: dict[_Bound, list[float]] = {}
+        machines = Counter(groups)
         for index, group in enumerate(groups):
             for bound, weight in self._bounds[group]:
-                if bound.shared:
+                if bound.shared or machines[group] > 1:
                     weights.setdefault(bound, [0.0] * len(groups))[index] = weight
         return tuple(Limit(np.array(each), max(bound.left, 0) + _ROUNDING) for bound, each in weights.items())
 
-    def preference(self, group: Group) -> tuple[int, int, float, int, bool, str]:
-        """Among groups that would all do, the lowest is bought."""
-        in_zone = self.of_zone(group.pool.name, group.zone)
+    def preference(self, choice: Choice) -> tuple[int, int, float, int, bool, str, OfferingKey]:
+        """Among choices that would all do, the lowest is bought."""
+        group = choice.group
+        in_zone = self.of_zone(group.pool.name, choice.zone)
         spot = group.spec.capacity_type == "spot"
-        return -group.spec.priority, in_zone * group.policy.zone_balance, group.rank_price, in_zone, spot, group.name
+        crowding = in_zone * group.policy.zone_balance
+        return -group.spec.priority, crowding, choice.rank_price, in_zone, spot, group.name, choice.key
 
-    def buy(self, group: Group, why: Why, *, deferred: bool = False) -> int:
+    def buy(self, choice: Choice, why: Why, *, deferred: bool = False) -> int:
         """Returns the new node's row."""
-        self.reserve(group)
-        row = self._scene.add_node(group, Role.NEW, "new", self._added[group])
-        self.bought.append(Bought(row, group, why, deferred))
+        self.reserve(choice)
+        row = self._scene.add_node(choice, Role.NEW, "new", self._added[choice.group])
+        self.bought.append(Bought(row, choice, why, deferred))
         self._trial.on_revert(self.bought.pop)
         return row
 
-    def reserve(self, group: Group, count: int = 1) -> None:
+    def reserve(self, choice: Choice, count: int = 1) -> None:
         """Count nodes as bought without adding them to the trial."""
-        self._reserve(group, count)
-        self._trial.on_revert(lambda: self._reserve(group, -count))
+        self._reserve(choice, count)
+        self._trial.on_revert(lambda: self._reserve(choice, -count))
 
     def remove(self, group: Group, node: Node | None, *, broken: bool = False) -> None:
         """`node` is None for a machine that never registered.
@@ -124,6 +150,8 @@ class Sizes:
 
         def change(count: int) -> None:
             self._count(group, node.zone if node else group.zone, -count, ready=node is not None and node.ready)
+            if broken and node:
+                self._machines[group][node.zone] -= count
             for bound, weight in self._bounds[group] if broken else ():
                 bound.left += 0 if bound.hard else weight * count
 
@@ -143,8 +171,10 @@ class Sizes:
                 return Obstacle("ZoneBalance", f"pool {pool} keeps its zones even, and {fullest} has more nodes")
         return None
 
-    def _reserve(self, group: Group, count: int) -> None:
-        self._count(group, group.zone, count)
+    def _reserve(self, choice: Choice, count: int) -> None:
+        group = choice.group
+        self._count(group, choice.zone, count)
+        self._machines[group][choice.zone] += count
         self._added[group] += count
         for bound, weight in self._bounds[group]:
             bound.left -= weight * count

@@ -57,13 +57,14 @@ def _zones(reservation: CapacityGroup, groups: list[Group], outages: Container[s
     if not reservation.zone_balance:
         return []
     suitable = (
-        group
+        form.zone
         for group in groups
-        if reservation.node_selector.items() <= group.template.labels.items()
-        and group.template.allocatable.covers(reservation.resources)
-        and first_untolerated(group.template.taints, reservation.tolerations) is None
+        for form in group.forms
+        if reservation.node_selector.items() <= form.labels.items()
+        and form.allocatable.covers(reservation.resources)
+        and first_untolerated(form.taints, reservation.tolerations) is None
     )
-    return sorted({group.zone for group in suitable if group.zone and group.zone not in outages})
+    return sorted({zone for zone in suitable if zone and zone not in outages})
 
 
 def _reserved(reservation: CapacityGroup, zones: list[str]) -> list[Pod]:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from poolctl.model.offerings import ANY_OFFERING
 from poolctl.model.times import format_time
 from poolctl.planner.accounts import pool_summaries, reservations, why_missing
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.groups import total_price
+from poolctl.planner.growth.landing import wanted_offerings
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.growth.surges import deferred_rows, is_surge
 from poolctl.planner.placing import Demand, Placer
@@ -21,6 +23,7 @@ def write_up(cycle: Cycle) -> Plan:
     staying[list(departures.rows)] = False
     missing = why_missing(scene, cycle.sizes, slots)
     slot_rows = {each: list(each.rows) for each in slots.all}
+    idle = [Demand(each.pod_class, each.pods, each.purpose, slot_rows[each]) for each in slots.required]
     slots.lift()
     # The scheduler binds a young pod into an idle slot. Nothing is bought for the slot until it has.
     Placer(scene).schedule(waiting.patient, staying)
@@ -36,7 +39,7 @@ def write_up(cycle: Cycle) -> Plan:
     surge = is_surge(cycle.sizes.bought, served)
     return Plan(
         node_groups=changes,
-        new_nodes=_new_nodes(cycle, served, surge=surge),
+        new_nodes=_new_nodes(cycle, served, idle, surge=surge),
         remove_nodes=sorted(departures.removals, key=lambda each: each.name),
         placements=[Placement(pod=pod, node=node) for pod, node in placements],
         unplaced=_unplaced(cycle),
@@ -69,9 +72,14 @@ def _group_changes(cycle: Cycle) -> list[GroupChange]:
     ]
 
 
-def _new_nodes(cycle: Cycle, placed: Sequence[Demand], *, surge: bool) -> list[NewNode]:
+def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], *, surge: bool) -> list[NewNode]:
     deferred = deferred_rows(cycle.scene, cycle.sizes.bought, placed, surge=surge)
     patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
+    wanted = wanted_offerings(cycle.scene, [*placed, *slots], patterns)
+    # Where the cloud picks, a machine lands as predicted only if those before it are ordered too.
+    hoping = {
+        each.group for each in cycle.sizes.bought if each.row in wanted.keys() - deferred and not each.choice.sure
+    }
     for demand in placed:
         for row in demand.rows:
             if row in patterns:
@@ -81,10 +89,16 @@ def _new_nodes(cycle: Cycle, placed: Sequence[Demand], *, surge: bool) -> list[N
             name=cycle.scene.trial.nodes[each.row].name,
             node_group=each.group.name,
             reason=each.why,
-            deferred=each.row in deferred,
+            deferred=each.row in deferred and each.group not in hoping,
+            machine_type=promised.template.machine_type or None,
+            zone=promised.zone or None,
+            capacity_type=each.group.spec.capacity_type,
+            price_per_hour=promised.price if len({one.price for one in promised.offerings}) == 1 else None,
+            offering=wanted.get(each.row, ANY_OFFERING),
             pattern=dict(sorted(patterns[each.row].items())),
         )
         for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))
+        for promised in [each.choice if each.row in wanted and each.choice.sure else each.group.any_offering]
     ]
 
 
@@ -124,7 +138,7 @@ def _cost(cycle: Cycle) -> Cost:
     ordered = [group.price for group in scene.groups.values() for _ in range(group.current - len(group.nodes))]
     current, added = (
         total_price([*now.values(), *ordered]),
-        total_price(each.group.price for each in cycle.sizes.bought),
+        total_price((each.choice if each.choice.sure else each.group).price for each in cycle.sizes.bought),
     )
     saved = total_price(now.get(each.name, scene.groups[each.node_group].price) for each in cycle.departures.removals)
     return Cost(
@@ -150,6 +164,9 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
     for each in scene.memory.group_backoffs:
         if scene.now < each.until:
             yield f"Node group {each.name} does not grow until {format_time(each.until)}: {each.message}"
+    for each in scene.memory.offering_backoffs:
+        if scene.now < each.until:
+            yield f"Until {format_time(each.until)}, an offering is not asked for: {each.message}"
     for pool, policy in scene.policies.items():
         if sizes.of_pool(pool) < policy.min_size:
             cause = next(filter(None, map(sizes.obstacle, scene.groups_of(pool))), None)

@@ -148,11 +148,11 @@ def test_a_spread_counts_the_zones_that_other_pods_bring():
     assert {placed(plan)["web-0"], placed(plan)["web-1"]} == {"new-small-1", "new-small-b-1"}
 
 
-def test_a_group_whose_cloud_picks_promises_only_what_all_its_forms_offer():
+def test_a_group_whose_cloud_picks_is_not_bought_in_the_hope_of_a_large_machine():
     config = a_config({"name": "any", "machineType": ["small", "large"], "zone": ["a", "b"]})
     pods = [a_pod("fits", cpu=4), a_pod("big", cpu=5), a_pod("zonal", nodeSelector={keys.ZONE: "a"})]
     plan = planned(pods, config)
-    assert (added(plan), unplaced(plan).keys(), plan.cost.added_per_hour) == ({"any": 1}, {"big", "zonal"}, 0.7)
+    assert (added(plan), unplaced(plan).keys(), plan.cost.added_per_hour) == ({"any": 1}, {"big"}, 0.7)
 
 
 def test_what_the_config_leaves_unsaid_is_learnt_from_the_groups_nodes():

@@ -59,12 +59,13 @@ MIXED = [
 ]
 
 
-def test_a_group_is_split_by_what_differs_within_it():
-    assert members(inferred(*MIXED)) == {("ng", "ng-za"): ["a"], ("ng", "ng-zb"): ["b", "c"]}
+def test_karpenters_nodes_are_split_by_what_it_can_choose():
+    nodes = [a_node(zone, machine_type="m", zone=zone, labels={"karpenter.sh/nodepool": "k"}) for zone in "ab"]
+    assert members(inferred(*nodes)) == {("k", "k-a"): ["a"], ("k", "k-b"): ["b"]}
 
 
-def test_or_kept_whole():
-    result = inferred(*MIXED, split=False)
+def test_a_clouds_group_is_kept_whole():
+    result = inferred(*MIXED)
     assert members(result) == {("ng", "ng"): ["a", "b", "c"]}
     assert result.config.pools[0].node_groups[0].zones == ("za", "zb")
 

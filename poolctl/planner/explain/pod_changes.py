@@ -56,6 +56,8 @@ _OF_A_GROUP = {
     "OutOfStock": "wait for stock, or add a group of another machine type or zone to pool {pool}",
     "GroupBackoff": "wait for the back-off of {group} to end",
     "ZoneOutage": "wait for the outage to end, or add a group in another zone to pool {pool}",
+    "OfferingUnavailable": "wait for the next try, or add a group for that zone or machine type alone to pool {pool}",
+    "CloudPicks": "add a group for that zone alone to pool {pool}",
     "GroupError": "repair the provider of {group}",
     "UnknownMachine": "give the machine type of {group} an allocatable",
     "LimitReached": "raise the limit in settings.limits",
@@ -96,7 +98,7 @@ def changes_for(cycle: Cycle, pod: Pod, reason: str, verdicts: Sequence[Verdict]
         return []
     first = [_Step(0, _TO_BUY[reason])] if reason in _TO_BUY else []
     ways = [
-        _Way([*first, *_steps_to_grow(cycle, pod, each)], f"a new node in {each.group.name}", each.group.rank_price)
+        _Way([*first, *_steps_to_grow(cycle, pod, each)], f"a new node in {each.group.name}", each.choice.rank_price)
         for each in verdicts
     ]
     distinct: dict[str, str] = {}
@@ -132,7 +134,7 @@ def _on_existing_nodes(cycle: Cycle, pod: Pod) -> Iterator[_Way]:
 def _steps_to_grow(cycle: Cycle, pod: Pod, verdict: Verdict) -> Iterator[_Step]:
     group, obstacle = verdict.group, verdict.obstacle
     if not obstacle or obstacle.reason != "UnknownMachine":
-        yield from _steps_to_fit(pod, group.template, verdict.reasons)
+        yield from _steps_to_fit(pod, verdict.choice.template, verdict.reasons)
     if obstacle:
         yield from (_Step(_WEIGHT_OF_A_BOUND, words) for words in _to_lift(cycle, group, obstacle))
 

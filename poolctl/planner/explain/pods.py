@@ -12,7 +12,8 @@ from poolctl.model.resources import PODS, format_amount
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.explain.pod_changes import changes_for, shortage
 from poolctl.planner.explain.records import Cause, ExistingNodes, GroupVerdict, PodExplanation, RuledOut
-from poolctl.planner.groups import Group
+from poolctl.planner.groups import Choice, Group
+from poolctl.planner.growth.choices import needs_of
 from poolctl.planner.growth.refusals import Refusals, Verdict
 from poolctl.planner.result import Plan
 from poolctl.planner.scene import Role, Scene
@@ -73,7 +74,20 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
         why = f"a new node in the group {site.group.name}"
     else:
         why = "to which it is nominated" if node == pod.nominated_node else _ROOM.get(site.role, "")
+    if row is not None and (choice := scene.expected_as(row)) and needs_of(scene, choice.group, [pod_class]):
+        why += _what_is_expected(cycle, row, choice)
     return replace(facts, outcome="Placed", node=node, message=f"it goes to {node}, {why}")
+
+
+def _what_is_expected(cycle: Cycle, row: int, choice: Choice) -> str:
+    order = cycle.scene.orders.get(row)
+    if order.named if order else choice.sure:
+        return f", which is launched as {choice.key}"
+    used = {row for demand in (*cycle.waiting.all, *cycle.moves) for row in demand.rows}
+    first = sum(each.group is choice.group and each.row < row and each.row not in used for each in cycle.sizes.bought)
+    how = "it fills the emptiest zone" if not choice.key.machine_type else "nothing says which type it picks"
+    others = f"; {first} more are bought for the zones that it fills first, and given back afterwards" if first else ""
+    return f", if the cloud launches {choice.key} ({how}{others}). If that does not help, another is bought"
 
 
 def _bound(facts: PodExplanation, pod: Pod, plan: Plan, destination: str) -> PodExplanation:
@@ -126,9 +140,11 @@ def _groups(scene: Scene, pod: Pod, verdicts: list[Verdict], chosen: Group | Non
         elif group is not chosen:
             verdict = by_group[group]
             if not verdict.obstacle or verdict.obstacle.reason != "UnknownMachine":
-                yield from (Cause(each.code, _on_new_node(each, group)) for each in verdict.reasons)
+                yield from (Cause(each.code, _on_new_node(each, verdict.choice)) for each in verdict.reasons)
             if verdict.obstacle:
                 yield Cause(*verdict.obstacle)
+            elif not (verdict.reasons or verdict.choice.sure):
+                yield Cause("CloudPicks", f"it needs {verdict.choice.key}, and the cloud may pick otherwise")
 
     found = [
         GroupVerdict(
@@ -146,10 +162,10 @@ def _groups(scene: Scene, pod: Pod, verdicts: list[Verdict], chosen: Group | Non
     return sorted(found, key=lambda each: (not each.chosen, each.name not in growing, len(each.causes), each.name))
 
 
-def _on_new_node(reason: Reason, group: Group) -> str:
+def _on_new_node(reason: Reason, choice: Choice) -> str:
     if not isinstance(reason, InsufficientResource) or reason.resource == PODS:
         return str(reason)
-    name, machine = reason.resource, group.template.machine_type or "its machine"
+    name, machine = reason.resource, choice.template.machine_type or "its machine"
     needs, has, left = (
         format_amount(name, max(0, amount))
         for amount in (reason.requested, reason.capacity, reason.capacity - reason.used)

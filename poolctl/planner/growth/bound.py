@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolctl.planner.groups import Group
+from poolctl.planner.growth.choices import choices_in, needs_of
 from poolctl.planner.growth.offers import grows_for
 from poolctl.planner.growth.problems import Item, is_local, packing_problem
 from poolctl.planner.packing.bound import lower_bound
@@ -31,7 +32,7 @@ def least_price(
     for bought in sizes.bought:
         if unmet[bought.group] > 0:
             unmet[bought.group] -= 1
-            owed += bought.group.price or 0.0
+            owed += bought.choice.price or 0.0
         else:
             chosen.append(bought.row)
     placed = {each: len(each.rows) for each in demands if each.rows}
@@ -40,7 +41,13 @@ def least_price(
     placer, trial = Placer(scene), scene.trial
     free = scene.open_rows()
     free[chosen] = False
-    groups = [group for group in scene.groups.values() if sizes.may_grow(group)]
+    choices = [
+        choice
+        for group in filter(sizes.may_grow, scene.groups.values())
+        for choice in (group.any_offering, *choices_in(needs_of(scene, group, (each.pod_class for each in placed))))
+    ]
+    choices = list(dict.fromkeys([*choices, *(each.choice for each in sizes.bought)]))
+    groups = [choice.group for choice in choices]
     with trial.what_if():
         for demand in (*demands, *others):
             placer.lift(demand)
@@ -50,13 +57,13 @@ def least_price(
             placed, existing = {each: count for each, count in placed.items() if not usable[each].any()}, existing[:0]
         if not placed:
             return owed
-        rows = np.array([*existing, *(scene.add_node(group, Role.NEW, "probe") for group in groups)], np.int64)
+        rows = np.array([*existing, *(scene.add_node(choice, Role.NEW, "probe") for choice in choices)], np.int64)
         items = []
         for demand, count in placed.items():
             pod = demand.pod_class
             suitable = [grows_for(group, pod) or group.pool.name in pod.pools for group in groups]
             items.append(Item(demand, count, _most(scene, pod, rows) * np.append(usable[demand][existing], suitable)))
-        price = np.array([0.0] * len(existing) + [group.price or 0.0 for group in groups])
+        price = np.array([0.0] * len(existing) + [choice.price or 0.0 for choice in choices])
         available = np.array([1] * len(existing) + [sum(placed.values())] * len(groups), np.int64)
         return owed + lower_bound(packing_problem(scene, items, rows, price, available, shared_rations=False))
 

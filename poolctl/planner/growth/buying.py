@@ -4,13 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from poolctl.planner.groups import Group
+import numpy as np
+
+from poolctl.model.offerings import OfferingKey
+from poolctl.planner.groups import Choice, Group
+from poolctl.planner.growth.choices import choices_in, needs_of
+from poolctl.planner.growth.landing import Landing
 from poolctl.planner.growth.offers import grows_for, loose_rations, offer
 from poolctl.planner.growth.problems import Pattern, is_local, quotas_of
-from poolctl.planner.growth.proposals import Proposed, for_host_mates, node_by_node, optimised
+from poolctl.planner.growth.proposals import Proposed, for_host_mates, node_by_node, optimised, with_room
 from poolctl.planner.placing import Demand, Placer, Purpose, largest_first, shortfall
-from poolctl.planner.scene import Scene
-from poolctl.planner.sizes import Sizes
+from poolctl.planner.scene import Role, Scene
+from poolctl.planner.sizes import Bought, Sizes
 from poolctl.predicates.base import Constraint
 from poolctl.snapshot.trial import Mask
 
@@ -18,6 +23,7 @@ _FEW_PODS = 60  # so few that every kind of proposal is worth trying
 _TOP_UPS = 5
 _RESCUE_EFFORT = 0.02
 _MOST_VARIANTS = 6
+_TRIED_IN_EVERY_ZONE = 4  # in a fleet of more nodes, each is taken to depend on its zone
 _PURPOSES: tuple[Purpose, ...] = ("WaitingPods", "Replacement", "Reservation", "Headroom")
 
 Fleet = list[Proposed]
@@ -27,13 +33,14 @@ Fleet = list[Proposed]
 class _Outcome:
     fleet: Fleet  # the nodes that got pods, each with what it really holds
     unplaced: tuple[float, ...]
+    in_doubt: float  # the worth of the pods that are served only if the cloud picks as predicted
     beneath: list[float]  # what it spends in each priority below the highest, lowest first
     cost: tuple[int, float, int]  # unevenness, price and nodes
 
     @property
-    def rank(self) -> tuple[tuple[float, ...], list[float], tuple[int, float, int]]:
+    def rank(self) -> tuple[tuple[float, ...], float, list[float], tuple[int, float, int]]:
         """Lower is better."""
-        return self.unplaced, self.beneath, self.cost
+        return self.unplaced, self.in_doubt, self.beneath, self.cost
 
 
 def buy(
@@ -43,7 +50,7 @@ def buy(
     demands = [each for each in demands if each.missing]
     useful = [group for group in groups if any(grows_for(group, d.pod_class) for d in demands) and sizes.room(group)]
     if useful:
-        _Purchase(scene, sizes, demands, sorted(useful, key=sizes.preference), room, effort).make()
+        _Purchase(scene, sizes, demands, useful, room, effort).make()
 
 
 class _Purchase:
@@ -57,8 +64,16 @@ class _Purchase:
     ) -> None:
         self._scene, self._sizes, self._placer = scene, sizes, Placer(scene)
         self._demands, self._groups, self._effort = demands, groups, effort
+        self._needs = {
+            group: needs
+            for group in groups
+            if (needs := needs_of(scene, group, (d.pod_class for d in demands if grows_for(group, d.pod_class))))
+        }
+        self._landing = Landing(scene, sizes, self._needs)
+        narrower = (choice for needs in self._needs.values() for choice in choices_in(needs) if not choice.unavailable)
+        self._choices = sorted([*(group.any_offering for group in groups), *narrower], key=sizes.preference)
         self._room = self._placer.within_trial(room)
-        self._start = scene.trial.mark()
+        self._start, self._first = scene.trial.mark(), len(sizes.bought)
         self._placed = {each: len(each.rows) for each in demands}
         self._in_order = sorted(largest_first(demands), key=lambda each: (each.is_slot, -each.pod_class.priority))
         self._tied = any(map(self._placer.is_tied, demands))
@@ -71,7 +86,8 @@ class _Purchase:
         if not self._few and self._is_tangled(best):
             self._effort = min(self._effort, _RESCUE_EFFORT)
             best = min(best, *self._rescues(), key=lambda outcome: outcome.rank)
-        if self._few and (self._tied or self._balanced or len({group.spec.priority for group in self._groups}) > 1):
+        has_tiers = len(self._tiers(self._choices, sure_first=True)) > 1
+        if self._few and (self._tied or self._balanced or has_tiers):
             best = self._trimmed(best)
         if best is not self._current:
             self._try(best.fleet)
@@ -79,13 +95,18 @@ class _Purchase:
     def _outcomes(self) -> Iterator[_Outcome]:
         loose = loose_rations(self._scene, self._demands)
         variants = list(self._variants()) if self._few and self._tied else []
-        yield self._grown(self._groups, {})
+        yield self._grown(self._choices, {})
         if loose:
-            yield self._grown(self._groups, loose)
+            yield self._grown(self._choices, loose)
         if self._few and (self._tied or self._balanced):
-            yield self._grown(self._groups, None)
-        for groups in variants:
-            yield self._grown(groups, loose)
+            yield self._grown(self._choices, None)
+        for choices in variants:
+            yield self._grown(choices, loose)
+        if not all(choice.sure for choice in self._choices):
+            # Other pods can share the nodes that are hoped for, and one group may need fewer misses than another.
+            yield self._grown(self._choices, loose, sure_first=False)
+            for group in list(self._needs)[:_MOST_VARIANTS] if self._few and len(self._needs) > 1 else ():
+                yield self._grown([each for each in self._choices if each.sure or each.group is group], loose)
 
     def _is_tangled(self, outcome: _Outcome) -> bool:
         """Whether it leaves pods with topology rules unplaced, although more nodes could be bought."""
@@ -98,36 +119,51 @@ class _Purchase:
     def _rescues(self) -> Iterator[_Outcome]:
         loose = loose_rations(self._scene, self._demands)
         self._try([])
-        for groups in [*self._variants(), self._groups]:
-            yield self._grown(groups, loose)
+        for choices in [*self._variants(), self._choices]:
+            yield self._grown(choices, loose)
 
-    def _variants(self) -> Iterator[list[Group]]:
+    def _variants(self) -> Iterator[list[Choice]]:
         """Fewer zones, since a zone with no node is no domain; and one machine type, for pods that must share one."""
         constraints = [c for each in self._demands for c in self._scene.fit.checks(each.pod_class).constraints]
-        zones = list(dict.fromkeys(group.zone for group in self._groups))
+        zones = list(dict.fromkeys(choice.zone for choice in self._choices))
         if len(zones) > 1 and not all(map(is_local, constraints)):
             in_use = {node.zone for node in self._scene.trial.nodes}
             if 1 < len(in_use.intersection(zones)) < len(zones):
-                yield [group for group in self._groups if group.zone in in_use]
-            yield from ([group for group in self._groups if group.zone == zone] for zone in zones[:_MOST_VARIANTS])
-        types = list(dict.fromkeys(group.template.allocatable for group in self._groups))
+                yield [choice for choice in self._choices if choice.zone in in_use]
+            yield from ([each for each in self._choices if each.zone == zone] for zone in zones[:_MOST_VARIANTS])
+        types = list(dict.fromkeys(choice.template.allocatable for choice in self._choices))
         if len(types) > 1 and any(map(is_local, constraints)):
             for allocatable in [*types[: _MOST_VARIANTS - 1], *types[_MOST_VARIANTS - 1 :][-1:]]:
-                yield [group for group in self._groups if group.template.allocatable == allocatable]
+                yield [choice for choice in self._choices if choice.template.allocatable == allocatable]
 
-    def _grown(self, groups: list[Group], rations: dict[Constraint, int | None] | None) -> _Outcome:
-        """Buy from the groups of highest priority first, and top up until nothing more can be placed.
+    def _tiers(self, choices: list[Choice], *, sure_first: bool) -> list[list[Choice]]:
+        """First what is sure, then also zones that are predicted, then also machine types, which nothing predicts.
+
+        Within each of those, the groups of highest priority come first.
+        """
+
+        def doubt(choice: Choice) -> int:
+            return 0 if choice.sure else 2 if choice.key.machine_type else int(sure_first)
+
+        return [
+            [each for each in choices if doubt(each) <= level and -each.group.spec.priority == rank]
+            for level, rank in sorted({(doubt(each), -each.group.spec.priority) for each in choices})
+        ]
+
+    def _grown(
+        self, choices: list[Choice], rations: dict[Constraint, int | None] | None, *, sure_first: bool = True
+    ) -> _Outcome:
+        """Buy tier by tier, and top up until nothing more can be placed.
 
         With no `rations`, the optimiser is not asked.
         """
         best = self._try([])
-        for priority in sorted({group.spec.priority for group in groups}, reverse=True):
-            tier = [group for group in groups if group.spec.priority == priority]
+        for tier in self._tiers(choices, sure_first=sure_first):
             use_optimiser = rations is not None
             if use_optimiser and (paired := for_host_mates(self._scene, self._sizes, self._demands, tier, self._room)):
                 best = self._try([*best.fleet, *paired])
             for attempt in range(_TOP_UPS):
-                if not any(best.unplaced) or not any(map(self._sizes.room, tier)):
+                if not any(best.unplaced) or not with_room(self._sizes, tier):
                     break
                 more = self._propose(tier, (rations or {}) if attempt == 0 else {}, use_optimiser)
                 outcome = self._try([*best.fleet, *more]) if more else best
@@ -141,45 +177,48 @@ class _Purchase:
                 use_optimiser = False
         return best
 
-    def _propose(self, groups: list[Group], rations: dict[Constraint, int | None], use_optimiser: bool) -> Fleet:
+    def _propose(self, choices: list[Choice], rations: dict[Constraint, int | None], use_optimiser: bool) -> Fleet:
         scene, sizes = self._scene, self._sizes
-        groups = [group for group in groups if sizes.room(group)]
+        choices = with_room(sizes, choices)
         if not use_optimiser:
             with scene.trial.what_if():
-                return node_by_node(scene, sizes, self._demands, groups, self._room)
-        found = offer(scene, sizes, [each for each in self._in_order if each.missing], groups, self._room, rations)
+                return node_by_node(scene, sizes, self._demands, choices, self._room)
+        found = offer(scene, sizes, [each for each in self._in_order if each.missing], choices, self._room, rations)
         return optimised(scene, sizes, found, self._effort) if found else []
 
     def _trimmed(self, best: _Outcome) -> _Outcome:
         """A top-up can make an earlier node needless."""
-        for node in sorted(best.fleet, key=lambda node: -node.group.rank_price)[:20]:
+        for node in sorted(best.fleet, key=lambda node: -node.choice.rank_price)[:20]:
             fleet = list(best.fleet)
             if node in fleet:
                 fleet.remove(node)
                 outcome = self._try(fleet)
-                if outcome.unplaced <= best.unplaced and outcome.cost < best.cost:
+                if outcome.rank[:2] <= best.rank[:2] and outcome.cost < best.cost:
                     best = outcome
         return best
 
     def _try(self, fleet: Fleet) -> _Outcome:
-        """Leaves the trial with this fleet bought, less the nodes that stay empty."""
-        while len(used := self._realise(fleet)) < len(fleet):
-            fleet = used
+        """Leaves the trial with this fleet bought, less the nodes that stay empty and that no other needs first."""
+        launched = self._landing.as_launched(fleet)
+        used = self._realise(launched)
+        while len(fewer := self._landing.as_launched(used)) < len(launched):
+            launched, used = fewer, self._realise(fewer)
+        bought = self._sizes.bought[self._first :]
         priorities = sorted({group.spec.priority for group in self._groups})
-        spent = [round(sum(n.group.rank_price for n in used if n.group.spec.priority == p), 9) for p in priorities]
+        spent = [round(sum(n.choice.rank_price for n in bought if n.group.spec.priority == p), 9) for p in priorities]
         uneven = sum(max(1, self._sizes.unevenness(pool)) for pool in self._balanced)
-        self._current = _Outcome(used, shortfall(self._demands), spent[:-1], (uneven, round(sum(spent), 9), len(used)))
+        cost = (uneven, round(sum(spent), 9), len(bought))
+        self._current = _Outcome(used, shortfall(self._demands), self._in_doubt(bought), spent[:-1], cost)
         return self._current
 
     def _realise(self, fleet: Fleet) -> Fleet:
         self._scene.trial.revert(self._start)
         if not fleet:
             return []
-        first = len(self._sizes.bought)
         patterns = [
-            (self._sizes.buy(group, "WaitingPods", deferred=deferred), pattern)
-            for group, pattern, deferred in fleet
-            if self._sizes.room(group)
+            (self._sizes.buy(choice, "WaitingPods", deferred=deferred), pattern)
+            for choice, pattern, deferred in fleet
+            if self._sizes.room(choice.group)
         ]
         self._placer.follow(quotas_of(self._in_order, patterns), self._room)
         self._placer.pack(self._in_order, self._room)
@@ -188,11 +227,36 @@ class _Purchase:
             for row, count in Counter(demand.rows[start:]).items():
                 if row in held:
                     held[row][demand] = count
-        used = []
-        for bought in self._sizes.bought[first:]:
+        used: Fleet = []
+        why: Purpose = "WaitingPods"
+        # Backwards, so that a machine that misses has the purpose of the one that it is bought before.
+        for bought in reversed(self._sizes.bought[self._first :]):
             pattern = held[bought.row]
             # A node that only a pod from another pool would use is not bought.
             if any(grows_for(bought.group, each.pod_class) for each in pattern):
-                bought.why = min((each.purpose for each in pattern), key=_PURPOSES.index)
-                used.append(Proposed(bought.group, pattern, bought.deferred))
-        return used
+                why = min((each.purpose for each in pattern), key=_PURPOSES.index)
+                used.append(Proposed(bought.choice, pattern, bought.deferred))
+            bought.why = why
+        return used[::-1]
+
+    def _in_doubt(self, bought: Sequence[Bought]) -> float:
+        worth = 0.0
+        for node in bought:
+            if not node.choice.sure:
+                needs = self._needs[node.group]
+                pods = {d: count for d in self._demands if d.pod_class in needs and (count := d.rows.count(node.row))}
+                if pods and not (len(bought) <= _TRIED_IN_EVERY_ZONE and self._suits_every_zone(node, list(pods))):
+                    worth += sum(each.worth * count for each, count in pods.items())
+        return round(worth, 9)
+
+    def _suits_every_zone(self, node: Bought, demands: list[Demand]) -> bool:
+        scene, placer, placed = self._scene, self._placer, [len(each.rows) for each in demands]
+        for zone in node.group.zones:
+            with scene.trial.what_if():
+                for each in demands:
+                    placer.lift(each, node.row)
+                row = scene.add_node(node.group.choice(OfferingKey(zone=zone)), Role.NEW, "probe")
+                placer.pack(demands, np.arange(row + 1) == row)
+                if any(len(each.rows) < before for each, before in zip(demands, placed, strict=True)):
+                    return False
+        return not node.choice.key.machine_type

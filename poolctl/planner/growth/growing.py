@@ -54,7 +54,7 @@ class Growth:
             self._scene.trial.revert(start)
             for step in steps:
                 step()
-            price = round(sum(each.group.rank_price for each in self._sizes.bought), 9)
+            price = round(sum(each.choice.rank_price for each in self._sizes.bought), 9)
             slots = sum(each.missing for each in self._slots.required)
             return self._groups_below_minimum().total(), shortfall(self.buyers), slots, price
 
@@ -143,7 +143,8 @@ class Growth:
                     break
 
     def _buy_one(self, groups: Sequence[Group], why: Why) -> bool:
-        group = min(filter(self._sizes.room, groups), key=self._sizes.preference, default=None)
-        if group:
-            self._sizes.buy(group, why)
-        return group is not None
+        sizes = self._sizes
+        choice = min(map(sizes.next_machine, filter(sizes.room, groups)), key=sizes.preference, default=None)
+        if choice:
+            sizes.buy(choice, why)
+        return choice is not None

@@ -1,7 +1,7 @@
-"""What node groups offer to some demands, found by trying one imagined node of each group.
+"""What node groups offer to some demands, found by trying one imagined node of each choice.
 
 A packer knows nothing of zones. So pods that must spread over zones, or share one, are first dealt out to zones under
-the real predicates, and each share becomes an item that only that zone's groups accept.
+the real predicates, and each share becomes an item that only that zone's choices accept.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolctl.planner.groups import Group
+from poolctl.planner.groups import Choice, Group
 from poolctl.planner.growth.problems import Item, host_mates, is_local, packing_problem, per_node, ration
 from poolctl.planner.packing.problem import Problem
 from poolctl.planner.placing import Demand, Placer
@@ -22,7 +22,7 @@ from poolctl.snapshot.trial import Counts, Mask
 
 @dataclass(frozen=True)
 class Offer:
-    groups: Sequence[Group]  # one for each machine of the problem
+    choices: Sequence[Choice]  # one for each machine of the problem
     items: Sequence[Item]
     problem: Problem
 
@@ -45,13 +45,14 @@ def offer(
     scene: Scene,
     sizes: Sizes,
     demands: Sequence[Demand],
-    groups: Sequence[Group],
+    choices: Sequence[Choice],
     room: Mask,
     rations: dict[Constraint, int | None],
 ) -> Offer | None:
-    """None if no group suits any demand. `room` marks the existing nodes that the demands may use."""
+    """None if no choice suits any demand. `room` marks the existing nodes that the demands may use."""
+    groups = [choice.group for choice in choices]
     with scene.trial.what_if():
-        probes = np.array([scene.add_node(group, Role.NEW, "probe") for group in groups], np.int64)
+        probes = np.array([scene.add_node(choice, Role.NEW, "probe") for choice in choices], np.int64)
         fitting, items = {}, []
         for demand in demands:
             pod = demand.pod_class
@@ -66,15 +67,15 @@ def offer(
             elif demand.missing and most.any():
                 fitting[demand] = most
         with scene.trial.what_if():
-            items += _Dealer(scene, sizes, groups, probes, room).deal(fitting)
+            items += _Dealer(scene, sizes, choices, probes, room).deal(fitting)
         if not items:
             return None
-        price = np.array([group.rank_price for group in groups])
+        price = np.array([choice.rank_price for choice in choices])
         available = np.array([sizes.room(group) for group in groups], np.int64)
         problem = packing_problem(
             scene, items, probes, price, available, sizes.limits(groups), shared_rations=not rations
         )
-    return Offer(groups, items, problem)
+    return Offer(choices, items, problem)
 
 
 def _is_bundle(scene: Scene, pod: PodClass) -> bool:
@@ -86,13 +87,13 @@ def _is_bundle(scene: Scene, pod: PodClass) -> bool:
 class _Dealer:
     """While it deals, a probe stands for any number of nodes, so its capacity and local rules are ignored."""
 
-    def __init__(self, scene: Scene, sizes: Sizes, groups: Sequence[Group], probes: Counts, room: Mask) -> None:
+    def __init__(self, scene: Scene, sizes: Sizes, choices: Sequence[Choice], probes: Counts, room: Mask) -> None:
         self._scene, self._probes, self._placer = scene, probes, Placer(scene)
         self._room = self._placer.within_trial(room).copy()
         self._room[probes] = False
-        self._price = np.array([group.rank_price for group in groups])
-        self._balanced = np.array([group.policy.zone_balance for group in groups])
-        places = [(group.pool.name, group.zone) for group in groups]
+        self._price = np.array([choice.rank_price for choice in choices])
+        self._balanced = np.array([choice.group.policy.zone_balance for choice in choices])
+        places = [(choice.group.pool.name, choice.zone) for choice in choices]
         self._zone = np.array([places.index(each) for each in places])
         self._nodes = np.array([float(sizes.of_zone(*each)) for each in places])  # read through `_zone`
 

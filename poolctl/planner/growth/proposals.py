@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolctl.planner.groups import Group
+from poolctl.planner.groups import Choice
 from poolctl.planner.growth.offers import Offer, grows_for
 from poolctl.planner.growth.problems import Pattern, host_mates, pattern_of
 from poolctl.planner.packing.fleet import load_of
@@ -22,45 +22,50 @@ _PARTIES_AT_ONCE = 12
 
 
 class Proposed(NamedTuple):
-    group: Group
+    choice: Choice
     pattern: Pattern
     deferred: bool = False
 
 
+def with_room(sizes: Sizes, choices: Sequence[Choice]) -> list[Choice]:
+    return [choice for choice in choices if sizes.room(choice.group)]
+
+
 def optimised(scene: Scene, sizes: Sizes, offer: Offer, effort: float) -> list[Proposed]:
-    left_to_scheduler = not all(group.spec.steered for group in offer.groups) and any(
+    left_to_scheduler = not all(choice.group.spec.steered for choice in offer.choices) and any(
         item.demand.purpose == "WaitingPods" for item in offer.items
     )
     bins = (cheapest_unsteered if left_to_scheduler else cheapest)(offer.problem, effort)
-    groups = _in_emptiest_zones(scene, sizes, offer, bins)
+    chosen = _in_emptiest_zones(scene, sizes, offer, bins)
     return [
-        Proposed(group, pattern_of(node, offer.items), node.deferred) for group, node in zip(groups, bins, strict=True)
+        Proposed(choice, pattern_of(node, offer.items), node.deferred)
+        for choice, node in zip(chosen, bins, strict=True)
     ]
 
 
-def _in_emptiest_zones(scene: Scene, sizes: Sizes, offer: Offer, bins: Sequence[Bin]) -> list[Group]:
-    """Each node's group: of those that hold its pods at the same price, or at any in a balanced pool, the emptiest."""
+def _in_emptiest_zones(scene: Scene, sizes: Sizes, offer: Offer, bins: Sequence[Bin]) -> list[Choice]:
+    """Each node's choice: of those that hold its pods at the same price, or at any in a balanced pool, the emptiest."""
     problem = offer.problem
-    chosen = [offer.groups[node.machine] for node in bins]
-    if len({group.zone for group in offer.groups}) < 2:
+    chosen = [offer.choices[node.machine] for node in bins]
+    if len({choice.zone for choice in offer.choices}) < 2:
         return chosen
-    pools = np.array([group.pool.name for group in offer.groups])
-    choices = []
-    for node, group in zip(bins, chosen, strict=True):
-        holds = (problem.capacity >= load_of(problem, node)).all(axis=1) & (pools == group.pool.name)
+    pools = np.array([choice.group.pool.name for choice in offer.choices])
+    options = []
+    for node, choice in zip(bins, chosen, strict=True):
+        holds = (problem.capacity >= load_of(problem, node)).all(axis=1) & (pools == choice.group.pool.name)
         holds &= (list(node.items.values()) <= problem.per_node[list(node.items)].T).all(axis=1)
-        if not group.policy.zone_balance:
-            holds &= problem.price == group.rank_price
-        choices.append([offer.groups[machine] for machine in np.flatnonzero(holds).tolist()])
+        if not choice.group.policy.zone_balance:
+            holds &= problem.price == choice.rank_price
+        options.append([offer.choices[machine] for machine in np.flatnonzero(holds).tolist()])
     with scene.trial.what_if():
-        for group in chosen:
-            sizes.reserve(group)
-        movable = [index for index, groups in enumerate(choices) if len(groups) > 1]
+        for choice in chosen:
+            sizes.reserve(choice)
+        movable = [index for index, each in enumerate(options) if len(each) > 1]
         for _ in range(3):
             before = list(chosen)
             for index in movable:
                 sizes.reserve(chosen[index], -1)
-                chosen[index] = min(filter(sizes.room, choices[index]), key=sizes.preference, default=chosen[index])
+                chosen[index] = min(with_room(sizes, options[index]), key=sizes.preference, default=chosen[index])
                 sizes.reserve(chosen[index])
             if chosen == before:
                 break
@@ -68,7 +73,7 @@ def _in_emptiest_zones(scene: Scene, sizes: Sizes, offer: Offer, bins: Sequence[
 
 
 def for_host_mates(
-    scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Sequence[Group], room: Mask
+    scene: Scene, sizes: Sizes, demands: Sequence[Demand], choices: Sequence[Choice], room: Mask
 ) -> list[Proposed]:
     """Nodes for the pods that must share one with other waiting pods. The optimiser would fill it without them."""
     waiting = {each.pod_class: each for each in demands if each.missing}
@@ -82,12 +87,12 @@ def for_host_mates(
     with scene.trial.what_if():
         for first in range(0, len(parties), _PARTIES_AT_ONCE):
             members = dict.fromkeys(each for party in parties[first : first + _PARTIES_AT_ONCE] for each in party)
-            fleet += node_by_node(scene, sizes, list(members), groups, room)
+            fleet += node_by_node(scene, sizes, list(members), choices, room)
     return fleet
 
 
 def node_by_node(
-    scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Sequence[Group], room: Mask
+    scene: Scene, sizes: Sizes, demands: Sequence[Demand], choices: Sequence[Choice], room: Mask
 ) -> list[Proposed]:
     """Keep adding the node that places the most for its price. Slow, but it knows every rule that the predicates do.
 
@@ -96,11 +101,11 @@ def node_by_node(
     placer, fleet, steps = Placer(scene), list[Proposed](), _NODE_BY_NODE_STEPS
     queue = largest_first(demands)
 
-    def add(group: Group) -> tuple[float, Pattern]:
+    def add(choice: Choice) -> tuple[float, Pattern]:
         before = {each: len(each.rows) for each in queue if each.missing}
-        row = sizes.buy(group, "WaitingPods")
+        row = sizes.buy(choice, "WaitingPods")
         only_new = np.arange(len(scene.trial)) == row
-        own = [each for each in before if grows_for(group, each.pod_class)]
+        own = [each for each in before if grows_for(choice.group, each.pod_class)]
         saved = _seat_mates(scene, own, only_new)
         while True:
             mark = scene.trial.mark()
@@ -111,23 +116,23 @@ def node_by_node(
         pattern = Counter({each: count for each, start in before.items() if (count := each.rows[start:].count(row))})
         return sum((len(each.rows) - start) * each.worth for each, start in before.items()) * bool(pattern), pattern
 
-    def merit(group: Group) -> tuple[object, ...]:
-        _, in_balanced_zone, price, *rest = sizes.preference(group)
+    def merit(choice: Choice) -> tuple[object, ...]:
+        _, in_balanced_zone, price, *rest = sizes.preference(choice)
         with scene.trial.what_if():
-            worth, _ = add(group)
+            worth, _ = add(choice)
         return not worth, in_balanced_zone, -round(worth / price, 9), -worth, *rest
 
     while waiting := sum(bool(each.missing) for each in queue):
-        open_groups = [group for group in groups if sizes.room(group)]
-        steps -= waiting * len(open_groups)
-        if not open_groups or (steps < 0 and fleet):
+        open_choices = with_room(sizes, choices)
+        steps -= waiting * len(open_choices)
+        if not open_choices or (steps < 0 and fleet):
             break
-        group, start = min(open_groups, key=merit), scene.trial.mark()
-        worth, pattern = add(group)
+        choice, start = min(open_choices, key=merit), scene.trial.mark()
+        worth, pattern = add(choice)
         if not worth:
             scene.trial.revert(start)
             break
-        fleet.append(Proposed(group, pattern))
+        fleet.append(Proposed(choice, pattern))
     return fleet
 
 

@@ -1,12 +1,15 @@
 """Why a pod has no place: what rules out each node group, and the one reason that matters most."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import chain
 
 from poolctl.config.values import near_match, quoted
+from poolctl.model.offerings import OfferingKey
 from poolctl.model.resources import PODS, format_amount
-from poolctl.planner.groups import Group, Obstacle
+from poolctl.planner.groups import Choice, Group, Obstacle
+from poolctl.planner.growth.choices import needs_of
+from poolctl.planner.growth.landing import why_not_launched
 from poolctl.planner.growth.offers import grows_for
 from poolctl.planner.placing import Demand
 from poolctl.planner.scene import Role, Scene
@@ -18,27 +21,47 @@ from poolctl.snapshot.classes import PodClass
 
 @dataclass(frozen=True)
 class Verdict:
-    group: Group
-    reasons: list[Reason]  # why a new node of the group would not take the pod
+    choice: Choice  # of the group's, the one that comes closest
+    reasons: list[Reason]  # why such a node would not take the pod
     obstacle: Obstacle | None  # why the group cannot have one
+
+    @property
+    def group(self) -> Group:
+        return self.choice.group
 
 
 class Refusals:
-    """While this is in use, the trial holds one more node of each group. Make it inside `Trial.what_if`."""
+    """While this is in use, the trial holds one more node of each group or choice. Make it inside `Trial.what_if`."""
 
     def __init__(self, scene: Scene, sizes: Sizes) -> None:
         self._scene, self._sizes = scene, sizes
+        self._rows: dict[Choice, int] = {}
 
-    @cached_property
-    def _probes(self) -> dict[Group, int]:
-        return {group: self._scene.add_node(group, Role.NEW, "next") for group in self._scene.groups.values()}
+    def _probes(self, choices: Iterable[Choice] = ()) -> dict[Choice, int]:
+        if not self._rows:
+            choices = [*(group.any_offering for group in self._scene.groups.values()), *choices]
+        for choice in choices:
+            if choice not in self._rows:
+                self._rows[choice] = self._scene.add_node(choice, Role.NEW, "next")
+        return self._rows
 
     def verdicts(self, pod: PodClass) -> list[Verdict]:
-        return [
-            Verdict(group, self._scene.fit.reasons(pod, row), self._sizes.obstacle(group))
-            for group, row in self._probes.items()
-            if grows_for(group, pod)
-        ]
+        choices = [self._choices(group, pod) for group in self._scene.groups.values() if grows_for(group, pod)]
+        rows = self._probes(chain.from_iterable(choices))
+
+        def verdict(choice: Choice) -> Verdict:
+            reasons, obstacle = self._scene.fit.reasons(pod, rows[choice]), self._sizes.obstacle(choice.group)
+            if any(choice.key) and not reasons and (choice.unavailable or not obstacle):
+                obstacle = why_not_launched(self._sizes, choice)
+            return Verdict(choice, reasons, obstacle)
+
+        return [min(map(verdict, each), key=lambda one: (_distance(one), bool(one.obstacle))) for each in choices]
+
+    def _choices(self, group: Group, pod: PodClass) -> Sequence[Choice]:
+        """A pod that no offering suits is told what it lacks in the best zone, and not that the zone is unknown."""
+        if needed := needs_of(self._scene, group, [pod]).get(pod):
+            return needed
+        return [group.any_offering, *(group.choice(OfferingKey(zone=zone)) for zone in group.zones)]
 
     def held_back(self, demands: Iterable[Demand]) -> dict[Group, Demand]:
         """The groups that would grow for one of the demands, if only a size bound let them."""
@@ -48,9 +71,11 @@ class Refusals:
         ]
         for demand in demands:
             if demand.missing and len(found) < len(full):
-                probes, pod = self._probes, demand.pod_class
+                probes, pod = self._probes(), demand.pod_class
                 fits = self._scene.fit.mask(pod)
-                found = {each: demand for each in full if fits[probes[each]] and grows_for(each, pod)} | found
+                found = {
+                    each: demand for each in full if fits[probes[each.any_offering]] and grows_for(each, pod)
+                } | found
         return found
 
     def own_fault(self, pod: PodClass) -> Obstacle | None:
@@ -94,8 +119,8 @@ def _too_large(reason: InsufficientResource, closest: Verdict, verdicts: list[Ve
     if name == PODS:
         return f"daemons take all {reason.capacity} pod slots of {closest.group.name}"
     needs, has = (format_amount(name, amount) for amount in (reason.requested, max(0, reason.capacity - reason.used)))
-    if not any(each.group.template.allocatable[name] for each in verdicts):
+    if not any(each.choice.template.allocatable[name] for each in verdicts):
         return f"needs {needs} {name}; no machine type offers any"
-    is_largest = all(each.group.template.allocatable[name] <= reason.capacity for each in verdicts)
+    is_largest = all(each.choice.template.allocatable[name] <= reason.capacity for each in verdicts)
     machine = "the largest machine" if is_largest else f"the closest group that suits it, {closest.group.name},"
     return f"needs {needs} {name}; {machine} has {has}" + (" after its daemons" if reason.used else "")

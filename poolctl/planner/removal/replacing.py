@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolctl.planner.groups import Group, rough_price
+from poolctl.planner.groups import Choice, rough_price
 from poolctl.planner.growth.buying import buy
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
 from poolctl.planner.removal.candidates import Candidate
@@ -28,27 +28,27 @@ _EFFORT = 0.05
 @dataclass(frozen=True)
 class Replacement:
     nodes: Sequence[Candidate]
-    successors: Sequence[Group]
+    successors: Sequence[Choice]
     moves: Sequence[Demand] = ()
 
     @property
     def saving(self) -> float:
-        return sum(each.price for each in self.nodes) - sum(group.rank_price for group in self.successors)
+        return sum(each.price for each in self.nodes) - sum(each.rank_price for each in self.successors)
 
     @property
     def is_cheaper(self) -> bool:
         """Moving every pod onto the same machines, only to pack them more tightly, is not worth the evictions."""
-        prices = {each.price for each in self.nodes} | {group.rank_price for group in self.successors}
+        prices = {each.price for each in self.nodes} | {each.rank_price for each in self.successors}
         return self.saving > 1e-9 and len(prices) > 1
 
     def saving_on(self, node: Candidate) -> float | None:
-        if node.group.price is None or any(group.price is None for group in self.successors):
+        if node.group.price is None or any(each.price is None for each in self.successors):
             return None
         return round(self.saving * node.price / sum(each.price for each in self.nodes), 6)
 
     @property
     def message(self) -> str:
-        names = Counter(group.name for group in self.successors)
+        names = Counter(each.group.name for each in self.successors)
         others = f" and {len(self.nodes) - 1} more" if len(self.nodes) > 1 else ""
         saves = f", which saves {self.saving / sum(each.price for each in self.nodes):.0%}"
         known = self.saving > 0 and self.saving_on(self.nodes[0]) is not None
@@ -129,9 +129,10 @@ class Replacer:
         """A node need not give way to one of its own group, if it can take that one's share of the pods."""
         nodes, successors = list(found.nodes), list(found.successors)
         for each in reversed(found.nodes):
-            if each.group in successors and len(successors) > 1:
+            twin = next((one for one in successors if one.group is each.group and one.key.covers(each.node)), None)
+            if twin and len(successors) > 1 and all(one.sure for one in successors):
                 nodes.remove(each)
-                successors.remove(each.group)
+                successors.remove(twin)
         fewer = Replacement(nodes, successors)
         return fewer if len(nodes) < len(found.nodes) and self._is_safe(fewer) else found
 
@@ -161,8 +162,8 @@ class Replacer:
                 break
         return None
 
-    def _successors(self, nodes: list[Candidate], most: float, *, use_room: bool) -> tuple[list[Group] | None, bool]:
-        """The groups to buy from, if they cost at most `most`; and whether any pod was left to existing nodes."""
+    def _successors(self, nodes: list[Candidate], most: float, *, use_room: bool) -> tuple[list[Choice] | None, bool]:
+        """The nodes to buy, if they cost at most `most`; and whether any pod was left to existing nodes."""
         scene, sizes, placer = self._scene, self._departures.sizes, self._placer
         lowest = max(each.group.spec.priority for each in nodes) if most < np.inf else -np.inf
         groups = [
@@ -193,10 +194,11 @@ class Replacer:
                 sizes.remove(each.group, each.node)
             first = len(sizes.bought)
             buy(scene, sizes, demands, groups, room, _EFFORT)
-            successors = [each.group for each in sizes.bought[first:]]
+            successors = [each.choice for each in sizes.bought[first:]]
             if most == np.inf and not successors and (not use_room or not used_room):
-                successors = [nodes[0].group if nodes[0].group in groups else min(groups, key=sizes.preference)]
-            fails = any(each.missing for each in demands) or sum(group.rank_price for group in successors) > most
+                alike = [nodes[0].group] if nodes[0].group in groups else groups
+                successors = [min((group.any_offering for group in alike), key=sizes.preference)]
+            fails = any(each.missing for each in demands) or sum(each.rank_price for each in successors) > most
             return None if fails else successors, used_room
 
     def _without(self, nodes: Sequence[Candidate]) -> Mask:
@@ -221,8 +223,8 @@ class Replacer:
 
     def _buy(self, found: Replacement) -> Mask:
         room = self._without(found.nodes)
-        for group in found.successors:
-            self._departures.sizes.buy(group, "Replacement")
+        for choice in found.successors:
+            self._departures.sizes.buy(choice, "Replacement")
         return self._placer.within_trial(room)
 
     def _make(self, found: Replacement) -> Replacement:

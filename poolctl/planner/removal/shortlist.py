@@ -6,6 +6,7 @@ import numpy as np
 
 from poolctl.model.evictions import must_move
 from poolctl.planner.groups import Group, Obstacle
+from poolctl.planner.growth.landing import missed_nodes
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.placing import Demand, Floats, Placer, largest_first
 from poolctl.planner.removal.broken import broken_nodes
@@ -35,6 +36,7 @@ class Shortlist:
         self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
         with scene.trial.what_if():
             self._wanted = Refusals(scene, departures.sizes).held_back([*buyers, *slots.required])
+        self._missed = dict(missed_nodes(scene, [*buyers, *slots.required]))
         idle = {each.row: each.group for each in departures.sizes.bought if each.why in ("Reservation", "Headroom")}
         self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
         self.replacing = set(scene.memory.replacing)
@@ -99,7 +101,7 @@ class Shortlist:
         slot = self._bought_for_slots.get(candidate.group)
         if slot and fit.static(slot.pod_class)[row]:
             return Obstacle(slot.purpose, f"its group is growing for {slot_name(slot)}")
-        return None
+        return self._missed.get(row)
 
     def _make_room_for(self, going: list[int], unready: list[int]) -> None:
         """The pods of nodes that are leaving already have the first call on room.
