@@ -20,6 +20,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.storage import Claim, Volume
 from poolctl.model.times import parse_now
+from poolctl.planner.discovery import resolve
 from poolctl.planner.inference import infer
 from poolctl.planner.planning import plan
 from poolctl.planner.result import Plan
@@ -159,11 +160,8 @@ class Cluster:
 
     def plan(self, now: datetime | str | None = None) -> Plan:
         """What one cycle would do, as `poolctl plan` says. `now` defaults to a snapshot's time, else the present."""
-        state, config = self._state, self._config
-        if config is None:
-            inference = infer(state)
-            state, config = inference.state, inference.config
-        return plan(state, config, _moment(now, state), registry=self._registry)
+        known = infer(self._state) if self._config is None else resolve(self._state, self._config)
+        return plan(known.state, known.config, _moment(now, known.state), registry=self._registry)
 
     def __repr__(self) -> str:
         return f"<Cluster of {len(self._nodes)} nodes and {len(self._pods)} pods>"

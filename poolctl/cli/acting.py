@@ -43,6 +43,27 @@ def live_config(source: Source) -> "Config":
     return checked_config(config_path(source))
 
 
+def discovered_config(source: Source) -> "Config | None":
+    """The config with every group in it, or None if discovery fails: an outage must not keep anyone from pausing."""
+    config = live_config(source)
+    if not config.discovery:
+        return config
+
+    import structlog
+
+    from poolctl.actuator.api import KubeApi
+    from poolctl.cli.logs import configure_logging
+    from poolctl.config.resolving import with_discovered
+    from poolctl.providers.discoverer import discover_once
+
+    configure_logging()
+    client, _ = connect(source, read_only=True)
+    findings = discover_once(config, client, KubeApi(client).list_nodes())
+    for error in findings.errors:
+        structlog.get_logger().warning("names are not checked", cause=error)
+    return None if findings.errors else with_discovered(config, findings)
+
+
 def config_path(source: Source) -> Path:
     require_live(source)
     if source.config is None:

@@ -50,6 +50,15 @@ def init(
             show_default=False,
         ),
     ] = None,
+    groups: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--group",
+            metavar="NAME",
+            help="List only this node group, and leave none to discovery. Repeatable, and takes globs.",
+            show_default=False,
+        ),
+    ] = None,
     dumps: options.Dumps = None,
     demo: options.Demo = False,
     output: options.Output = Format.YAML,
@@ -78,7 +87,9 @@ def init(
         evidence = _read(options.Source(dumps=dumps, demo=demo, kubeconfig=kubeconfig, context=context), notes)
         say("Looking for node groups")
         ask = evidence.client is not None if ask_providers is None else ask_providers
-        draft = draft_config(evidence, notes, autoscaler=autoscaler, typed_flags=flags or (), ask_providers=ask)
+        draft = draft_config(
+            evidence, notes, autoscaler=autoscaler, typed_flags=flags or (), ask_providers=ask, only=groups or ()
+        )
     as_json = output is Format.JSON
     text = (
         json.dumps(plain(draft.document), indent=2) + "\n" if as_json else to_yaml(draft.document, draft.origin, notes)

@@ -29,7 +29,7 @@ class Inputs:
     state: ClusterState
     config: Config
     now: float
-    inferred: tuple[str, ...] = ()  # with no --config: what was inferred, in sentences
+    inferred: tuple[str, ...] = ()  # what was inferred for want of a config or a provider, in sentences
 
     @property
     def notes(self) -> dict[str, list[str]]:
@@ -53,11 +53,13 @@ def read_inputs(source: Source) -> Inputs:
     """What to plan with, for a command that runs once and never writes. With no --config, one is inferred."""
     state, config, now = read_source(source)
     if config is not None:
+        from poolctl.planner.discovery import resolve
         from poolctl.snapshot.membership import overlaps
 
-        if found := dict.fromkeys(overlaps(state, config).values()):
+        resolved = resolve(state, config)
+        if found := dict.fromkeys(overlaps(resolved.state, resolved.config).values()):
             raise InputError(*(f"{source.config}: {each}; a node can be in only one" for each in found))
-        return Inputs(state, config, now)
+        return Inputs(resolved.state, resolved.config, now, resolved.notes)
 
     from poolctl.planner.inference import infer
 

@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from poolctl.actuator.store import find_namespace, read_memory
 from poolctl.cli.options import Source
+from poolctl.config.resolving import with_discovered
 from poolctl.config.schema import Config
 from poolctl.kube.client import KubeClient
 from poolctl.kube.live import read_cluster
 from poolctl.model.cluster import ClusterState
+from poolctl.providers.discoverer import discover_once
 from poolctl.providers.loading import read_groups
 
 
@@ -22,4 +24,6 @@ def read_live(source: Source, config: Config | None, now: float | None, say: Cal
     namespace = find_namespace(client, source.namespace)
     memory = read_memory(client, namespace, now)
     say("Reading the providers")
-    return replace(state, memory=memory, groups=read_groups(config, client, namespace))
+    findings = discover_once(config, client, state.nodes)
+    groups = read_groups(with_discovered(config, findings), client, namespace)
+    return replace(state, memory=memory, groups=groups, discovered=findings if config.discovery else None)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from poolctl.cli import options
-from poolctl.cli.acting import UnusedAllowSimulated, connect, live_config, require_live
+from poolctl.cli.acting import UnusedAllowSimulated, connect, discovered_config, live_config, require_live
 from poolctl.cli.options import Format
 from poolctl.cli.output import write_data, write_lines
 from poolctl.model.errors import InputError
@@ -58,8 +58,10 @@ def pause(
     from poolctl.model.groups import Pause
 
     places = _places(pool, group, zone) or [("all", "")]
-    if source.config:
+    if source.config and (pool or group or zone):
         _check_names(source, places)
+    elif source.config:
+        live_config(source)
     new = tuple(Pause(scope, name, only_removals=only is not None) for scope, name in places)
     _change(source, output, lambda old: (*(each for each in old if (each.scope, each.name) not in places), *new))
 
@@ -98,7 +100,9 @@ def _places(pools: list[str] | None, groups: list[str] | None, zones: list[str] 
 
 
 def _check_names(source: options.Source, places: list[_Place]) -> None:
-    config = live_config(source)
+    config = discovered_config(source)
+    if config is None:
+        return
     groups = [group for _, group in config.node_groups]
     known = {"pool": {pool.name for pool in config.pools}, "group": {group.name for group in groups}}
     if all(group.zones for group in groups):

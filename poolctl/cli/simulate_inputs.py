@@ -42,6 +42,8 @@ def named_configs(paths: Sequence[Path]) -> list[tuple[str, Config]]:
 
 def _replayable(path: Path) -> Config:
     config = checked_config(path)
+    if config.discovery and not config.node_groups:
+        raise InputError(f"{path}: a replay discovers no groups; `poolctl init --group '*'` lists them in a config")
     if problems := undescribed(config):
         raise InputError(*(f"{path}: {each}" for each in problems))
     return config

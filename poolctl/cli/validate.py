@@ -48,4 +48,5 @@ def validate(
         counted(len(checked.machine_types), "machine type"),
         counted(len(checked.capacity_groups), "capacity group"),
     )
-    write_lines([f"{path} is valid: {', '.join(counts)}.", *(f"warning: {warning}" for warning in warnings)])
+    more = ", and the groups that its discovery finds" if checked.discovery else ""
+    write_lines([f"{path} is valid: {', '.join(counts)}{more}.", *(f"warning: {warning}" for warning in warnings)])

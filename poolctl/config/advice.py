@@ -2,21 +2,29 @@
 
 from collections.abc import Iterator
 
+from poolctl.config.discovery import AwsDiscovery
 from poolctl.config.schema import Config, Pool
+from poolctl.model.group_warnings import by_message, named
 from poolctl.model.resources import CPU, MEMORY, Resources
+
+_ENABLED = "k8s.io/cluster-autoscaler/enabled"  # EKS puts it on the managed node groups of every cluster
 
 
 def advice(config: Config) -> Iterator[str]:
-    types = {each.name: each for each in config.machine_types}
-    for pool, group in config.node_groups:
-        where = f"pools[{pool.name}].nodeGroups[{group.name}]"
-        known = [types[name] for name in group.machine_types]
-        if group.provider is None:
-            yield f"{where} has no provider: it can be planned, but apply and run refuse it"
-        if not known or not all(CPU in each.allocatable and MEMORY in each.allocatable for each in known):
-            yield f"{where} has no allocatable cpu or memory: it can grow only once a node or its provider gives them"
-        if group.price_per_hour is None and (not known or any(each.price_per_hour is None for each in known)):
-            yield f"{where} has no pricePerHour: costs that include it are shown as unknown"
+    for message, names in by_message(_group_advice(config)):
+        yield (
+            f"each of the node groups {named(names)} {message}"
+            if len(names) > 1
+            else f"node group {names[0]} {message}"
+        )
+    for index, entry in enumerate(config.discovery):
+        if entry.pool and entry.balance_similar_groups:
+            yield f"discovery[{index}] puts its groups in one pool, so balanceSimilarGroups does not sort them"
+        if isinstance(entry, AwsDiscovery) and entry.tags.keys() == {_ENABLED}:
+            yield (
+                f"discovery[{index}] may also select other clusters' groups, whose machines poolctl would end; "
+                "add the tag k8s.io/cluster-autoscaler/CLUSTER-NAME"
+            )
 
     pools = {pool.name: pool for pool in config.pools}
     shapes = [(f"capacityGroups[{each.name}]", pools[each.pool], each.resources) for each in config.capacity_groups]
@@ -24,7 +32,7 @@ def advice(config: Config) -> Iterator[str]:
         (f"pools[{pool.name}].headroom", pool, pool.headroom.resources) for pool in config.pools if pool.headroom
     ]
     for where, pool, shape in shapes:
-        if _too_large(config, pool, shape):
+        if not config.discovery and _too_large(config, pool, shape):
             yield f"{where} asks for {shape} a slot, which is more than any machine type of its pool has"
     offers = [(f"machineTypes[{each.name}]", each.allocatable) for each in config.machine_types]
     for where, amounts in (*offers, *((where, shape) for where, _, shape in shapes)):
@@ -34,6 +42,21 @@ def advice(config: Config) -> Iterator[str]:
     floor = sum(max(pool.min_size, sum(group.min_size for group in pool.node_groups)) for pool in config.pools)
     if (most := config.settings.limits.nodes) is not None and most < floor:
         yield f"settings.limits.nodes is {most}, so the minSize values, {floor} in all, cannot be reached"
+
+
+def _group_advice(config: Config) -> Iterator[tuple[str, str]]:
+    types = {each.name: each for each in config.machine_types}
+    for _, group in config.node_groups:
+        known = [types[name] for name in group.machine_types]
+        if group.provider is None:
+            yield group.name, "has no provider: it can be planned, but apply and run refuse it"
+        if not known or not all(CPU in each.allocatable and MEMORY in each.allocatable for each in known):
+            yield (
+                group.name,
+                "has no allocatable cpu or memory: it can grow only once a node or its provider gives them",
+            )
+        if group.price_per_hour is None and (not known or any(each.price_per_hour is None for each in known)):
+            yield group.name, "has no pricePerHour: costs that include it are shown as unknown"
 
 
 def _too_large(config: Config, pool: Pool, shape: Resources) -> bool:

@@ -21,13 +21,24 @@ class Problem(NamedTuple):
 
 
 def inconsistencies(config: Config) -> Iterator[Problem]:
+    yield from _missing(config)
     yield from _duplicates(config)
     yield from _references(config)
     for index, pool in enumerate(config.pools):
-        yield from _pool_sizes(("pools", index), pool)
+        yield from _pool_sizes(("pools", index), pool, may_gain_groups=bool(config.discovery))
     yield from _labels(config)
     yield from _overlaps(config)
     yield from _unpriced(config)
+
+
+def _missing(config: Config) -> Iterator[Problem]:
+    if config.discovery:
+        return
+    if "pools" not in config.model_fields_set:
+        yield Problem(("pools",), "is required, unless there is `discovery`")
+    for index, pool in enumerate(config.pools):
+        if "node_groups" not in pool.model_fields_set:
+            yield Problem(("pools", index, "nodeGroups"), "is required, unless there is `discovery`")
 
 
 def _groups(config: Config) -> Iterator[tuple[Location, Pool, NodeGroup]]:
@@ -85,13 +96,13 @@ def _references(config: Config) -> Iterator[Problem]:
         yield Problem(location, f"unknown {noun} {name!r}{near_match(name, known) if count < _MAX_HINTS else ''}")
 
 
-def _pool_sizes(at: Location, pool: Pool) -> Iterator[Problem]:
+def _pool_sizes(at: Location, pool: Pool, *, may_gain_groups: bool) -> Iterator[Problem]:
     for index, group in enumerate(pool.node_groups):
         if group.max_size is not None and group.min_size > group.max_size:
             yield Problem((*at, "nodeGroups", index, "minSize"), f"{group.min_size} is above maxSize {group.max_size}")
     floor = sum(group.min_size for group in pool.node_groups)
     maxima = [group.max_size for group in pool.node_groups if group.max_size is not None]
-    ceiling = sum(maxima) if len(maxima) == len(pool.node_groups) else None
+    ceiling = sum(maxima) if len(maxima) == len(pool.node_groups) and not may_gain_groups else None
     yield from _level_sizes(at, pool, pool, floor, ceiling)
     for index, schedule in enumerate(pool.schedules):
         yield from _level_sizes((*at, "schedules", index), schedule, pool, floor, ceiling)

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from poolctl.config import schema
 from poolctl.config.consistency import Location, Problem
+from poolctl.config.discovery import SECTIONS as DISCOVERY_SECTIONS
 from poolctl.config.providers import GrpcTls, section_for
 from poolctl.config.values import Section, TaintSection, TolerationSection, near_match, quoted
 
@@ -76,10 +77,10 @@ def _key_hint(location: Location, document: Any) -> str:
     *parents, key = location
     holder = next((step for step in reversed(parents) if isinstance(step, str)), "")
     section: type[Section] = _SECTIONS.get(holder, schema.Config)
-    if holder == "provider":
+    if holder in ("provider", "discovery"):
         for step in parents:
             document = document[step]
-        section = section_for(document)
+        section = section_for(document) if holder == "provider" else DISCOVERY_SECTIONS[str(document["type"])]
     if key not in _keys(section) and (homes := [name for name, each in _SECTIONS.items() if key in _keys(each)]):
         if "did you mean" not in (hint := near_match(str(key), _keys(section))):
             return f"; it belongs under {' or '.join(homes)}"

@@ -42,11 +42,14 @@ def _object_name(text: str) -> str:
     return text
 
 
+ObjectName = Annotated[Text, AfterValidator(_object_name)]
+
+
 class ClusterApiProvider(ProviderSection):
     type: Literal["clusterapi"]
     kind: Literal["MachineDeployment", "MachineSet", "MachinePool"] = "MachineDeployment"
-    namespace: Annotated[Text, AfterValidator(_object_name)]
-    name: Annotated[Text, AfterValidator(_object_name)]
+    namespace: ObjectName
+    name: ObjectName
     # The management cluster. With neither, it is the cluster that the nodes join.
     kubeconfig: Text | None = None
     context: Text | None = None
@@ -61,6 +64,9 @@ def _host_and_port(text: str) -> str:
     if not match or not 0 < int(match[1]) < 2**16:
         raise ValueError(f"{quoted(text)} is not an address; write HOST:PORT, like provider.kube-system.svc:8086")
     return text
+
+
+Address = Annotated[Text, AfterValidator(_host_and_port)]
 
 
 class GrpcTls(Section):
@@ -79,7 +85,7 @@ class GrpcTls(Section):
 
 class ExternalGrpcProvider(ProviderSection):
     type: Literal["externalgrpc"]
-    address: Annotated[Text, AfterValidator(_host_and_port)]
+    address: Address
     id: Text
     tls: GrpcTls | None = None
     timeout: PositiveDuration = 5.0

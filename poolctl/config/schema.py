@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from poolctl.config.cron import check_expression, check_time_zone
+from poolctl.config.discovery import DiscoveryEntry
 from poolctl.config.providers import ProviderEntry
 from poolctl.config.values import (
     Amounts,
@@ -155,7 +156,7 @@ class Pool(Overrides):
     taints: tuple[TaintEntry, ...] = ()
     startup_taints: tuple[LabelKey, ...] = ()
     schedules: tuple[Schedule, ...] = ()
-    node_groups: tuple[NodeGroup, ...]
+    node_groups: tuple[NodeGroup, ...] = ()
 
 
 class CapacityGroup(Section):
@@ -175,8 +176,21 @@ class Config(Section):
     kind: Literal["AutoscalerConfig"]
     settings: Settings = Field(default_factory=Settings)
     machine_types: tuple[MachineType, ...] = ()
-    pools: tuple[Pool, ...]
+    pools: tuple[Pool, ...] = ()
     capacity_groups: tuple[CapacityGroup, ...] = ()
+    discovery: tuple[DiscoveryEntry, ...] = ()  # config/resolving.py adds the groups that these find to `pools`
+
+    _discovery_warnings: tuple[str, ...] = PrivateAttr(())
+
+    @property
+    def discovery_warnings(self) -> tuple[str, ...]:
+        return self._discovery_warnings
+
+    def resolved(self, update: dict[str, Any], warnings: tuple[str, ...]) -> "Config":
+        """A copy with the discovered groups in it, and with what went wrong in finding them."""
+        config = self.model_copy(update=update)
+        config._discovery_warnings = warnings
+        return config
 
     @property
     def node_groups(self) -> list[tuple[Pool, NodeGroup]]:

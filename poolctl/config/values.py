@@ -194,7 +194,8 @@ def _write_struct(value: msgspec.Struct) -> dict[str, str]:
     return {name: text for name, text in msgspec.structs.asdict(value).items() if text}
 
 
-Text = Annotated[str, BeforeValidator(_text), AfterValidator(_not_blank)]
+AnyText = Annotated[str, BeforeValidator(_text)]
+Text = Annotated[AnyText, AfterValidator(_not_blank)]
 LabelKey = Annotated[str, BeforeValidator(_text), AfterValidator(_label_key)]
 LabelValue = Annotated[str, BeforeValidator(_text), AfterValidator(_label_value)]
 Name = Annotated[LabelValue, AfterValidator(_not_blank)]
@@ -228,7 +229,7 @@ class TaintSection(Section):
 
 
 class TolerationSection(Section):
-    key: Annotated[str, BeforeValidator(_text)] = ""
+    key: AnyText = ""
     operator: Literal["Equal", "Exists"] = "Equal"
     value: LabelValue = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""

@@ -17,6 +17,7 @@ from poolctl.actuator.journal import Decision
 from poolctl.actuator.live import live_environment
 from poolctl.config.schema import Config
 from poolctl.controller.config_file import ConfigFile, opt_in_predicates
+from poolctl.controller.groups_in_use import GroupsInUse
 from poolctl.controller.lease import Lease, NotLeader
 from poolctl.controller.metrics import Metrics
 from poolctl.controller.shadow import Shadow
@@ -25,6 +26,7 @@ from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.model.errors import PoolctlError
 from poolctl.providers.loading import open_providers
+from poolctl.providers.provider_set import ProviderSet
 
 STEP = 0.25
 # After a failure of a step, or before a cycle that was not scheduled.
@@ -47,7 +49,7 @@ class Loop:
         self._leading = threading.Event()
         self._client = client.guarded(self._check_lease)
         self._cache = ClusterCache(client, opt_in_predicates(file.config))
-        self._providers = open_providers(file.config, self._client, namespace, self._check_lease, self._cache.nodes)
+        self._groups = GroupsInUse(file.config, client, self._open_providers, self._leading)
         self._shadow = Shadow(self._client, self._cache, namespace) if dry_run else None
         self._leader: Actuator | None = None
         self._cycle_ids = itertools.count(1)
@@ -64,7 +66,7 @@ class Loop:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self.metrics.expect_groups(self._file.config)
         self._cache.start()
-        self._providers.start(self._leading)
+        self._groups.providers.start(self._leading)
         interval = self._file.config.settings.interval
         self._scheduler.add_job(self._take_turn, "interval", [self._cycle], seconds=interval, id="cycle")
         self._scheduler.add_job(
@@ -83,7 +85,7 @@ class Loop:
         self._leading.clear()
         if self._leader:
             self._leader.close()
-        self._providers.close()
+        self._groups.close()
         self._lease.release()
         self._cache.stop()
         self._term = self._leader = self._shadow = None
@@ -112,7 +114,7 @@ class Loop:
         elif self._follow_lease():
             self._cycle()
         elif self._leader and time.monotonic() >= self._next_step:
-            self._leader.advance(self._file.config, self._providers)
+            self._leader.advance(self._groups.config, self._groups.providers)
             if time.monotonic() >= self._next_early_cycle and self._has_held_newcomers(self._leader):
                 self._cycle()
 
@@ -153,6 +155,9 @@ class Loop:
     def _cycle(self) -> None:
         self._file.reload(self._use_config)
         self.status.config_error = self._file.error
+        # A standby discovers too, so that it knows the groups if it takes over while a provider is down.
+        if self.status.synced:
+            self._update_groups(self._file.config)
         self._follow_lease()
         actor = self._shadow or self._leader
         # A reloaded config may need kinds that have yet to be read.
@@ -162,7 +167,7 @@ class Loop:
         structlog.contextvars.bind_contextvars(cycle=f"{self._lease.identity[-8:]}-{next(self._cycle_ids)}")
         began = time.monotonic()
         try:
-            self.status.latest = latest = actor.cycle(self._file.config, self._providers)
+            self.status.latest = latest = actor.cycle(self._groups.config, self._groups.providers)
         except Exception as error:
             self.status.cycle_error = str(error) or repr(error)
             _log_failure("the cycle failed", error)
@@ -180,16 +185,17 @@ class Loop:
         self.metrics.count_cycle(took, ok=not self.status.cycle_error)
         self._next_early_cycle = time.monotonic() + max(_BREATHER, took)
 
+    def _open_providers(self, config: Config) -> ProviderSet:
+        return open_providers(config, self._client, self._namespace, self._check_lease, self._cache.nodes)
+
+    def _update_groups(self, config: Config) -> None:
+        if self._groups.update(config, self._cache.nodes):
+            self.metrics.expect_groups(self._groups.config)
+        self.status.discovery_errors = self._groups.discovery_errors
+
     def _use_config(self, config: Config) -> None:
-        providers, old = (
-            open_providers(config, self._client, self._namespace, self._check_lease, self._cache.nodes),
-            self._providers,
-        )
-        old.close()
-        self._providers = providers
-        providers.start(self._leading)
+        self._update_groups(config)
         self._cache.set_predicates(opt_in_predicates(config))
-        self.metrics.expect_groups(config)
         self._scheduler.reschedule_job("cycle", trigger="interval", seconds=config.settings.interval)
 
 

@@ -57,6 +57,7 @@ class _Gauges(Collector):
         yield _gauge(
             "config_valid", "0 while the config file is refused and the last good one runs.", not status.config_error
         )
+        yield _gauge("discovery_errors", "Entries of `discovery` that cannot be listed.", len(status.discovery_errors))
         yield _gauge("last_success_timestamp_seconds", "When a cycle last succeeded.", status.last_success)
         if latest := status.latest:
             yield from _cluster_gauges(latest.view)

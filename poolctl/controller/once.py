@@ -15,6 +15,7 @@ from poolctl.actuator.journal import Action, Decision
 from poolctl.actuator.live import live_environment
 from poolctl.actuator.observation import Observation
 from poolctl.actuator.store import LedgerStore
+from poolctl.config.resolving import with_discovered
 from poolctl.config.schema import Config
 from poolctl.controller.config_file import opt_in_predicates
 from poolctl.controller.lease import Lease, NotLeader
@@ -25,6 +26,7 @@ from poolctl.kube.kinds import RUNTIME_CLASS
 from poolctl.kube.live import explain, wanted_kinds
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import PoolctlError
+from poolctl.providers.discoverer import discover_once
 from poolctl.providers.loading import open_providers, read_groups
 from poolctl.providers.provider_set import ProviderSet
 
@@ -46,8 +48,10 @@ def apply_once(config: Config, client: KubeClient, namespace: str, timeout: floa
     decisions: list[Decision] = []
     with _holding_lease(client, namespace) as check, ExitStack() as stack:
         guarded = client.guarded(check)
-        providers = stack.enter_context(closing(open_providers(config, guarded, namespace, check)))
         _check_rights(client, config)
+        findings = discover_once(config, client, KubeApi(client).list_nodes() if config.discovery else ())
+        config = with_discovered(config, findings)
+        providers = stack.enter_context(closing(open_providers(config, guarded, namespace, check)))
         providers.catch_up()
         cache = stack.enter_context(ClusterCache(client, opt_in_predicates(config)))
         _wait_until_read(cache, stop)
@@ -60,7 +64,7 @@ def apply_once(config: Config, client: KubeClient, namespace: str, timeout: floa
             cause = "poolctl apply was interrupted" if stop.is_set() else "poolctl apply ran out of time"
         finally:
             tainted = leader.abandon(config, cause)
-        problems = _problems(cycle, decisions)
+        problems = [*findings.errors, *_problems(cycle, decisions)]
         problems += [f"{name} keeps its taint, since its machine may be ending; apply again" for name in tainted]
         if leader.expects_held_nodes(config):
             problems.append(f"{cause}, and steered nodes have yet to register; apply again to lift their hold")
@@ -70,7 +74,11 @@ def apply_once(config: Config, client: KubeClient, namespace: str, timeout: floa
 def clean_up(config: Config, client: KubeClient, namespace: str) -> Cleaned:
     with _holding_lease(client, namespace) as check:
         api = KubeApi(client.guarded(check))
-        state = ClusterState(groups=read_groups(config, client, namespace), nodes=api.list_nodes())
+        nodes = api.list_nodes()
+        config = with_discovered(config, discover_once(config, client, nodes))
+        for warning in config.discovery_warnings:
+            log.warning(warning)
+        state = ClusterState(groups=read_groups(config, client, namespace), nodes=nodes)
         store = LedgerStore(api, namespace)
         cleaned = clean_nodes(api, Observation(config, state, time.time()), store.ledger, namespace)
         # Or a controller that is started again would drain these nodes with no cool-down.

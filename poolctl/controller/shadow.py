@@ -30,6 +30,7 @@ class Shadow:
         # Kept here instead of on the nodes, or no removal would ever come due.
         self._timers: dict[str, str] = {}
         self._said: set[tuple[str, str, str]] = set()
+        self._warned: set[str] = set()
 
     def cycle(self, config: Config, providers: ProviderSet) -> Cycle:
         groups, memory = providers.read(), read_memory(self._client, self._namespace)
@@ -48,7 +49,7 @@ class Shadow:
         return replace(node, annotations=Labels({keys.UNNEEDED_SINCE: self._timers[node.name], **node.annotations}))
 
     def _say(self, plan: Plan) -> None:
-        """Log each intention once, since nothing comes of it and the next cycle has it again."""
+        """Log each intention and warning once, since nothing comes of it and the next cycle has it again."""
         intentions = {
             ("would remove a node", each.node_group, f"{each.name}: {each.reason}") for each in plan.remove_nodes
         }
@@ -60,4 +61,6 @@ class Shadow:
         )
         for event, group, detail in sorted(intentions - self._said):
             log.info(event, group=group, detail=detail)
-        self._said = intentions
+        for warning in sorted(set(plan.warnings) - self._warned):
+            log.warning(warning)
+        self._said, self._warned = intentions, set(plan.warnings)

@@ -22,6 +22,7 @@ class Status:
     synced: bool = False
     latest: Cycle | None = None  # None on a standby
     config_error: str = ""  # why the file on disk is not the config in use
+    discovery_errors: tuple[str, ...] = ()  # one for each entry of `discovery` whose latest listing failed
     cycle_error: str = ""  # why the last cycle failed
     last_success: float = 0.0
     heartbeat: float = field(default_factory=time.monotonic)

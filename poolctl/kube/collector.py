@@ -38,4 +38,6 @@ class Collector:
     def state(self) -> ClusterState:
         extras = self.extras
         state = assemble({kind: objects.values() for kind, objects in self._objects.items()}, extras.stale)
-        return replace(state, groups=extras.groups, memory=extras.memory, taken=extras.taken)
+        return replace(
+            state, groups=extras.groups, memory=extras.memory, taken=extras.taken, discovered=extras.discovered
+        )

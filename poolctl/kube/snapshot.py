@@ -18,6 +18,7 @@ from poolctl.kube.kinds import DAEMON_SET, KINDS, POD, RUNTIME_CLASS, Kind
 from poolctl.kube.wire.common import YES, describe_error, shared, to_time
 from poolctl.kube.wire.daemon_sets import UnadmittedDaemonSet
 from poolctl.model.cluster import ClusterState
+from poolctl.model.discovered import Findings
 from poolctl.model.errors import InputError
 from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
 from poolctl.model.groups import GroupStatus, Memory
@@ -39,6 +40,7 @@ class _Header(Struct, rename="camel"):
     stale: str = ""
     groups: tuple[GroupStatus, ...] = ()
     memory: Memory = Memory()
+    discovered: Findings | None = None
 
 
 class _Replicas(Struct, frozen=True):
@@ -53,7 +55,7 @@ class _Replicas(Struct, frozen=True):
 
 def snapshot_document(state: ClusterState, now: float) -> dict[str, Any]:
     """Plain dicts and lists, to write as JSON or YAML. Equal states give equal documents."""
-    header = _Header(format_time(now), state.stale, tuple(state.groups), state.memory)
+    header = _Header(format_time(now), state.stale, tuple(state.groups), state.memory, state.discovered)
     return {
         "apiVersion": API_VERSION,
         "kind": KIND,
@@ -107,7 +109,9 @@ def restore(fields: Mapping[str, Any], parts: Sequence[bytes], collector: Collec
         if collector.extras.taken not in (None, taken):
             raise InputError(f"{source}: is a second snapshot, of another time; give only one")
         stale = header.stale or collector.extras.stale
-        collector.extras = ClusterState(groups=header.groups, memory=header.memory, stale=stale, taken=taken)
+        collector.extras = ClusterState(
+            groups=header.groups, memory=header.memory, stale=stale, taken=taken, discovered=header.discovered
+        )
         for number, content in enumerate(parts, 1):
             place = f"snapshot item {number}"
             part = _read_part(msgspec.json.decode(content, type=dict[str, Any]))

@@ -1,11 +1,10 @@
 """Which node groups there are, from each provider or, failing that, from what Cluster Autoscaler says of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from msgspec import structs
 from pydantic import ValidationError
 
 from poolctl.config.providers import ExternalGrpcProvider
@@ -31,6 +30,9 @@ class Search:
     predecessor: Predecessor
     ask_providers: bool
     notes: Notes
+    # These two are filled by `groups`.
+    discovery: list[dict[str, Any]] = field(default_factory=list)  # entries that select what Cluster Autoscaler's do
+    bounds: Bounds = field(default_factory=dict)  # those that its flags set, rather than the cloud
 
     def groups(self) -> Found:
         flags = self.predecessor.flags
@@ -62,6 +64,8 @@ class Search:
         region = region or (regions.pop() if len(regions) == 1 else None)
         # Tags alone would also find the groups of the account's other clusters.
         holding = set() if named or tag_sets else self._aws_ids()
+        self.bounds.update(named)
+        self.discovery.extend({"type": "aws", "tags": tags, **_given(region=region)} for tags in tag_sets)
 
         def ask() -> list[DiscoveredGroup]:
             provider_class("aws")
@@ -74,7 +78,7 @@ class Search:
             return self._listed(lambda name: {"type": "aws", "autoScalingGroup": name} | _given(region=region))
         if holding:
             self.notes.to_do.append("Only Auto Scaling groups that have nodes were found. Add any that are empty.")
-        return {each.status.name: _bounded(each, named) for each in answer}
+        return {each.id: each for each in answer}
 
     def _cluster_api(self, certain: bool = True) -> Found:
         flags, client = self.predecessor.flags, self.evidence.client
@@ -91,6 +95,10 @@ class Search:
         answer = answer or cluster_api.discover_among(self.evidence.objects, wanted)
         if management:
             self.notes.to_do.append(f"Mount the management cluster's kubeconfig for poolctl at {management.value}.")
+        ours = answer if filters else self._of_this_cluster(answer)
+        if certain:
+            clusters = {each.cluster for each in ours}
+            self.discovery.extend(_cluster_api_entry(each, clusters) | place for each in wanted)
         if not answer:
             if certain:
                 self.notes.to_do.append(
@@ -98,10 +106,7 @@ class Search:
                     "`poolctl init -- --cloud-config=KUBECONFIG`, or add its MachineDeployments to the dump."
                 )
             return self._listed(lambda name: _cluster_api_block(name, place)) if certain else {}
-        return {
-            "{kind}/{namespace}/{name}".format(**each.provider): replace(each, provider=each.provider | place)
-            for each in (answer if filters else self._of_this_cluster(answer))
-        }
+        return {each.id: replace(each, provider=each.provider | place) for each in ours}
 
     def _of_this_cluster(self, groups: Sequence[DiscoveredGroup]) -> list[DiscoveredGroup]:
         """A management cluster also holds the groups of other clusters."""
@@ -130,6 +135,7 @@ class Search:
         tls = {key: given.get(key) for key in ("cacert", "cert", "key")} if given.get("cert") else None
         connection = _given(address=given.get("address"), tls=tls, timeout=given.get("grpc_timeout"))
         _check_connection(connection)
+        self.discovery.append({"type": "externalgrpc", **connection})
         if tls:
             self.notes.to_do.append("Mount the files under `tls` for poolctl, and correct their paths if they differ.")
 
@@ -157,14 +163,15 @@ class Search:
     def _listed(self, block: Callable[[str], dict[str, Any]]) -> Found:
         """The groups that Cluster Autoscaler names in its flags and its status."""
         reported = self.predecessor.reported_groups()
-        if not reported and self.predecessor.flags.flag("node-group-auto-discovery"):
+        if self.predecessor.flags.flag("node-group-auto-discovery") and not (reported or self.discovery):
             self.notes.to_do.append(
                 "The groups that Cluster Autoscaler discovers are unknown. Its status ConfigMap lists them, but was "
                 "not found. Name them with `poolctl init -- --nodes=MIN:MAX:NAME`."
             )
+        self.bounds.update(self.predecessor.named_groups())
         return {
             name: DiscoveredGroup(block(name), GroupStatus(name, min_size=least, max_size=most))
-            for name, (least, most) in (reported | self.predecessor.named_groups()).items()
+            for name, (least, most) in (reported | self.bounds).items()
         }
 
 
@@ -177,21 +184,25 @@ def _check_connection(connection: dict[str, Any]) -> None:
         ExternalGrpcProvider.model_validate({"type": "externalgrpc", "id": "any", **connection})
     except ValidationError as error:
         problem = error.errors()[0]
-        field = str(problem["loc"][-1]).replace("timeout", "grpc_timeout")
-        raise InputError(f"--cloud-config: {field}: {problem['msg'].removeprefix('Value error, ')}") from error
+        key = str(problem["loc"][-1]).replace("timeout", "grpc_timeout")
+        raise InputError(f"--cloud-config: {key}: {problem['msg'].removeprefix('Value error, ')}") from error
 
 
-def _bounded(group: DiscoveredGroup, named: Bounds) -> DiscoveredGroup:
-    if group.status.name not in named:
-        return group
-    least, most = named[group.status.name]
-    return replace(group, status=structs.replace(group.status, min_size=least, max_size=most))
+def _cluster_api_entry(wanted: cluster_api.Filter, clusters: set[str]) -> dict[str, Any]:
+    """Narrowed to the one cluster that was found, so that poolctl needs rights in one namespace only."""
+    namespace, _, name = min(clusters).partition("/") if len(clusters) == 1 else ("", "", "")
+    if wanted.namespace not in ("", namespace) or wanted.cluster_name not in ("", name):
+        namespace, name = wanted.namespace, wanted.cluster_name
+    return {"type": "clusterapi", **_given(namespace=namespace, clusterName=name, labels=dict(wanted.labels))}
 
 
 def _tag_set(text: str) -> dict[str, str]:
     if not text.startswith("asg:tag=") or text == "asg:tag=":
         raise ValueError("must be asg:tag=KEY[=VALUE],...")
-    return {key: value for key, _, value in (each.partition("=") for each in text.removeprefix("asg:tag=").split(","))}
+    entries = [each.partition("=") for each in text.removeprefix("asg:tag=").split(",")]
+    if not all(key.strip() for key, _, _ in entries):
+        raise ValueError("has an empty tag")
+    return {key.strip(): value.strip() for key, _, value in entries}
 
 
 def _filter(text: str) -> cluster_api.Filter:

@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import ValidationError
 
 from poolctl.config.consistency import inconsistencies
 from poolctl.config.load import parse_config
+from poolctl.config.resolving import option_warnings
 from poolctl.config.schema import API_VERSION, KIND, Config
+from poolctl.config.values import near_match, quoted
 from poolctl.migration import settings
 from poolctl.migration.clouds import Search
 from poolctl.migration.evidence import Evidence
 from poolctl.migration.flags import boolean
-from poolctl.migration.groups import Group, Labelled, found_groups, suggested_groups, unlabelled_note
+from poolctl.migration.groups import Group, Labelled, found_groups, note_doubts, suggested_groups, unlabelled_note
 from poolctl.migration.notes import Notes
 from poolctl.migration.pools import Layout, Member
 from poolctl.migration.predecessor import Predecessor
-from poolctl.migration.traits import machine_type_entries, traits_of
+from poolctl.migration.traits import Traits, machine_type_entries, traits_of
 from poolctl.migration.writing import Blank, plain
 from poolctl.model import keys
+from poolctl.model.errors import InputError
+from poolctl.model.group_warnings import named, once_each
 from poolctl.model.groups import GroupStatus
 from poolctl.providers.discovery import DiscoveredGroup
 from poolctl.report.text import counted, listed
@@ -34,13 +39,29 @@ class Draft:
 
 
 def draft_config(
-    evidence: Evidence, notes: Notes, *, autoscaler: str | None, typed_flags: Sequence[str], ask_providers: bool
+    evidence: Evidence,
+    notes: Notes,
+    *,
+    autoscaler: str | None,
+    typed_flags: Sequence[str],
+    ask_providers: bool,
+    only: Sequence[str] = (),
 ) -> Draft:
+    """With `only`, the groups whose names match those globs are listed, and nothing is left to discovery."""
     predecessor = Predecessor(evidence, autoscaler, typed_flags, notes)
     flags, labelled = predecessor.flags, Labelled(evidence.state)
-    found = Search(evidence, labelled.workers, predecessor, ask_providers, notes).groups()
-    groups = found_groups(found, labelled, notes) if found else suggested_groups(labelled, notes)
-    groups = groups or [_example_group(notes)]
+    search = Search(evidence, labelled.workers, predecessor, ask_providers, notes)
+    found = search.groups()
+    discovery = [] if only else search.discovery
+    if found:
+        groups = found_groups(found, labelled, notes)
+    else:
+        # Under discovery these give only the machine types.
+        groups = suggested_groups(labelled, Notes() if discovery else notes)
+    groups = _chosen(groups, only) if only else groups
+    if not (groups or discovery):
+        groups = [_example_group(notes)]
+    note_doubts(groups, labelled, notes)
 
     document: dict[str, Any] = {"apiVersion": API_VERSION, "kind": KIND}
     if predecessor:
@@ -49,16 +70,23 @@ def draft_config(
         zone_balance=bool(flags.last("balance-similar-node-groups", boolean)),
         startup_taints=settings.startup_taints(flags),
         priorities=predecessor.priorities() if settings.uses_priorities(flags, notes) else (),
+        bounds=search.bounds,
         notes=notes,
     )
     members = [(group, traits_of(group, layout.startup_taints)) for group in groups]
     if types := {name for _, traits in members for name in traits.machine_types}:
         entries = machine_type_entries(types, groups, evidence.state)
         document["machineTypes"] = [entry | {"pricePerHour": Blank("0.00")} for entry in entries]
-    document["pools"] = layout.pools(members)
+    # A group that is named in the config would outlast its deletion, so discovered ones are not.
+    written = [member for member in members if not discovery or member[0].id in search.bounds]
+    if discovery:
+        document["discovery"] = layout.discovery(discovery)
+    document["pools"] = layout.pools(written)
 
     _drop_overlapping_selectors(document, notes)
-    _note_gaps(members, notes)
+    if discovery and found:
+        _note_discovered([member for member in members if member[0].id not in search.bounds], notes)
+    _note_gaps(members if found else written, written, notes)
     if not predecessor and autoscaler is None:
         how = "" if evidence.client else "add its Deployment to the dump, or "
         notes.to_do.append(f"No Cluster Autoscaler was found. If you have one, {how}give its flags after `--`.")
@@ -67,6 +95,17 @@ def draft_config(
     installation = predecessor.installation
     origin = f" and the Cluster Autoscaler {installation.key}" if installation else ""
     return Draft(document, f"Written by `poolctl init` from {counted(len(evidence.state.nodes), 'node')}{origin}.")
+
+
+def _chosen(groups: Sequence[Group], patterns: Sequence[str]) -> list[Group]:
+    def matches(group: Group, pattern: str) -> bool:
+        return fnmatchcase(group.name, pattern) or pattern == group.id
+
+    for pattern in patterns:
+        if not any(matches(group, pattern) for group in groups):
+            hint = near_match(pattern, [group.name for group in groups])
+            raise InputError(f"--group: no node group that was found matches {quoted(pattern)}{hint}")
+    return [group for group in groups if any(matches(group, pattern) for pattern in patterns)]
 
 
 def _example_group(notes: Notes) -> Group:
@@ -92,7 +131,30 @@ def _drop_overlapping_selectors(document: dict[str, Any], notes: Notes) -> None:
                     notes.to_do.append(unlabelled_note(group["name"]))
 
 
-def _note_gaps(members: Sequence[Member], notes: Notes) -> None:
+def _note_discovered(members: Sequence[Member], notes: Notes) -> None:
+    if members:
+        notes.to_do.insert(0, f"`discovery` selects these node groups now: {named([g.name for g, _ in members])}.")
+    notes.not_carried += once_each(
+        (group.name, f"{warning}.") for group, _ in members for warning in option_warnings(group.found.options)
+    )
+    if untold := [group.name for group, traits in members if _is_untold(group, traits)]:
+        notes.to_do.append(
+            f"The nodes of {named(untold)} have labels or taints that their provider does not report, and that are "
+            "unknown while a group is empty. Add template tags or annotations, or name the group in `pools`, as "
+            "`poolctl init --group NAME` writes it."
+        )
+
+
+def _is_untold(group: Group, traits: Traits) -> bool:
+    status = group.found.status
+    if not status.template or status.min_size:
+        return False
+    return not (
+        traits.labels.items() <= status.template.labels.items() and {*traits.taints} <= {*status.template.taints}
+    )
+
+
+def _note_gaps(members: Sequence[Member], written: Sequence[Member], notes: Notes) -> None:
     groups = [group for group, _ in members]
     gaps = {
         "Providers are unknown for {}. They can be planned, but `apply` and `run` need a `provider` on each; see "
@@ -106,9 +168,9 @@ def _note_gaps(members: Sequence[Member], notes: Notes) -> None:
         "Size limits are unknown for {}. Set `minSize` and `maxSize`, or they may shrink to nothing and grow without "
         "end.": [g for g in groups if g.found.status.max_size is None and not g.found.status.error],
         "No node or template was seen for {}. If the provider has no template either, set `machineType` with its "
-        "`allocatable`, and any `labels` and `taints`.": [g for g in groups if not g.nodes and not _has_template(g)],
+        "`allocatable`, and any `labels` and `taints`.": [g for g, _ in written if not (g.nodes or _has_template(g))],
         "Labels and taints were copied from the one node of {}. Take out any that the next node would not have.": [
-            group for group, traits in members if len(group.nodes) == 1 and (traits.labels or traits.taints)
+            group for group, traits in written if len(group.nodes) == 1 and (traits.labels or traits.taints)
         ],
         "Prices are unknown for {}. Set `pricePerHour` on each machine type, or on a spot or prepaid group. Until "
         "then machines are ranked by size and costs are not shown.": [g for g in groups if not g.found.price_per_hour],

@@ -2,23 +2,23 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
 
+from poolctl.config.resolving import ALL_AT_ONCE
 from poolctl.config.schema import NodeGroup
 from poolctl.migration.notes import Notes
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
+from poolctl.model.group_warnings import left_alone, once_each
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 from poolctl.planner.inference import infer
-from poolctl.providers.discovery import DiscoveredGroup
+from poolctl.providers.discovery import DiscoveredGroup, as_name, group_names, short_name
 from poolctl.report.text import counted, listed
 from poolctl.snapshot.membership import node_groups
 
-# How EKS and eksctl name the Auto Scaling group of a node group.
-_WRAPPED_NAMES = (r"eks-(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"eksctl-.+-nodegroup-(.+)-NodeGroup-\w+")
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
@@ -52,7 +52,7 @@ class Labelled:
 
 
 def unique_name(text: str, taken: Collection[str]) -> str:
-    name = wanted = re.sub(r"[^-A-Za-z0-9_.]", "-", text)[:63].strip("-_.") or "unnamed"
+    name = wanted = as_name(text)
     numbers = count(2)
     while name in taken:
         name = f"{wanted[:56]}-{next(numbers)}"
@@ -77,23 +77,24 @@ def suggested_groups(labelled: Labelled, notes: Notes) -> list[Group]:
 
 def found_groups(found: Mapping[str, DiscoveredGroup], labelled: Labelled, notes: Notes) -> list[Group]:
     by_id = {node.provider_id: node for node in labelled.all_nodes if node.provider_id}
-    short_names = {key: _short_name(key) for key in found}
+    short_names = {key: short_name(key) for key in found}
+    names = dict(zip(found, group_names(list(found.values()), ()), strict=True))
     uses = Counter(short_names.values())
     groups: dict[str, Group] = {}
     for key, each in sorted(found.items()):
-        if each.options.get("zeroormaxnodescaling") == "true":
+        if each.options.get(ALL_AT_ONCE) == "true":
             notes.not_carried.append(f"The group {key}: it scales all at once, and poolctl sizes a group node by node.")
             continue
         if each.status.machines is not None:
-            nodes = [by_id[machine.provider_id] for machine in each.status.machines if machine.provider_id in by_id]
+            nodes = each.nodes(by_id)
         else:
             nodes = _by_name(short_names[key], each, labelled) if uses[short_names[key]] == 1 else []
         own = {node.labels.get(keys.NODE_GROUP) for node in nodes}
-        name = unique_name((own.pop() if len(own) == 1 else None) or short_names[key], groups)
+        name = unique_name((own.pop() if len(own) == 1 else None) or names[key], groups)
         specs = labelled.specs_of(nodes)
         spot = each.capacity_type == "spot" or (bool(specs) and all(spec.capacity_type == "spot" for spec in specs))
-        groups[name] = Group(name, key, each, nodes, _selector(nodes, specs, labelled), spot)
-        _note_doubts(groups[name], bool(by_id), notes)
+        placed = replace(each, zones=each.node_zones(nodes, labelled.workers))
+        groups[name] = Group(name, key, placed, nodes, _selector(nodes, specs, labelled), spot)
     claimed = {node.name for group in groups.values() for node in group.nodes}
     if others := [node.name for node in labelled.workers if node.name not in claimed]:
         known = all(group.found.status.machines is not None for group in groups.values())
@@ -102,11 +103,6 @@ def found_groups(found: Mapping[str, DiscoveredGroup], labelled: Labelled, notes
             f"{listed(others)}. A node that no group's provider lists is room, and is never removed."
         )
     return list(groups.values())
-
-
-def _short_name(key: str) -> str:
-    name = key.rstrip("/").rpartition("/")[2]
-    return next((match[1] for pattern in _WRAPPED_NAMES if (match := re.fullmatch(pattern, name))), name)
 
 
 def _by_name(name: str, found: DiscoveredGroup, labelled: Labelled) -> list[Node]:
@@ -124,16 +120,20 @@ def _selector(nodes: list[Node], specs: list[NodeGroup], labelled: Labelled) -> 
     return {} if selector.keys() & {keys.NODE_GROUP, *keys.INSTANCE_TYPES} else selector
 
 
-def _note_doubts(group: Group, has_nodes: bool, notes: Notes) -> None:
+def note_doubts(groups: Sequence[Group], labelled: Labelled, notes: Notes) -> None:
+    has_nodes = any(node.provider_id for node in labelled.all_nodes)
+    faults = left_alone((group.name, group.found.status.error) for group in groups if group.found.status.error)
+    doubts = once_each((group.name, doubt) for group in groups for doubt in _doubts(group, has_nodes))
+    notes.to_do += (f"{line}." for line in (*faults, *doubts))
+
+
+def _doubts(group: Group, has_nodes: bool) -> Iterator[str]:
     status = group.found.status
-    if status.error:
-        notes.to_do.append(f"poolctl will leave {group.name} alone: {status.error}.")
-    notes.to_do += (f"{warning[:1].upper()}{warning[1:]}." for warning in status.warnings)
-    running = sum(machine.state == "running" for machine in status.machines or ())
-    if has_nodes and running > len(group.nodes):
-        notes.to_do.append(
-            f"{group.name} has {counted(running - len(group.nodes), 'running machine')} with no node in this cluster. "
-            "poolctl ends machines that never register, so take the group out if it serves anything else."
+    yield from status.warnings
+    if has_nodes and sum(machine.state == "running" for machine in status.machines or ()) > len(group.nodes):
+        yield (
+            "a running machine has no node in this cluster. poolctl ends machines that never register, so keep a "
+            "group that serves anything else out of the config and its discovery"
         )
     if status.machines is not None and status.target_size < (status.min_size or 0):
-        notes.to_do.append(f"{group.name} is below its minimum of {status.min_size}, and poolctl will grow it to that.")
+        yield "the size is below the minimum, and poolctl will grow it to that"

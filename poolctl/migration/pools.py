@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from poolctl.config.resolving import UNNEEDED_TIME
 from poolctl.migration.groups import Group, unique_name
 from poolctl.migration.notes import Notes
+from poolctl.migration.predecessor import Bounds
 from poolctl.migration.settings import duration
 from poolctl.migration.traits import Traits
 from poolctl.migration.writing import Blank, Commented
+from poolctl.model.group_warnings import once_each
 from poolctl.model.groups import MAX_COUNT
 from poolctl.model.taints import Taint
 from poolctl.planner.inference import DEFAULT_POOL
 
 Member = tuple[Group, Traits]
-
-_UNNEEDED = "scaledownunneededtime"
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,31 @@ class Layout:
     zone_balance: bool
     startup_taints: list[str]
     priorities: Sequence[tuple[int, re.Pattern[str]]]
+    bounds: Bounds
     notes: Notes
+
+    def discovery(self, entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+        priorities: dict[int, list[str]] = defaultdict(list)
+        for rank, pattern in self.priorities:
+            priorities[rank].append(pattern.pattern.strip() or ".*")
+        shared = _without_empty(
+            balanceSimilarGroups=self.zone_balance and Commented(True, "--balance-similar-node-groups"),
+            startupTaints=self.startup_taints and Commented(self.startup_taints, "--startup-taint"),
+            priorities=priorities and Commented(dict(priorities), "--expander=priority"),
+        )
+        return [entry | shared for entry in entries]
 
     def pools(self, members: Sequence[Member]) -> list[dict[str, Any]]:
         alike: dict[Hashable, list[Member]] = defaultdict(list)
         for group, traits in members:
             key = tuple(traits.labels.items()), tuple(traits.taints), self._unneeded_time(group)
             alike[traits.pool or key].append((group, traits))
+        self.notes.not_carried += once_each(
+            (group.name, f"no pool setting matches the option {option}={value}.")
+            for group, _ in members
+            for option, value in sorted(group.found.options.items())
+            if option != UNNEEDED_TIME
+        )
         pools: dict[str, dict[str, Any]] = {}
         # Names that nodes already carry have first pick.
         for each in sorted(alike.values(), key=lambda each: not each[0][1].pool):
@@ -54,20 +73,16 @@ class Layout:
             taints=_written(taints),
             startupTaints=self.startup_taints and Commented(self.startup_taints, "--startup-taint"),
             zoneBalance=balanced and Commented(True, "--balance-similar-node-groups"),
-            scaleDownAfter=unneeded and Commented(unneeded, f"the option {_UNNEEDED}"),
+            scaleDownAfter=unneeded and Commented(unneeded, f"the option {UNNEEDED_TIME}"),
             nodeGroups=[self._group(group, traits, labels, taints) for group, traits in members],
         )
 
     def _group(self, group: Group, traits: Traits, labels: dict[str, str], taints: list[Taint]) -> dict[str, Any]:
         found, status = group.found, group.found.status
-        for option, value in sorted(found.options.items()):
-            if option != _UNNEEDED:
-                self.notes.not_carried.append(f"The option {option}={value} of {group.name}: no pool setting matches.")
         priority = max((rank for rank, pattern in self.priorities if pattern.search(group.id)), default=0)
         zones: Any = _one_or_list(traits.zones)
         if zones and not found.zones and not status.template:
             zones = Commented(zones, "where its nodes are now; list every zone that it can use")
-        least, most = (size and max(0, min(size, MAX_COUNT)) for size in (status.min_size, status.max_size))
         entry = _without_empty(
             name=group.name,
             machineType=_one_or_list(traits.machine_types),
@@ -76,8 +91,7 @@ class Layout:
             priority=priority and Commented(priority, "--expander=priority"),
             pricePerHour=found.price_per_hour or (not traits.machine_types and Blank("0.00")),
         )
-        entry["minSize"] = Blank("0") if least is None else least
-        entry["maxSize"] = Blank("10") if most is None else max(most, least or 0)
+        entry |= self._sizes(group)
         return entry | _without_empty(
             nodeSelector=dict(group.selector),
             labels={key: value for key, value in traits.labels.items() if key not in labels} | traits.group_labels,
@@ -85,12 +99,24 @@ class Layout:
             provider=found.provider or Blank("{type: aws, autoScalingGroup: NAME}"),
         )
 
+    def _sizes(self, group: Group) -> dict[str, Any]:
+        """A provider's own bounds are read in every cycle. Written here, they would hide a later change."""
+        status = group.found.status
+        if group.id not in self.bounds and group.found.provider:
+            return {}
+        bounds = self.bounds.get(group.id) or (status.min_size, status.max_size)
+        least, most = (size and max(0, min(size, MAX_COUNT)) for size in bounds)
+        return {
+            "minSize": Blank("0") if least is None else least,
+            "maxSize": Blank("10") if most is None else max(most, least or 0),
+        }
+
     def _unneeded_time(self, group: Group) -> str | None:
-        text = group.found.options.get(_UNNEEDED)
+        text = group.found.options.get(UNNEEDED_TIME)
         try:
             return text and duration(text)
         except ValueError as error:
-            self.notes.not_carried.append(f"The option {_UNNEEDED} of {group.name}: {error}.")
+            self.notes.not_carried.append(f"The option {UNNEEDED_TIME} of {group.name}: {error}.")
             return None
 
 

@@ -26,9 +26,6 @@ _INSTEAD = {
     r".*utilization(-threshold)?": "A node goes when its pods fit elsewhere, however full it is. "
     "`scaleDown: empty` removes only empty nodes.",
     r"scale-down-delay-.*": "poolctl has no pause after a change; a node must be unneeded for `scaleDownAfter`.",
-    r"skip-nodes-with-local-storage": "A local volume holds its node. List its name in `evictableLocalVolumes`, or "
-    "annotate its pod cluster-autoscaler.kubernetes.io/safe-to-evict=true.",
-    r"skip-nodes-with-system-pods": "A kube-system pod holds its node until it has a PodDisruptionBudget.",
     r"skip-nodes-with-custom-controller-pods": "A pod with any controller may be evicted, unless its budget or an "
     "annotation forbids it.",
     r"max-graceful-termination-sec|max-pod-eviction-time|drain-priority-config": "A pod gets its whole grace period, "
@@ -99,6 +96,10 @@ def settings_from(flags: Flags, notes: Notes) -> dict[str, Any]:
         settings["scaleDown"] = Commented("never", "--scale-down-enabled")
     else:
         settings["scaleDown"] = Commented("underused", "as Cluster Autoscaler; `replace` also swaps in cheaper nodes")
+    if flags.last("skip-nodes-with-local-storage", boolean) is False:
+        settings["evictableLocalVolumes"] = Commented(["*"], "--skip-nodes-with-local-storage")
+    if flags.last("skip-nodes-with-system-pods", boolean) is False:
+        settings["evictSystemPods"] = Commented(True, "--skip-nodes-with-system-pods")
     if limits := _limits(flags, notes):
         settings["limits"] = limits
     return settings
@@ -128,8 +129,7 @@ def note_the_rest(flags: Flags, notes: Notes) -> None:
 
 def _agrees(flag: Flag) -> bool:
     """Whether it asks for what poolctl does anyway."""
-    wanted = "false" if flag.name.endswith("custom-controller-pods") else "true"
-    return flag.name.startswith("skip-nodes-") and flag.value.lower() == wanted
+    return flag.name == "skip-nodes-with-custom-controller-pods" and flag.value.lower() == "false"
 
 
 def _limits(flags: Flags, notes: Notes) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from poolctl.model.discovered import Findings
 from poolctl.model.groups import GroupStatus, Memory
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
@@ -34,3 +35,4 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     memory: Memory = Memory()
     stale: str = ""  # why this may be out of date or partial; nothing is removed while it is set
     taken: float | None = None  # when the snapshot that this was read from was taken
+    discovered: Findings | None = None  # None if no provider was asked for the groups of the config's `discovery`

@@ -12,6 +12,7 @@ from poolctl.planner.growth.landing import wanted_offerings
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.growth.surges import deferred_rows, is_surge
 from poolctl.planner.placing import Demand, Placer
+from poolctl.planner.provider_warnings import provider_warnings
 from poolctl.planner.removal.blockers import freeing_settings
 from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.trough import settle_trough
@@ -155,10 +156,9 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
         yield f"Nothing is removed, because the state is in doubt: {scene.state.stale}"
     yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
     yield from (f"Outage: {message}. No node is removed there." for message in scene.outages.values())
+    yield from scene.config.discovery_warnings
+    yield from provider_warnings(scene.groups.values())
     for group in scene.groups.values():
-        if group.fault:
-            yield f"Node group {group.name} is left alone: {group.fault}"
-        yield from (f"Node group {group.name}: {each}" for each in (group.status.warnings if group.status else ()))
         if sizes.of_group(group) < group.min_size and (obstacle := sizes.obstacle(group)):
             yield f"Node group {group.name} stays below its minSize of {group.min_size}: {obstacle.message}"
     for each in scene.memory.group_backoffs:

@@ -1,11 +1,20 @@
-"""What a provider can say about a group that no config names yet."""
+"""What a provider can say about a group that no config names yet, and what to call it."""
 
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
+from poolctl.config.resolving import with_digest
+from poolctl.config.values import is_name
+from poolctl.model import keys
 from poolctl.model.groups import GroupStatus, MachineTemplate
+from poolctl.model.node import Node
 
 Described = tuple[MachineTemplate | None, tuple[str, ...]]  # a template, and warnings about it
+
+# How EKS and eksctl name the Auto Scaling group of a node group.
+_WRAPPED_NAMES = (r"eks-(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"eksctl-.+-nodegroup-(.+)-NodeGroup-\w+")
 
 
 @dataclass(frozen=True)
@@ -13,12 +22,69 @@ class DiscoveredGroup:
     provider: dict[str, Any]  # its `provider` block, with the config file's keys
     status: GroupStatus  # named as its provider names it; `error` says why poolctl would refuse it
     machine_types: tuple[str, ...] = ()
-    zones: tuple[str, ...] = ()
+    zones: tuple[str, ...] = ()  # from Cluster API, its failure domains: read them through `node_zones`
     capacity_type: Literal["on-demand", "spot"] = "on-demand"
     # Cluster Autoscaler's overrides for this group, such as scaledownunneededtime, as they are written.
     options: dict[str, str] = field(default_factory=dict)
     price_per_hour: float | None = None
     cluster: str = ""  # the cluster that its machines join, where the provider knows
+    created: float = 0.0
+
+    @property
+    def id(self) -> str:
+        """Cluster Autoscaler's name for it."""
+        is_object = self.provider.get("type") == "clusterapi"
+        return "{kind}/{namespace}/{name}".format(**self.provider) if is_object else self.status.name
+
+    def nodes(self, by_provider_id: Mapping[str, Node]) -> list[Node]:
+        machines = self.status.machines or ()
+        return [by_provider_id[each.provider_id] for each in machines if each.provider_id in by_provider_id]
+
+    def node_zones(self, own: Sequence[Node], everywhere: Iterable[Node]) -> tuple[str, ...]:
+        """Its zones as nodes are labelled with them. A failure domain is often that, but need not be."""
+        if self.provider.get("type") != "clusterapi":
+            return self.zones
+        zones = self.zones
+        if any(map(str.isdecimal, zones)):
+            # Azure's failure domain 1 is the zone eastus-1.
+            regions = {region for node in everywhere if (region := node.label(*keys.REGIONS))}
+            zones = tuple(f"{min(regions)}-{each}" for each in zones) if len(regions) == 1 else ()
+        return zones if all(node.zone in zones for node in own if node.zone) else ()
+
+
+class Finder(Protocol):
+    """Lists the groups of one entry of `discovery`, again and again. Its constructor does no I/O."""
+
+    def find(self) -> list[DiscoveredGroup]:
+        """All of them, or else it raises: a group that is missing has gone."""
+
+    def close(self) -> None: ...
+
+
+def short_name(group_id: str) -> str:
+    name = group_id.rstrip("/").rpartition("/")[2]
+    return next((match[1] for pattern in _WRAPPED_NAMES if (match := re.fullmatch(pattern, name))), name)
+
+
+def as_name(text: str) -> str:
+    return re.sub(r"[^-A-Za-z0-9_.]", "-", text)[:63].strip("-_.") or "unnamed"
+
+
+def group_names(groups: Sequence[DiscoveredGroup], taken: Collection[str]) -> list[str]:
+    """A valid name for each. Every replica and command gives the same, and a newer group renames no older one."""
+    names, used = [""] * len(groups), set(taken)
+    for index, group in sorted(enumerate(groups), key=lambda pair: (pair[1].created, len(pair[1].id), pair[1].id)):
+        name = short_name(group.id)
+        if not is_name(name) or name in used:
+            name = with_digest(as_name(name), repr(sorted(_address(group).items())))
+        names[index] = name
+        used.add(name)
+    return names
+
+
+def _address(group: DiscoveredGroup) -> dict[str, Any]:
+    """Less the keys that can change while the group stays the same."""
+    return {key: value for key, value in group.provider.items() if key not in ("timeout", "tls")}
 
 
 def with_prefix(prefix: str, entries: dict[str, str]) -> dict[str, str]:

@@ -46,6 +46,7 @@ class Written:
         self.config = parse_config(self.document)
         self.notes = " ".join(result.err.split())
         self.pools = {pool["name"]: pool for pool in self.document["pools"]}
+        self.discovery = self.document.get("discovery", [])
         self.groups = {group["name"]: group for pool in self.pools.values() for group in pool["nodeGroups"]}
 
 

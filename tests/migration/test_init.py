@@ -8,12 +8,13 @@ import yaml
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from poolctl.model.keys import INSTANCE_TYPE
+from poolctl.model.keys import INSTANCE_TYPE, REGION
 from poolctl.testing import a_csi_node, a_node, a_pod, a_taint
 from tests.cli.running import dump, run
 from tests.migration.clusters import Written, a_config_map, an_autoscaler, an_eks_node, init, pod_of
 
 UUID = "0ac3f1d2-7b1e-4c55-9d0e-5f2a6b7c8d9e"
+DEPLOYMENT = "cluster.x-k8s.io/deployment-name"
 AWS = "--cloud-provider=aws"
 BY_TAG = "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled"
 
@@ -120,6 +121,9 @@ def test_a_cluster_with_no_telling_label_gets_an_example():
         ("--max-nodes-total=80", {"limits": {"nodes": 80}}),
         ("--max-nodes-total=0 --cores-total=0:320000", {}),
         ("--cores-total=0:64 --memory-total=0:256", {"limits": {"resources": {"cpu": 64, "memory": "256Gi"}}}),
+        ("--skip-nodes-with-local-storage=false", {"evictableLocalVolumes": ["*"]}),
+        ("--skip-nodes-with-system-pods=false", {"evictSystemPods": True}),
+        ("--skip-nodes-with-local-storage --skip-nodes-with-custom-controller-pods=false", {}),
         ("--skip-nodes-with-system-pods=true --leader-elect=false", {}),
     ],
 )
@@ -133,7 +137,7 @@ def test_flags_become_settings(flags, expected):
     ("flag", "said"),
     [
         ("--scale-down-utilization-threshold=0.6", "--scale-down-utilization-threshold=0.6: A node goes"),
-        ("--skip-nodes-with-local-storage=false", "evictableLocalVolumes"),
+        ("--skip-nodes-with-local-storage=no", "must be true or false"),
         ("--expander=least-waste", "--expander=least-waste: poolctl buys"),
         ("--expander=priority", "priority-expander: it was not found"),
         ("--cores-total=8:64", "The minimum of --cores-total"),
@@ -142,7 +146,7 @@ def test_flags_become_settings(flags, expected):
         ("--scan-interval=soon", "is not a duration"),
         ("--scan-interval=$(FROM_A_SECRET)", "comes from a variable"),
         ("--api-token=hunter2", "--api-token: poolctl has no such setting"),
-        (BY_TAG, "The groups that Cluster Autoscaler discovers are unknown"),
+        (f"{BY_TAG},", "has an empty tag"),
     ],
 )
 def test_no_flag_is_dropped_in_silence(flag, said):
@@ -182,7 +186,7 @@ def test_command_lines_are_read_as_they_are_written(fields):
         ),
     ],
 )
-def test_discovered_groups_come_from_the_status_and_are_matched_to_their_nodes(status):
+def test_chosen_groups_come_from_the_status_and_are_matched_to_their_nodes(status):
     autoscaler = an_autoscaler(AWS, BY_TAG, "--expander=priority", env=[{"name": "AWS_REGION", "value": "us-east-1"}])
     written = init(
         autoscaler,
@@ -190,20 +194,64 @@ def test_discovered_groups_come_from_the_status_and_are_matched_to_their_nodes(s
         a_config_map("cluster-autoscaler-priority-expander", priorities="10: ['.*']\n50: ['^eks-web']\n90: [gpu]"),
         an_eks_node("a", "web"),
         an_eks_node("b", "fixed"),
+        options=("--group", "w*"),
     )
+    assert written.discovery == []
     assert list(written.groups.values()) == [
         {
             "name": "web",
             "machineType": "m6i.2xlarge",
             "zone": "us-east-1a",
             "priority": 50,
-            "minSize": 2,
-            "maxSize": 7,
             "nodeSelector": {"eks.amazonaws.com/nodegroup": "web"},
             "provider": {"type": "aws", "autoScalingGroup": f"eks-web-{UUID}", "region": "us-east-1"},
         }
     ]
     assert "1 node not matched to a group: b" in written.notes
+
+
+def test_auto_discovery_becomes_discovery_and_only_named_groups_are_listed():
+    written = init(
+        an_autoscaler(
+            f"{BY_TAG},team=shop",
+            "--nodes=1:3:legacy",
+            "--balance-similar-node-groups",
+            "--startup-taint=booting",
+            "--expander=priority",
+        ),
+        a_config_map("cluster-autoscaler-priority-expander", priorities="50: ['^eks-web']"),
+        an_eks_node("a", "web"),
+    )
+    assert written.discovery == [
+        {
+            "type": "aws",
+            "tags": {"k8s.io/cluster-autoscaler/enabled": "", "team": "shop"},
+            "balanceSimilarGroups": True,
+            "startupTaints": ["booting"],
+            "priorities": {50: ["^eks-web"]},
+        }
+    ]
+    assert {name: (each["minSize"], each["maxSize"]) for name, each in written.groups.items()} == {"legacy": (1, 3)}
+
+
+@pytest.mark.parametrize(
+    ("domain", "nodes", "zone"),
+    [
+        pytest.param("1", [], None, id="azure-with-no-node"),
+        pytest.param("1", [a_node("cp", zone="eastus-2", labels={REGION: "eastus"})], "eastus-1", id="azure"),
+        pytest.param("rack-7", [a_node("a", zone="z1", labels={DEPLOYMENT: "web"})], "z1", id="the-nodes-differ"),
+        pytest.param("us-east-1a", [], "us-east-1a", id="aws"),
+    ],
+)
+def test_a_failure_domain_is_a_zone_only_as_nodes_spell_it(domain, nodes, zone):
+    annotations = {f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": "1" for end in ("min", "max")}
+    deployment = {
+        "apiVersion": "cluster.x-k8s.io/v1beta1",
+        "kind": "MachineDeployment",
+        "metadata": {"name": "web", "annotations": annotations},
+        "spec": {"clusterName": "shop", "replicas": 1, "template": {"spec": {"failureDomain": domain}}},
+    }
+    assert init(deployment, *nodes).groups["web"].get("zone") == zone
 
 
 def test_cluster_api_groups_come_from_their_annotations():
@@ -228,8 +276,17 @@ def test_cluster_api_groups_come_from_their_annotations():
         "name": "gpu",
     }
     pool = written.pools["gpu"]
-    assert (written.groups["gpu"]["maxSize"], pool["scaleDownAfter"], pool["taints"][0]["key"]) == (6, "2m", "gpu")
-    assert "scaledownutilizationthreshold=0.7 of gpu" in written.notes
+    assert ("maxSize" in written.groups["gpu"], pool["scaleDownAfter"], pool["taints"][0]["key"]) == (
+        False,
+        "2m",
+        "gpu",
+    )
+    assert "gpu: no pool setting matches the option scaledownutilizationthreshold=0.7" in written.notes
+    written = init(deployment, an_autoscaler("--cloud-provider=clusterapi"))
+    assert (written.discovery, written.pools) == (
+        [{"type": "clusterapi", "namespace": "fleet", "clusterName": "shop"}],
+        {},
+    )
 
 
 def test_a_dump_calls_no_provider_unless_asked(grpc_server, tmp_path):
@@ -238,7 +295,9 @@ def test_a_dump_calls_no_provider_unless_asked(grpc_server, tmp_path):
     flags = ("--", "--cloud-provider=externalgrpc", f"--cloud-config={path}")
     assert "was not asked" in init(options=flags).notes
     assert grpc_server.calls == []
-    assert init(options=("--ask-providers", *flags)).groups["web"]["provider"]["timeout"] == "30s"
+    written = init(options=("--ask-providers", *flags))
+    assert written.discovery == [{"type": "externalgrpc", "address": grpc_server.address, "timeout": "30s"}]
+    assert "selects these node groups now: web." in written.notes
 
 
 def test_a_deployment_speaks_for_its_pods_and_a_pod_alone_is_enough():
@@ -260,6 +319,7 @@ def test_several_autoscalers_need_a_choice():
     [
         (["--autoscaler", "typo"], "'typo' is not a Cluster Autoscaler"),
         (["pools.yaml"], "not one of Cluster Autoscaler's flags"),
+        (["--group", "typo"], "no node group that was found matches 'typo'"),
         (["--", "--nodes=9:1:web"], "MIN:MAX:NAME"),
         (["--", "--cloud-provider=externalgrpc", "--cloud-config=/absent"], "cannot read the file"),
     ],

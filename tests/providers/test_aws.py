@@ -4,6 +4,7 @@ import pytest
 
 from poolctl.model.resources import Resources
 from poolctl.model.taints import Taint
+from poolctl.providers.aws.api import Denied
 from poolctl.providers.aws.discovery import discover
 from poolctl.providers.aws.templates import TAG_PREFIX
 from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
@@ -52,7 +53,7 @@ def test_throttled_calls_are_tried_again_and_the_lease_is_checked_each_time(fake
         pytest.param((500, "InternalFailure"), OutcomeUnknown, id="server-error"),
         pytest.param((500, "ResourceContention"), NotNow, id="contention"),
         pytest.param((400, "ScalingActivityInProgress"), NotNow, id="activity"),
-        pytest.param((403, "AccessDenied"), ProviderError, id="denied"),
+        pytest.param((403, "AccessDenied"), Denied, id="denied"),
     ],
 )
 def test_a_failed_termination_is_sent_once(fake_aws, fleet_of, answer, expected):
@@ -217,10 +218,10 @@ def test_discovery_by_tag_finds_what_all_of_a_mixed_spot_groups_types_offer(moto
 
 
 def test_a_template_outlasts_a_failed_reading(moto, fleet_of, monkeypatch):
-    monkeypatch.setattr("poolctl.providers.aws.provider.TEMPLATE_LIFETIME", 0.0)
+    monkeypatch.setattr("poolctl.providers.aws.templates.TEMPLATE_LIFETIME", 0.0)
     fleet = fleet_of(web=moto.add_group("web"))
     known = status(fleet).template
     moto.ec2.delete_launch_template(LaunchTemplateName="web")
     later = status(fleet)
     assert (later.template, known.allocatable["cpu"]) == (known, 7910)
-    assert "cannot learn its instance types" in later.warnings[0]
+    assert "cannot learn the instance types" in later.warnings[0]

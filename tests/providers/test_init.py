@@ -25,12 +25,12 @@ def test_auto_scaling_groups_are_found_by_tag_and_planned_with(control_plane, mo
     join(control_plane, moto.machines("web")[:1])
     control_plane.api.create(an_autoscaler("--cloud-provider=aws", f"--node-group-auto-discovery=asg:tag={ENABLED}"))
     written = init(control_plane)
-    assert {name: group["machineType"] for name, group in written.groups.items()} == {
-        "gpu": "g4dn.xlarge",
-        "web": "m6i.2xlarge",
-    }
-    assert written.pools["gpu"]["taints"] == [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]
-    assert "web has 1 running machine with no node in this cluster" in written.notes
+    assert (written.discovery, written.pools) == ([{"type": "aws", "tags": {ENABLED: ""}}], {})
+    assert [each.name for each in written.config.machine_types] == ["g4dn.xlarge", "m6i.2xlarge"]
+    assert "web: a running machine has no node in this cluster" in written.notes
+    listed = init(control_plane, "--group", "gpu")
+    assert listed.pools["gpu"]["taints"] == [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]
+    assert listed.groups["gpu"].keys() == {"name", "machineType", "zone", "labels", "provider"}
     (path := tmp_path / "pools.yaml").write_text(written.text)
     plan = run("plan", "--kubeconfig", control_plane.kubeconfig, "--config", path, "-o", "json").json
     assert {each["name"]: each["current"] for each in plan["nodeGroups"]} == {"gpu": 0, "web": 2}
@@ -81,6 +81,7 @@ def test_a_provider_server_is_found_through_the_mounted_cloud_config(control_pla
         ),
     )
     written = init(control_plane)
-    expected = {"name": "web", "pricePerHour": 0.25, "minSize": 0, "maxSize": 7, "provider": block | {"timeout": "30s"}}
-    assert list(written.groups.values()) == [expected]
+    assert [entry | {"id": "zone/web"} for entry in written.discovery] == [block | {"timeout": "30s"}]
+    expected = {"name": "web", "pricePerHour": 0.25, "provider": block | {"timeout": "30s"}}
+    assert list(init(control_plane, "--group", "*").groups.values()) == [expected]
     assert ("Prices are unknown" in written.notes, "slices: it scales all at once" in written.notes) == (False, True)

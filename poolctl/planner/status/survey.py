@@ -15,6 +15,7 @@ from poolctl.planner.accounts import pool_summaries, reservations
 from poolctl.planner.groups import Group, total_price
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.placing import Demand
+from poolctl.planner.provider_warnings import provider_warnings
 from poolctl.planner.result import PoolSummary, Reservation
 from poolctl.planner.scene import Role, Scene
 from poolctl.planner.sizes import Sizes
@@ -199,13 +200,15 @@ class Survey:
             yield f"The state is in doubt: {scene.state.stale}"
         yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
         yield from (f"Outage: {message}." for message in scene.outages.values())
-        for group in (group for pool in pools for group in scene.groups_of(pool)):
+        groups = [group for pool in pools for group in scene.groups_of(pool)]
+        yield from scene.config.discovery_warnings
+        yield from provider_warnings(groups)
+        for group in groups:
             obstacle = group.cannot_grow(scene.memory, {}, scene.now)
-            if obstacle and obstacle.reason != "Paused":
+            if obstacle and obstacle.reason not in ("Paused", "GroupError"):
                 yield obstacle.message
             if group.status and group.status.rolling:
                 yield f"{group.name} is being rolled: {group.status.rolling}"
-            yield from (f"{group.name}: {each}" for each in (group.status.warnings if group.status else ()))
 
 
 def _why_missing(refusals: Refusals, slots: Demand) -> str:

@@ -18,12 +18,30 @@ Record = dict[str, Any]
 
 _READ_ATTEMPTS = 4
 _THROTTLED_WRITE_ATTEMPTS = 4
-_THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
+_THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded", "TooManyRequestsException"}
 _BUSY = {"ScalingActivityInProgress", "ResourceContention"}
 _BAD_CREDENTIALS = {"InvalidClientTokenId", "SignatureDoesNotMatch", "ExpiredToken", "AuthFailure"}
+_DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 _FAILURES = (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError)
 # The request never left this process, or never reached a server.
 _UNSENT = (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError, exceptions.NoCredentialsError)
+
+
+class Denied(ProviderError):
+    """IAM does not allow the call."""
+
+    def __init__(self, message: str, operation: str) -> None:
+        super().__init__(message)
+        self.operation = operation
+
+
+class Unreachable(ProviderError):
+    """The service did not answer."""
+
+
+def cause_of(error: ProviderError) -> str:
+    """For a warning. AWS's own refusal names the group, and would make one warning into many."""
+    return f"poolctl's IAM role lacks the right {error.operation}" if isinstance(error, Denied) else str(error)
 
 
 class Aws:
@@ -121,4 +139,8 @@ def _refusal(error: Exception) -> ProviderError:
         return NotNow(f"AWS is busy or is throttling calls: {message}")
     if _code(error) in _BAD_CREDENTIALS:
         return ProviderError(f"AWS refused the credentials: {message}")
+    if isinstance(error, exceptions.ClientError) and _code(error) in _DENIED:
+        return Denied(f"AWS: {message}", error.operation_name)
+    if isinstance(error, exceptions.ConnectionError | exceptions.ReadTimeoutError):
+        return Unreachable(f"AWS: {message}")
     return ProviderError(f"AWS: {message}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from poolctl.model.groups import GroupStatus, Machine, MachineTemplate
-from poolctl.providers.aws.api import Aws, Record
+from poolctl.providers.aws.api import Aws, Record, cause_of
 from poolctl.providers.base import NotNow, ProviderError
 
 _PAGE = 100  # the most names, and records, that one call takes
@@ -104,11 +104,11 @@ class AutoScalingGroup:
     def _warnings(self) -> Iterator[str]:
         if len(self.zones) > 1 and not self.suspends("AZRebalance"):
             yield (
-                f"Auto Scaling group {self.name} spans zones with AZRebalance on, so AWS may end nodes undrained; "
-                "suspend that process, or use one group per zone"
+                "AZRebalance is on, so AWS may replace a node to even out the zones, whatever holds it; "
+                "to stop that, suspend the process on the Auto Scaling group"
             )
         if self.suspends("Launch"):
-            yield f"Auto Scaling group {self.name} cannot grow while its Launch process is suspended"
+            yield "the Auto Scaling group cannot grow while its Launch process is suspended"
 
 
 def describe_groups(aws: Aws, names: Sequence[str]) -> dict[str, AutoScalingGroup]:
@@ -152,7 +152,7 @@ def instance_refresh(aws: Aws, name: str) -> Refresh:
         return Refresh(active=f"possibly an instance refresh ({error})")
     except ProviderError as error:
         # Cluster Autoscaler's usual IAM policy lacks this call. Removal by name is safe without it.
-        return Refresh(warning=f"cannot tell whether Auto Scaling group {name} has an instance refresh: {error}"[:400])
+        return Refresh(warning=f"cannot tell whether an instance refresh is under way: {cause_of(error)}"[:400])
     for each in page.get("InstanceRefreshes", ()):
         if each.get("Status") in _ACTIVE_REFRESH:
             return Refresh(active=f"instance refresh {each.get('InstanceRefreshId')} ({each['Status']})")

@@ -10,9 +10,9 @@ from poolctl.config.providers import AwsProvider
 from poolctl.config.schema import NodeGroup
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
-from poolctl.providers.aws.api import Aws
+from poolctl.providers.aws.api import Aws, cause_of
 from poolctl.providers.aws.groups import AutoScalingGroup, Refresh, describe_groups, instance_refresh, launch_failure
-from poolctl.providers.aws.templates import Launch, read_launch
+from poolctl.providers.aws.templates import Launch, Launches
 from poolctl.providers.base import (
     SETTLE_TIME,
     NotNow,
@@ -27,7 +27,7 @@ from poolctl.providers.base import (
     size_after_cancel,
 )
 from poolctl.providers.batches import read_each
-from poolctl.providers.recent import TEMPLATE_LIFETIME, Raised, Recent, Unanswered
+from poolctl.providers.recent import Raised, Recent, Unanswered
 from poolctl.providers.registration import Registered
 
 # An older failure says nothing about today's order. AWS keeps trying, so a lasting one shows again.
@@ -41,10 +41,9 @@ class AutoScalingGroups(Provider):
         settings = settings_of(groups[0], AwsProvider)
         self._aws = Aws(settings.region, settings.timeout)
         self._names = {group.name: settings_of(group, AwsProvider).auto_scaling_group for group in groups}
-        # These two take calls for each group, and AWS throttles by account.
-        self._launches: Recent[Launch] = Recent(TEMPLATE_LIFETIME)
+        self._launches = Launches(self._aws)
+        # This takes a call for each group, and AWS throttles by account.
         self._refreshes: Recent[Refresh] = Recent(60.0)
-        self._whole_launches: dict[str, Launch] = {}
         self._grown: Recent[float] = Recent(_FAILURE_AGE)
         self._terminated: Recent[bool] = Recent(SETTLE_TIME)
         self._raised = Raised()
@@ -116,7 +115,7 @@ class AutoScalingGroups(Provider):
         self._aws.close()
 
     def _status(self, group: str, asg: AutoScalingGroup) -> GroupStatus:
-        launch = self._launches.fetch(group, lambda: self._launch(group, asg))
+        launch = self._launches.of(asg)
         refresh = self._refreshes.fetch(group, lambda: self._refresh(group)) if asg.instances else Refresh()
         warnings = [*launch.warnings, refresh.warning, self._unplanned_types(group, launch)]
         out_of_stock = ""
@@ -125,25 +124,16 @@ class AutoScalingGroups(Provider):
             try:
                 out_of_stock = launch_failure(self._aws, asg.name, since - _CLOCK_SKEW)
             except ProviderError as error:
-                warnings.append(f"cannot tell whether Auto Scaling group {asg.name} is out of stock: {error}")
+                warnings.append(f"cannot tell whether AWS is out of stock: {cause_of(error)}")
         status = asg.status(group, launch.template, warnings)
         return structs.replace(status, out_of_stock=out_of_stock, rolling=refresh.active)
-
-    def _launch(self, group: str, asg: AutoScalingGroup) -> Launch:
-        """One throttled call must not leave an empty group unable to grow, so the last whole answer stands in."""
-        launch = read_launch(self._aws, asg)
-        if launch.whole:
-            self._whole_launches[group] = launch
-        return replace(self._whole_launches.get(group, launch), warnings=launch.warnings)
 
     def _unplanned_types(self, group: str, launch: Launch) -> str:
         configured = self.groups[group].machine_types
         others = [each for each in launch.instance_types if each not in configured]
         if not configured or not others:
             return ""
-        return (
-            f"Auto Scaling group {self._names[group]} may launch {', '.join(others)}, which machineType does not list"
-        )
+        return f"AWS may launch {', '.join(others)}, which machineType does not list"
 
     def _refresh(self, group: str) -> Refresh:
         refresh = instance_refresh(self._aws, self._names[group])

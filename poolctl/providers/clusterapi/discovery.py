@@ -1,14 +1,15 @@
 """Finding the groups that Cluster Autoscaler would manage: those with both size annotations."""
 
-import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import structs
 
+from poolctl.config.discovery import ClusterApiDiscovery
 from poolctl.kube.client import KubeClient
 from poolctl.model.errors import InputError
 from poolctl.model.groups import GroupStatus
@@ -19,6 +20,7 @@ from poolctl.providers.clusterapi.objects import GROUP, CapiMachine, Infrastruct
 from poolctl.providers.clusterapi.templates import describe, zones_of
 from poolctl.providers.discovery import Described, DiscoveredGroup, with_prefix
 from poolctl.providers.kube_calls import KubeCalls
+from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent
 
 T = TypeVar("T")
 
@@ -45,18 +47,58 @@ class Filter:
         )
 
 
+class AnnotatedGroups:
+    def __init__(self, entry: ClusterApiDiscovery, client: KubeClient) -> None:
+        self._entry, self._client = entry, client
+        self._filter = Filter(entry.namespace or "", entry.cluster_name or "", entry.labels)
+        self._templates: Recent[Described] = Recent(TEMPLATE_LIFETIME)
+
+    @functools.cached_property
+    def _management(self) -> Management:
+        entry = self._entry
+        elsewhere = entry.kubeconfig or entry.context
+        client = KubeClient.connect(entry.kubeconfig, entry.context, read_only=True) if elsewhere else self._client
+        return Management(KubeCalls(client, refuse_write))
+
+    def find(self) -> list[DiscoveredGroup]:
+        found = _listed(self._management, [self._filter], self._template)
+        return [replace(each, provider=each.provider | self._entry.connection) for each in found]
+
+    def close(self) -> None:
+        """Its connections close when it is collected."""
+
+    def _template(self, group: MachineGroup) -> Described:
+        inputs = repr((str(group), group.scalable.spec.template, group.scalable.metadata.annotations))
+        return self._templates.fetch(inputs, lambda: self._management.template(group))
+
+
 def discover(client: KubeClient, filters: Sequence[Filter] = (Filter(),)) -> list[DiscoveredGroup]:
     """The groups that any filter selects. Empty where Cluster API is not installed."""
     management = Management(KubeCalls(client, refuse_write))
+    try:
+        return _listed(management, filters, management.template)
+    except NotServed:
+        return []
+
+
+def _listed(
+    management: Management, filters: Sequence[Filter], template: Callable[[MachineGroup], Described]
+) -> list[DiscoveredGroup]:
     wanted: dict[str, dict[tuple[str, str], Scalable]] = defaultdict(dict)
     for kind in KINDS:
         for namespace in {each.namespace for each in filters}:
-            with contextlib.suppress(NotServed):
-                for group in management.scalables(kind, namespace):
-                    if any(each.selects(group) for each in filters):
-                        wanted[group.metadata.namespace][kind, group.metadata.name] = group
+            try:
+                scalables = management.scalables(kind, namespace)
+            except NotServed:
+                # Without this kind there is no Cluster API, which is not the same as having no groups.
+                if kind == "MachineDeployment":
+                    raise
+                continue
+            for group in scalables:
+                if any(each.selects(group) for each in filters):
+                    wanted[group.metadata.namespace][kind, group.metadata.name] = group
     return [
-        _discovered(kind, wanted[place][kind, name], group, management.template)
+        _discovered(kind, wanted[place][kind, name], group, template)
         for place in sorted(wanted)
         for (kind, name), group in management.groups(place, wanted[place]).items()
     ]
@@ -114,8 +156,9 @@ def _discovered(
 ) -> DiscoveredGroup:
     metadata, cluster = scalable.metadata, f"{scalable.metadata.namespace}/{scalable.spec.cluster_name}"
     block = {"type": "clusterapi", "kind": kind, "namespace": metadata.namespace, "name": metadata.name}
+    created = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0.0
     if isinstance(group, ProviderError):
-        return DiscoveredGroup(block, GroupStatus(metadata.name, error=str(group)), cluster=cluster)
+        return DiscoveredGroup(block, GroupStatus(metadata.name, error=str(group)), cluster=cluster, created=created)
     status = group.status(metadata.name, template(group))
     return DiscoveredGroup(
         block,
@@ -123,4 +166,5 @@ def _discovered(
         zones=zones_of(scalable),
         options=with_prefix(f"{GROUP}/autoscaling-options-", metadata.annotations),
         cluster=cluster,
+        created=created,
     )

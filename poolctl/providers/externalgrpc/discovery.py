@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any
 
 from poolctl.config.providers import ExternalGrpcProvider
@@ -10,40 +11,69 @@ from poolctl.model.frozen import Labels
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.times import format_duration
-from poolctl.providers.batches import read_each
+from poolctl.providers.base import ProviderError
+from poolctl.providers.batches import PARALLEL_CALLS
 from poolctl.providers.discovery import DiscoveredGroup
 from poolctl.providers.externalgrpc.connection import CallFailed, Connection
-from poolctl.providers.externalgrpc.groups import read_bounds, read_group, read_template
+from poolctl.providers.externalgrpc.groups import Bounds, read_bounds, read_group, read_template
 from poolctl.providers.externalgrpc.wire import named_node
+from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent
 
 # A server fills in what a group does not override from the defaults that it is sent. Nobody chooses this one.
 _UNSET_SECONDS = 7919
 
 
-def discover(connection: Mapping[str, Any]) -> list[DiscoveredGroup]:
-    """`connection` has the keys of a provider block other than `type` and `id`."""
-    block = {"type": "externalgrpc", **connection}
-    with closing(Connection(ExternalGrpcProvider.model_validate({**block, "id": "any"}))) as server:
-        bounds = read_bounds(server)
-        statuses = read_each(
-            sorted(bounds), lambda name: read_group(server, name, bounds).status(name, read_template(server, name))
-        )
-        return [
-            DiscoveredGroup(
-                {**block, "id": status.name},
-                status,
-                options=_options(server, status.name),
-                price_per_hour=_price(server, status),
+class ServedGroups:
+    def __init__(self, connection: Mapping[str, Any]) -> None:
+        """`connection` has the keys of a provider block other than `type` and `id`."""
+        self._block = {"type": "externalgrpc", **connection}
+        self._server = Connection(ExternalGrpcProvider.model_validate({**self._block, "id": "any"}))
+        # Five calls for each group are too many for every cycle.
+        self._described: Recent[DiscoveredGroup] = Recent(TEMPLATE_LIFETIME)
+
+    def find(self) -> list[DiscoveredGroup]:
+        bounds = read_bounds(self._server)
+        with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
+            return list(threads.map(lambda group_id: self._group(group_id, bounds), sorted(filter(str.strip, bounds))))
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _group(self, group_id: str, bounds: Bounds) -> DiscoveredGroup:
+        block, server = {**self._block, "id": group_id}, self._server
+
+        def read() -> DiscoveredGroup:
+            status = read_group(server, group_id, bounds).status(group_id, read_template(server, group_id))
+            return DiscoveredGroup(
+                block, status, options=_options(server, group_id), price_per_hour=_price(server, status)
             )
-            for status in statuses
-        ]
+
+        try:
+            return self._described.fetch(group_id, read)
+        except ProviderError as error:
+            return DiscoveredGroup(block, GroupStatus(group_id, error=str(error)))
+
+
+def discover(connection: Mapping[str, Any]) -> list[DiscoveredGroup]:
+    with closing(ServedGroups(connection)) as groups:
+        return groups.find()
+
+
+def _optional(server: Connection, name: str, **fields: Any) -> Any | None:
+    """None if the server refuses. No answer at all raises, or a group would lose its options or price by chance."""
+    try:
+        return server.call(name, **fields)
+    except CallFailed as error:
+        if error.code in ("DEADLINE_EXCEEDED", "UNAVAILABLE"):
+            raise
+        return None
 
 
 def _options(server: Connection, group_id: str) -> dict[str, str]:
     defaults = {"unneeded": {"seconds": _UNSET_SECONDS}, "old_unneeded": {"nanoseconds": _UNSET_SECONDS * 10**9}}
     found = {}
-    with suppress(CallFailed):
-        options = server.call("NodeGroupGetOptions", id=group_id, defaults=defaults).options
+    if (answer := _optional(server, "NodeGroupGetOptions", id=group_id, defaults=defaults)) is not None:
+        options = answer.options
         for seconds in (options.old_unneeded.nanoseconds // 10**9, options.unneeded.seconds):
             if seconds > 0 and seconds != _UNSET_SECONDS:
                 found["scaledownunneededtime"] = format_duration(seconds)
@@ -58,9 +88,7 @@ def _price(server: Connection, status: GroupStatus) -> float | None:
     node = named_node("", Node(status.name, labels=Labels(status.template.labels)))
     now = int(time.time())
     start, end = {"seconds": now}, {"seconds": now + 3600}
-    try:
-        price = server.call("PricingNodePrice", node=node, start=start, end=end, old_start=start, old_end=end).price
-    except CallFailed:
-        return None
+    answer = _optional(server, "PricingNodePrice", node=node, start=start, end=end, old_start=start, old_end=end)
+    price = 0 if answer is None else answer.price
     # A server that does not know the node answers 0.
     return round(float(price), 6) if 0 < price < 1e9 else None
