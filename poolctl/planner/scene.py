@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -18,10 +18,10 @@ from poolctl.model.groups import Machine, Order
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.model.pod import Pod
-from poolctl.model.resources import Resources
 from poolctl.model.times import format_time
 from poolctl.planner.daemons import Daemons
 from poolctl.planner.groups import Choice, Group
+from poolctl.planner.live_nodes import SETTLING_TIME, LiveNodes
 from poolctl.planner.slot_pods import SlotPods
 from poolctl.planner.templates import Templates, lacking_labels, named
 from poolctl.predicates.fit import Fit
@@ -78,7 +78,7 @@ class Scene:
         for pod in self.slot_pods.all:
             self.classes.of(pod)
         self.fit = Fit(self.trial, predicates)
-        self.daemons = Daemons(self.fit, self.groups.values())
+        self.daemons = Daemons(self.fit)
         self.orders: dict[int, Order] = {}  # by row
         self._add_orders()
 
@@ -166,7 +166,7 @@ class Scene:
 
     def _find_groups(self) -> dict[str, Group]:
         healthy = [node for node, state in zip(self.nodes, self.states, strict=True) if _is_healthy(state)]
-        templates = Templates(self.state, self.config, healthy)
+        templates = Templates(self.state, self.config, LiveNodes(healthy, self.snapshot.groups, self.now))
         statuses = {status.name: status for status in self.state.groups}
         contested = any(self.snapshot.group_of(node) is None for node in self.nodes)
         faults = overlaps(self.state, self.config) if contested else {}
@@ -204,10 +204,12 @@ class Scene:
         role = Role.READY if node.ready and not state.on_the_way_out else Role.CLOSED
         deadline = node.created + self.settings.provision_timeout
         if group and state is NodeState.BOOTSTRAPPING and not self.has_passed(deadline):
-            role, node = Role.BOOTING, _booted(node, group)
+            role, node = Role.BOOTING, group.templates.as_booted(node, group.template, group.expected)
         elif group and self.now < deadline and (lacking := lacking_labels(node, self.config, group.pool, group.spec)):
             self.expires(deadline)
             node = replace(node, labels=Labels(node.labels | lacking))
+        if group and role is Role.READY and not self.has_passed(min(deadline, node.created + SETTLING_TIME)):
+            node = group.templates.as_settled(node, group.template)
         self._sites[node.name] = Site(role, group, self.snapshot.pool_of(node))
         return node
 
@@ -267,22 +269,3 @@ def _expected_size(group: Group) -> int:
     if not status or not status.out_of_stock:
         return group.current
     return min(group.current, sum(machine.state == "running" for machine in status.machines or ()))
-
-
-def _booted(node: Node, group: Group) -> Node:
-    alike = (group.choice(OfferingKey(node.machine_type, zone)) for zone in (node.zone, ""))
-    form = next((each.template for each in alike if each.offerings and node.machine_type), group.template)
-    advertised: Iterable[tuple[str, int]] = (item for item in node.allocatable.items() if item[1])
-    expected = group.expected
-    return replace(
-        node,
-        ready=True,
-        labels=Labels({**named(form, node.name).labels, **node.labels}),
-        allocatable=Resources({**form.allocatable, **dict(advertised)}),
-        taints=tuple(
-            taint
-            for taint in node.taints
-            if not expected.is_startup(taint) and (taint in form.taints or not expected.is_fault(taint))
-        ),
-        volume_limits=form.volume_limits,
-    )

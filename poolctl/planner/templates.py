@@ -1,4 +1,9 @@
-"""What a group's next node will look like: the config first, then the group's live nodes, then its provider."""
+"""What a group's next node will look like.
+
+The cluster is believed before anything that is said about it. The order is: the group's working nodes of that machine
+type, then comparable nodes of other groups, then the config and the provider. Between those two the config wins, since
+it is how an operator corrects a provider's estimate.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,13 +18,19 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import FrozenMap, Labels
 from poolctl.model.groups import MachineTemplate
 from poolctl.model.node import Node
-from poolctl.model.resources import PODS, Resources
-from poolctl.snapshot.node_states import Expected
+from poolctl.model.resource_names import is_extended
+from poolctl.model.resources import CPU, MEMORY, PODS, Resources
+from poolctl.model.taints import Taint
+from poolctl.planner.live_nodes import LiveNodes, newest, of_type, operating_system
+from poolctl.planner.local_storage import LocalStorage
+from poolctl.planner.node_labels import OWN_NAME, NodeLabels
+from poolctl.snapshot.node_states import Expected, advertises
 
 _KUBELET_DEFAULT_PODS = 110
-_OWN_LABELS = frozenset({keys.HOSTNAME, *keys.REMOVABLE, *keys.UNREMOVABLE, "k8s.io/cloud-provider-aws"})
-_HARDWARE_LABELS = (keys.ARCH, "beta.kubernetes.io/arch")
-_ENOUGH_SAMPLES = 50
+# One odd node among the last three is outvoted, and two in a row are believed.
+_LATEST = 3
+# AKS puts it on every spot node.
+_AZURE_SPOT = Taint("kubernetes.azure.com/scalesetpriority", "spot")
 
 
 def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> Node:
@@ -29,10 +40,13 @@ def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> 
 
 
 def named(template: Node, name: str) -> Node:
+    labels = {**template.labels, keys.HOSTNAME: name}
+    if OWN_NAME in labels.values():
+        labels = {key: name if value == OWN_NAME else value for key, value in labels.items()}
     return replace(
         template,
         name=name,
-        labels=Labels({**template.labels, keys.HOSTNAME: name}),
+        labels=Labels(labels),
         alternatives=tuple(named(each, name) for each in template.alternatives),
     )
 
@@ -70,116 +84,144 @@ def _configured(config: Config, pool: Pool, group: NodeGroup, machine_type: str,
 
 
 class Templates:
-    """Learns from the cluster's healthy nodes, which are given in the order of their names."""
-
-    def __init__(self, state: ClusterState, config: Config, healthy: Sequence[Node]) -> None:
-        self._config, self._healthy, self._volumes = config, healthy, state.volumes
+    def __init__(self, state: ClusterState, config: Config, live: LiveNodes) -> None:
+        self._state, self._config, self.live = state, config, live
+        self._labels, self._storage = NodeLabels(state, config, live), LocalStorage(state)
         self._volume_limits = {each.name: each.limits for each in state.csi_nodes}
 
     def of(
         self, pool: Pool, group: NodeGroup, nodes: Sequence[Node], expected: Expected, told: MachineTemplate | None
     ) -> Node:
         """`nodes` are the group's healthy ones, and `told` is what its provider says."""
-        told = told or MachineTemplate()
+        told, nodes = told or MachineTemplate(), self.live.sample(nodes)
         hint = Node("", labels=Labels(told.labels))
         types = group.machine_types or sorted({node.machine_type for node in nodes}) or [hint.machine_type]
-        zones = group.zones or sorted({node.zone for node in nodes}) or [hint.zone]
+        seen = sorted({node.zone for node in nodes})
+        # Nodes that all turn up elsewhere show that the config has the zones wrong.
+        misplaced = bool(seen) and all(seen) and not set(seen) & set(group.zones)
+        zones = seen if misplaced else group.zones or seen or [hint.zone]
         forms = []
         for machine_type, zone in product(types, zones):
-            alike = [node for node in nodes if node.machine_type == machine_type] or nodes
-            alike = [node for node in alike if node.zone == zone] or alike
             given = _configured(self._config, pool, group, machine_type, zone)
-            forms.append(self._completed(given, _spaced(alike), expected, told))
+            forms.append(self._completed(given, nodes, expected, told, spot=group.capacity_type == "spot"))
         return forms[0] if len(forms) == 1 else _shared(forms)
 
-    def _completed(self, given: Node, nodes: Sequence[Node], expected: Expected, told: MachineTemplate) -> Node:
-        same_type = [node for node in nodes if not given.machine_type or node.machine_type == given.machine_type]
-        twins = same_type or self._by_type.get(given.machine_type, [])
-        # Devices and disks depend on how a group is set up, so another group's nodes are the last resort.
-        learnt = _usual(node.allocatable for node in same_type) or told.allocatable
-        learnt = learnt or _usual(node.allocatable for node in twins)
-        allocatable = {PODS: _KUBELET_DEFAULT_PODS, **learnt, **given.allocatable}
-        limits = {**told.volume_limits, **_usual(self._volume_limits.get(node.name, {}) for node in twins)}
-
-        labels = {keys.OS: "linux"}
-        labels |= {key: value for key, value in _common_labels(twins).items() if key in _HARDWARE_LABELS}
-        labels |= told.labels | _common_labels(nodes) | self._place_labels(given.zone) | given.labels
-        # Cloud providers set the old key too, unless live nodes show otherwise.
-        if given.machine_type and (keys.INSTANCE_TYPES[1] in labels or not nodes):
-            labels[keys.INSTANCE_TYPES[1]] = given.machine_type
-        labels.pop(keys.HOSTNAME, None)
-
-        seen = set.intersection(*(set(node.taints) for node in nodes)) if nodes else set(told.taints)
-        if given.taints and len(nodes) == 1:
-            # A further taint on a single node is more likely an operator's than one that the config forgot.
-            seen = set()
-        said = {(taint.key, taint.effect) for taint in given.taints}
-        taints = [*given.taints, *sorted(t for t in seen if expected.is_lasting(t) and (t.key, t.effect) not in said)]
-        return Node(
-            "",
-            allocatable=Resources(sorted(allocatable.items())),
-            labels=Labels(labels),
-            taints=tuple(taint for taint in taints if not expected.is_startup(taint)),
-            volume_limits=FrozenMap({**limits, **given.volume_limits}),
+    def as_settled(self, node: Node, template: Node) -> Node:
+        """A young node, with what its drivers have yet to add and report."""
+        form = _form_of(node, template)
+        return replace(
+            node,
+            labels=Labels(named(form, node.name).labels | node.labels),
+            volume_limits=form.volume_limits,
+            storage=node.storage if self._storage.reports_on(node) else form.storage,
         )
 
-    @cached_property
-    def _by_type(self) -> dict[str, list[Node]]:
-        found: dict[str, list[Node]] = {}
-        for node in self._healthy:
-            found.setdefault(node.machine_type, []).append(node)
-        return {name: _spaced(nodes) for name, nodes in found.items() if name}
+    def as_booted(self, node: Node, template: Node, expected: Expected) -> Node:
+        """A booting node, as it will be."""
+        form = _form_of(node, template)
+        advertised = Resources(item for item in node.allocatable.items() if item[1])
+        awaited = {name: amount for name, amount in form.allocatable.items() if not advertises(advertised, name)}
+        return replace(
+            self.as_settled(node, template),
+            ready=True,
+            allocatable=Resources(awaited | advertised),
+            taints=tuple(
+                taint
+                for taint in node.taints
+                if not expected.is_startup(taint) and (taint in form.taints or not expected.is_fault(taint))
+            ),
+            features=node.features or form.features,
+        )
+
+    def _completed(
+        self, given: Node, nodes: Sequence[Node], expected: Expected, told: MachineTemplate, *, spot: bool
+    ) -> Node:
+        labels = self._labels.of(told.labels | given.labels, nodes, spot=spot)
+        system, machine_type = operating_system(labels), given.machine_type
+        alike = of_type(nodes, machine_type)
+        twins = self.live.comparable(system, machine_type) if machine_type else []
+        sample, anyone = self.live.complete(alike), self.live.comparable(system)
+        taints = _taints(given, told, self.live.complete(node for node in nodes if not node.unschedulable), expected)
+        if not nodes and labels.get(_AZURE_SPOT.key) == _AZURE_SPOT.value:
+            taints.append(_AZURE_SPOT)
+        limits = {**self._limits(anyone), **told.volume_limits, **given.volume_limits}
+        declared = [set(node.features) for node in newest(nodes, _LATEST) or anyone]
+        return Node(
+            "",
+            allocatable=Resources(sorted(self._allocatable(given, told, alike, twins).items())),
+            labels=Labels(labels),
+            taints=tuple(dict.fromkeys(taint for taint in taints if not expected.is_startup(taint))),
+            volume_limits=FrozenMap(limits | self._limits(twins) | self._limits(sample)),
+            features=tuple(sorted(set.intersection(*declared))) if declared else (),
+            storage=self._storage.when_new(sample or twins),
+        )
+
+    def _allocatable(
+        self, given: Node, told: MachineTemplate, alike: Sequence[Node], twins: Sequence[Node]
+    ) -> dict[str, int]:
+        elsewhere = _usual(node.allocatable for node in twins)
+        said = {PODS: _KUBELET_DEFAULT_PODS, **(told.allocatable or elsewhere), **given.allocatable}
+        if not alike:
+            # Devices, disks and the pod limit depend on how a group is set up, so other groups only fill gaps in those.
+            return said | {name: elsewhere[name] for name in (CPU, MEMORY) if name in elsewhere}
+        since = newest(alike, _LATEST)[-1].created
+        latest = newest(node for node in alike if node.created >= since)
+        # The latest may be too young to have advertised their devices.
+        settled = _usual(node.allocatable for node in self.live.complete(alike))
+        real = Resources(settled | _usual(node.allocatable for node in latest))
+        claimed = {PODS: _KUBELET_DEFAULT_PODS, **told.allocatable, **given.allocatable}
+        return {name: amount for name, amount in claimed.items() if not self._is_refuted(name, real, alike)} | real
+
+    def _is_refuted(self, name: str, real: Resources, nodes: Sequence[Node]) -> bool:
+        """Whether the nodes show that they do not offer a resource that they are said to."""
+        if not is_extended(name):
+            return all(node.allocatable.get(name) == 0 for node in nodes)
+        if advertises(real, name):
+            return True
+        old = [node for node in nodes if node.created <= self.live.now - self._config.settings.provision_timeout]
+        # An amount of zero means that the plug-in is down. Pods may also get a device from a resource driver.
+        return bool(old) and not any(name in node.allocatable or (node.name, name) in self._in_use for node in nodes)
 
     @cached_property
-    def _one_per_zone(self) -> dict[str, Node]:
-        return {zone: node for node in self._healthy if (zone := node.zone)}
+    def _in_use(self) -> set[tuple[str, str]]:
+        pods = (pod for pod in self._state.pods if pod.node_name)
+        return {(pod.node_name, name) for pod in pods for name in pod.spec.requests if "/" in name}
 
-    @cached_property
-    def _places_of_volumes(self) -> dict[str, dict[str, str]]:
-        """By zone: how its volumes name it and its region. In a cluster with no node, nothing else says."""
-        found: dict[str, dict[str, str]] = {}
-        for volume in sorted(self._volumes, key=lambda each: each.name):
-            required = (each for term in (volume.node_affinity or ())[:1] for each in term.expressions)
-            said = volume.labels | {
-                each.key: each.values[0] for each in required if each.operator == "In" and len(each.values) == 1
-            }
-            place = {key: value for key, value in said.items() if key.endswith("/zone") or key in keys.REGIONS}
-            if len(zones := {value for key, value in place.items() if key not in keys.REGIONS}) == 1:
-                found.setdefault(zones.pop(), {}).update(place)
-        return found
-
-    def _place_labels(self, zone: str) -> dict[str, str]:
-        """The region, and the labels under which CSI drivers repeat the zone. Volumes select on both."""
-        if not zone:
-            return {}
-        samples = self._one_per_zone
-        if not samples:
-            return self._places_of_volumes.get(zone, {})
-        aliases = {key for name, node in samples.items() for key, value in node.labels.items() if value == name}
-        labels = {key: zone for key in sorted(aliases) if key.endswith("/zone")}
-        neighbours = _common_labels([samples[zone]] if zone in samples else list(samples.values()))
-        return labels | {key: neighbours[key] for key in keys.REGIONS if key in neighbours}
+    def _limits(self, nodes: Sequence[Node]) -> dict[str, int]:
+        return _usual(filter(None, (self._volume_limits.get(node.name) for node in nodes)))
 
 
-def _spaced(nodes: Sequence[Node]) -> list[Node]:
-    return list(nodes[:: len(nodes) // _ENOUGH_SAMPLES + 1])
+def _form_of(node: Node, template: Node) -> Node:
+    """The template, narrowed by what a registered node shows of its machine type and zone."""
+    forms = template.alternatives or (template,)
+    forms = tuple(form for form in forms if form.machine_type == node.machine_type) or forms
+    forms = tuple(form for form in forms if form.zone == node.zone) or forms
+    form = forms[0] if len(forms) == 1 else _shared(forms)
+    if node.zone in ("", form.zone):
+        return form
+    # It is in a zone that nobody expected, so labels that name the expected one are wrong.
+    return replace(form, labels=Labels((k, node.zone if v == form.zone else v) for k, v in form.labels.items()))
+
+
+def _taints(given: Node, told: MachineTemplate, nodes: Sequence[Node], expected: Expected) -> list[Taint]:
+    """`nodes` leaves out cordoned ones: whatever cordoned them may have tainted them too."""
+    seen = set.intersection(*(set(node.taints) for node in nodes)) if nodes else set(told.taints)
+    lasting = {(taint.key, taint.effect): taint for taint in sorted(seen) if expected.is_lasting(taint)}
+    said = {(taint.key, taint.effect): taint for taint in given.taints}
+    if not nodes:
+        return [*said.values(), *(taint for key, taint in lasting.items() if key not in said)]
+    if said and len(nodes) == 1:
+        # A further taint on a single node is more likely an operator's than one that the config forgot.
+        lasting = {key: taint for key, taint in lasting.items() if key in said or taint in told.taints}
+    return list((said | lasting).values())
 
 
 def _usual(samples: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    """For each key, its most common amount; of equally common ones, the least."""
-    seen = Counter(item for sample in samples for item in sample.items() if item[1])
+    """For each key that at least half of them list, its most common amount; of equally common ones, the least."""
+    samples = list(samples)
+    listed = Counter(key for sample in samples for key in sample)
+    seen = Counter(item for each in samples for item in each.items() if item[1] and 2 * listed[item[0]] >= len(samples))
     return dict(sorted(seen, key=lambda item: (seen[item], -item[1])))
-
-
-def _common_labels(nodes: Sequence[Node]) -> dict[str, str]:
-    if not nodes:
-        return {}
-    first, *others = nodes
-    return {
-        key: value
-        for key, value in first.labels.items()
-        if key not in _OWN_LABELS and value != first.name and all(node.labels.get(key) == value for node in others)
-    }
 
 
 def _shared(forms: Sequence[Node]) -> Node:
@@ -188,11 +230,13 @@ def _shared(forms: Sequence[Node]) -> Node:
     return Node(
         "",
         allocatable=Resources((name, min(form.allocatable[name] for form in forms)) for name in forms[0].allocatable),
-        labels=Labels(_common_labels(forms)),
+        labels=Labels(item for item in forms[0].labels.items() if all(item in form.labels.items() for form in forms)),
         taints=tuple(dict.fromkeys(taint for form in forms for taint in form.taints)),
         volume_limits=FrozenMap(
             (driver, min(form.volume_limits[driver] for form in forms if driver in form.volume_limits))
             for driver in sorted(drivers)
         ),
         alternatives=tuple(forms),
+        features=tuple(name for name in forms[0].features if all(name in form.features for form in forms)),
+        storage=FrozenMap((name, min(form.storage.get(name, 0) for form in forms)) for name in forms[0].storage),
     )

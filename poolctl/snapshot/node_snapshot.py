@@ -50,6 +50,11 @@ class NodeSnapshot:
     def group_of(self, node: Node) -> str | None:
         return self._groups.get(node.name)
 
+    @property
+    def groups(self) -> Mapping[str, str]:
+        """By node name."""
+        return self._groups
+
     def pool_of(self, node: Node) -> str | None:
         group = self._groups.get(node.name)
         return self._pools[group] if group else node.label(*keys.POOLS)

@@ -45,7 +45,7 @@ class Provisioning:
         roomy = self._with_room(trial) if tracked else [LabelSelector()]
         self._roomy = SelectorIndex((selector, True) for selector in roomy)
         read = {each.key for selector in (*(self._allowed or ()), *roomy) for each in selector.requirements}
-        self.view = NodeView(tuple(sorted(read)), ("name",) if request.selected_node else ())
+        self.view = NodeView(tuple(sorted(read)), ("storage", "name") if request.selected_node else ("storage",))
 
     def _with_room(self, trial: Trial) -> list[LabelSelector]:
         return [
@@ -63,7 +63,7 @@ class Provisioning:
             return ClaimOnOtherNode(request.selected_node)
         if self._allowed is not None and not any(selector.matches(node.labels) for selector in self._allowed):
             return NoVolumeAvailable(request.storage_class)
-        if not self._roomy.matching(node.labels):
+        if not self._roomy.matching(node.labels) and node.storage.get(request.storage_class, -1) < request.size:
             return InsufficientStorage(request.storage_class, request.size)
         return None
 
