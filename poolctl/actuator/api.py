@@ -7,15 +7,17 @@ from poolctl.actuator.interfaces import Changes, EvictionRefused
 from poolctl.kube.client import KubeClient, Object, api_path
 from poolctl.kube.decode import decode_object
 from poolctl.kube.errors import ApiError
-from poolctl.kube.kinds import NODE, POD, Kind
+from poolctl.kube.kinds import BY_NAME, NODE, POD, Kind
 from poolctl.kube.live import read_object
 from poolctl.model.node import Node
-from poolctl.model.pod import Pod
+from poolctl.model.pod import Owner, Pod
+from poolctl.model.storage import Volume
 from poolctl.model.taints import Taint
 
 # Shorter than the client's own, since growth waits while a write hangs.
 WRITE_TIMEOUT = 10.0
 _CONFLICT_ATTEMPTS = 5
+_SCALABLE = {"ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}
 _TYPES = {
     "configmaps": ("v1", "ConfigMap"),
     "events": ("v1", "Event"),
@@ -61,6 +63,25 @@ class KubeApi:
 
     def pods_on(self, node: Node) -> list[Pod]:
         return self._list(POD, f"spec.nodeName={node.name}")
+
+    def unbound_pods(self) -> list[Pod]:
+        return self._list(POD, "spec.nodeName=")
+
+    def list_volumes(self) -> list[Volume]:
+        return self._list(BY_NAME["PersistentVolume"], "")
+
+    def wanted_replicas(self, namespace: str, owner: Owner) -> int | None:
+        if owner.kind not in _SCALABLE:
+            return None
+        path = api_path("apps/v1", _SCALABLE[owner.kind], owner.name, namespace=namespace, subresource="scale")
+        try:
+            scale = self._find(path, WRITE_TIMEOUT)
+        except ApiError as error:
+            # The roles of an earlier release lack this right.
+            if error.status != 403:
+                raise
+            return None
+        return int(scale["spec"].get("replicas", 0)) if scale else 0
 
     def mark_node(self, node: Node, *, labels: Changes | None = None, annotations: Changes | None = None) -> None:
         metadata = {"uid": node.uid, "labels": labels or {}, "annotations": annotations or {}}

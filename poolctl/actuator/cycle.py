@@ -25,6 +25,10 @@ from poolctl.model.groups import GroupStatus, Pause
 from poolctl.planner.result import Plan
 from poolctl.providers.base import SETTLE_TIME
 from poolctl.providers.provider_set import ProviderSet
+from poolctl.snapshot.node_states import is_marked_removable
+
+# A node that is kept for one of these is on its way out, or will be looked at again in a moment.
+_PASSING = ("Leaving", "AwaitingReplacement", "NextCycle", "StaleState")
 
 log = structlog.get_logger()
 
@@ -77,6 +81,7 @@ class Actuator:
         if not view.state.stale:
             keep_timers(self._env, view, plan)
         self._announce(view, plan, ordered)
+        self._report_held(view, plan)
         return Cycle(view, plan)
 
     def follow(self, config: Config, providers: ProviderSet) -> Cycle:
@@ -163,6 +168,13 @@ class Actuator:
         for pod in view.state.pods if news else ():
             if not pod.node_name and pod.key in news:
                 self._journal.events.send(pod, *news[pod.key])
+
+    def _report_held(self, view: Observation, plan: Plan) -> None:
+        """Tell an operator who has marked a node for removal what holds it."""
+        for kept in plan.kept_nodes:
+            if kept.reason not in _PASSING and is_marked_removable(node := view.nodes[kept.name]):
+                message = f"it is marked for removal, but stays: {kept.reason}: {kept.message}"
+                self._journal.events.send(node, "RemovalBlocked", message, warning=True, topic=kept.reason)
 
     def advance(self, config: Config, providers: ProviderSet) -> None:
         """Move holds and drains on, between cycles. It costs nothing when there are none."""

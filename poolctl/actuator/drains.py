@@ -1,28 +1,33 @@
-"""Draining nodes: taint, recheck, evict, then end the machine. A drain that cannot finish is undone.
+"""Draining nodes: taint, recheck, evict, await the successors, then end the machine. One that cannot finish is undone.
 
-The taint is the whole state of a drain, and its value is when the drain began. Each step is derived from what the
-cluster shows, so another process can take over at any point.
+The taint says that a node is draining, and its value is when that began. Each step is derived from what the cluster
+and the ledger show, so another process can take over at any point.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from poolctl.actuator.interfaces import Environment, EvictionRefused
 from poolctl.actuator.journal import Action, Journal
-from poolctl.actuator.ledger import back_off, is_backed_off
+from poolctl.actuator.ledger import Move, back_off, is_backed_off
 from poolctl.actuator.observation import Observation, find_taint, is_leaving
 from poolctl.actuator.pauses import removal_pause
+from poolctl.actuator.successors import Failure, Successors
 from poolctl.actuator.terminations import MachineToTerminate, Terminations
 from poolctl.config.policy import pool_policy
 from poolctl.kube.errors import ApiError
 from poolctl.model import keys
+from poolctl.model.cluster import ClusterState
+from poolctl.model.evictions import all_workloads_in, workload_of
 from poolctl.model.groups import Pause
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
-from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.taints import Taint
 from poolctl.model.times import format_duration
 from poolctl.planner import planning
@@ -39,16 +44,24 @@ FIRST_WAIT_AFTER_UNDO = 60.0
 _ROUND_BUDGET = 2.0
 _CACHE_LAG = 10.0
 _BROKEN = ("NeverReady", "Unready")
+_STEP = 1.0
+# A drain that only waits is rechecked this often: within the default youngPodThreshold, so that a pod which needs the
+# node gets it back before another is bought.
+_RECHECK_EVERY = 5.0
+# Each try costs the workload a replica for a while, and the cause seldom goes away by itself.
+_FIRST_WAIT_FOR_WORKLOAD, _LONGEST_WAIT_FOR_WORKLOAD = 900.0, 6 * 3600.0
+_FIRST_WAIT_FOR_POOL = 120.0
 
 log = structlog.get_logger()
 
 
 @dataclass
 class _Progress:
-    """What this process has done for a drain. Losing it only repeats a step."""
+    """What this process has done for a drain. Losing it only repeats a step, and restarts the timeout."""
 
     not_before: float
-    rechecked: bool = False
+    advanced: float  # when it last made progress
+    rechecked: float = -math.inf
     evicted: set[str] = field(default_factory=set)
     obstacle: str = ""
 
@@ -58,6 +71,7 @@ class Drains:
         self._api, self._store, self._clock, self._workers = env.cluster, env.store, env.clock, env.workers
         self._terminations, self._journal = terminations, journal
         self._owner = owner  # the Lease's namespace, which tells this controller's drains from another's
+        self._successors = Successors(env)
         self._progress: dict[str, _Progress] = {}
         self._unseen: dict[str, tuple[bool, float]] = {}  # taints written or lifted that the cache has yet to show
 
@@ -147,7 +161,10 @@ class Drains:
     def adopt(self, view: Observation) -> list[Node]:
         """Follow every drain that the cluster shows, whoever began it."""
         nodes = self._draining(view)
-        self._progress = {node.uid: self._progress.get(node.uid) or _Progress(view.now + SETTLE) for node in nodes}
+        settled = view.now + SETTLE
+        self._progress = {node.uid: self._progress.get(node.uid) or _Progress(settled, settled) for node in nodes}
+        if not view.state.stale:
+            self._successors.keep_only({node.name for node in nodes})
         return nodes
 
     def _draining(self, view: Observation) -> list[Node]:
@@ -169,33 +186,73 @@ class Drains:
         return bool(self._unseen) or any(now >= progress.not_before for progress in self._progress.values())
 
     def advance(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
-        """Take each drain as far as it can go without waiting."""
+        """Take each drain as far as it can go without waiting. They step together, as they share room and budgets."""
+        nodes, pods = self.adopt(view), defaultdict[str, list[Pod]](list)
+        names = {node.name for node in nodes}
+        for pod in view.state.pods if nodes else ():
+            if pod.node_name in names and not pod.finished:
+                pods[pod.node_name].append(pod)
+        leaving = {node.name: [pod for pod in pods[node.name] if _must_leave(pod, node)] for node in nodes}
+        if nodes and not view.state.stale and (failures := self._review_successors(nodes, leaving, view)):
+            for failure in failures:
+                self._give_back(failure, [node for node in nodes if node.name in failure.nodes], view)
+            # This view lacks the new back-offs.
+            return
         due = []
-        for node in self.adopt(view):
-            if view.now >= self._progress[node.uid].not_before:
-                self._progress[node.uid].not_before = view.now + 1.0
+        for node in nodes:
+            progress = self._progress[node.uid]
+            # One that has settled joins the others' step.
+            if view.now + (_STEP if progress.rechecked > -math.inf else 0) >= progress.not_before:
+                progress.not_before = view.now + _STEP
                 if not self._terminations.is_under_way(node.name) and node.name not in self._unseen:
                     due.append(node)
-        pods: dict[str, list[Pod]] = defaultdict(list)
-        names = {node.name for node in due}
-        for pod in view.state.pods if due else ():
-            if pod.node_name in names and _must_leave(pod, view.nodes[pod.node_name]):
-                pods[pod.node_name].append(pod)
-        going = [node for node in due if self._may_go_on(node, pods[node.name], view, pauses)]
-        going = self._pass_recheck(going, pods, view)
-        self._evict([pod for node in going for pod in self._to_evict(node, pods[node.name])], view)
-        empty = [node for node in going if not pods[node.name]]
-        for node in empty:
-            self._progress[node.uid].not_before = view.now + RETRY_AFTER
-        machines = [
-            MachineToTerminate(n.name, view.group_of[n.name], n.provider_id, n)
-            for n in empty
-            if self._is_drained_now(n)
-        ]
-        self._terminations.end(machines, providers, view.now)
+        going = [node for node in due if self._may_go_on(node, leaving[node.name], view, pauses)]
+        empty = [node for node in going if not leaving[node.name] and not self._successors.holds(node.name)]
+        evictions, moves = self._next_evictions(going, leaving, view)
+        oldest = min((self._progress[node.uid].rechecked for node in going), default=math.inf)
+        if empty or evictions or view.now >= oldest + _RECHECK_EVERY:
+            passed = self._pass_recheck(going, self._last_look(view) if empty else view.state, view)
+            if len(passed) < len(going):
+                evictions, moves = self._next_evictions(passed, leaving, view)
+            self._evict(evictions, moves, view)
+            self._end([node for node in empty if node in passed], pods, view, providers)
+        self._store.save()
+
+    def _review_successors(self, nodes: list[Node], leaving: dict[str, list[Pod]], view: Observation) -> list[Failure]:
+        moving = {node.name for node in nodes if self._successors.holds(node.name)}
+        tainted_since = {node.name: began + SETTLE for node in nodes if (began := _began(node)) is not None}
+        moved, failures = self._successors.review(view, tainted_since)
+        for node in nodes:
+            pods, progress = leaving[node.name], self._progress[node.uid]
+            if (
+                (node.name in moving and not self._successors.holds(node.name))
+                or (moved and any(workload_of(pod) in moved for pod in pods))
+                or any(pod.grace_ends and view.now < pod.grace_ends for pod in pods)
+            ):
+                progress.advanced, progress.obstacle = max(progress.advanced, view.now), ""
+        return failures
+
+    def _give_back(self, failure: Failure, nodes: list[Node], view: Observation) -> None:
+        """The back-offs stop the other drains that have such pods, at their next recheck."""
+        backoffs = self._store.ledger.eviction_backoffs
+        self._spare(failure.workload, failure.message, view.now)
+        for node in nodes:
+            if failure.refused and node.name in view.group_of:
+                pool = view.groups[view.group_of[node.name]][0].name
+                back_off(backoffs, all_workloads_in(pool), view.now, _FIRST_WAIT_FOR_POOL, failure.message)
+            # This holds the node even if its taint cannot be lifted now.
+            back_off(self._store.ledger.drain_backoffs, node.name, view.now, FIRST_WAIT_AFTER_UNDO, failure.message)
+        for progress in self._progress.values():
+            progress.rechecked = min(progress.rechecked, view.now - _RECHECK_EVERY)
+        for node in nodes:
+            self.undo(node, view, failure.message)
+
+    def _spare(self, workload: str, cause: str, now: float) -> None:
+        backoffs = self._store.ledger.eviction_backoffs
+        back_off(backoffs, workload, now, _FIRST_WAIT_FOR_WORKLOAD, cause, _LONGEST_WAIT_FOR_WORKLOAD)
 
     def _may_go_on(self, node: Node, pods: list[Pod], view: Observation, pauses: Sequence[Pause]) -> bool:
-        group, began = view.group_of.get(node.name), _began(node)
+        group, progress = view.group_of.get(node.name), self._progress[node.uid]
         if group is None:
             # A machine that has gone leaves its Node behind for a while, and that must take no pods.
             if node.ready and node.name not in self._store.ledger.endings and not view.state.stale:
@@ -203,7 +260,7 @@ class Drains:
             return False
         if group in view.statuses and view.is_ended(group, node.provider_id):
             return False
-        if began is None:
+        if _began(node) is None:
             self._workers.write_each(
                 lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason="Removable")), [node]
             )
@@ -212,48 +269,76 @@ class Drains:
             self.undo(node, view, f"an operator paused {pause}", penalize=False)
             return False
         timeout = pool_policy(view.config, view.groups[group][0], view.now).drain_timeout
-        # An empty node gets one try at least, however short the timeout or long the controller was away.
-        if view.now > began + SETTLE + timeout and self._progress[node.uid].rechecked:
-            obstacle = self._progress[node.uid].obstacle or (
-                f"{pods[0].key} has not ended" if pods else "its machine was not removed"
-            )
-            if self.undo(node, view, f"it did not finish within {format_duration(timeout)}: {obstacle}") or pods:
-                return False
+        stalled_for = view.now - progress.advanced
         if view.state.stale:
             # Nothing is evicted on a doubtful view, but the drain must still be able to time out.
-            if view.now > began + SETTLE + timeout + _CACHE_LAG:
+            if stalled_for > timeout + _CACHE_LAG:
                 self.undo(node, view, f"the state stayed in doubt: {view.state.stale}")
             return False
+        # It gets one try at least, however short the timeout.
+        if (
+            stalled_for > timeout
+            and progress.rechecked > -math.inf
+            and (self._time_out(node, pods, timeout, view) or pods)
+        ):
+            return False
         if group not in view.statuses or view.statuses[group].rolling:
-            self._progress[node.uid].rechecked = True
-            self._progress[node.uid].obstacle = "its group is being rolled or cannot be read"
+            progress.rechecked, progress.obstacle = view.now, "its group is being rolled or cannot be read"
             return False
         return True
 
-    def _pass_recheck(self, nodes: list[Node], pods: dict[str, list[Pod]], view: Observation) -> list[Node]:
-        """Ask the planner again before the first step and before every eviction."""
-        names = [
-            node.name
+    def _time_out(self, node: Node, pods: list[Pod], timeout: float, view: Observation) -> bool:
+        obstacle = (
+            next((f"{pod.key} has not ended" for pod in pods if pod.deleting), "")
+            or self._progress[node.uid].obstacle
+            or self._successors.awaited.get(node.name)
+            or (f"{pods[0].key} could not be evicted" if pods else "its machine was not removed")
+        )
+        cause = f"it made no progress for {format_duration(timeout)}: {obstacle}"
+        for workload in self._successors.missing_for(node.name):
+            self._spare(workload, cause, view.now)
+        return self.undo(node, view, cause)
+
+    def _next_evictions(
+        self, nodes: list[Node], leaving: dict[str, list[Pod]], view: Observation
+    ) -> tuple[list[Pod], dict[str, Move]]:
+        pods = [
+            pod
             for node in nodes
-            if node.name not in self._store.ledger.endings
-            and (not self._progress[node.uid].rechecked or self._to_evict(node, pods[node.name]))
+            for pod in leaving[node.name]
+            if not pod.deleting and pod.uid not in self._progress[node.uid].evicted
         ]
-        staying = planning.recheck(view.state, view.config, view.now, names) if names else {}
+        return self._successors.next_evictions(pods, view)
+
+    def _last_look(self, view: Observation) -> ClusterState:
+        """The watch may lag. These are the changes elsewhere that could hold an empty node."""
+        state, unbound = view.state, self._api.unbound_pods()
+        known = {pod.uid for pod in state.pods} if unbound else set()
+        fresh = {pod.key: pod for pod in unbound if pod.uid not in known}
+        pods = [*(pod for pod in state.pods if pod.key not in fresh), *fresh.values()] if fresh else state.pods
+        return replace(state, pods=pods, volumes=self._api.list_volumes())
+
+    def _pass_recheck(self, nodes: list[Node], state: ClusterState, view: Observation) -> list[Node]:
+        """Ask the planner again, as before every eviction and before a machine is ended."""
+        staying = planning.recheck(state, view.config, view.now, [node.name for node in nodes])
         for node in nodes:
             progress = self._progress[node.uid]
-            progress.rechecked = True
-            if kept := staying.get(node.name):
-                if kept.reason == "DisruptionBudget" and progress.evicted:
-                    # The budget comes back as the pods evicted so far become ready elsewhere.
-                    progress.obstacle, progress.not_before = kept.message, view.now + RETRY_AFTER
-                else:
-                    self.undo(node, view, f"it is needed after all: {kept.message}")
+            progress.rechecked = view.now
+            if not (kept := staying.get(node.name)):
+                continue
+            if kept.reason == "DisruptionBudget" and (progress.evicted or self._has_evicted_before(node, view)):
+                # The budget comes back as the pods evicted so far become ready elsewhere.
+                progress.obstacle = kept.message
+            else:
+                self.undo(node, view, f"it is needed after all: {kept.message}")
         return [node for node in nodes if node.name not in staying]
 
-    def _to_evict(self, node: Node, pods: list[Pod]) -> list[Pod]:
-        return [pod for pod in pods if not pod.deleting and pod.uid not in self._progress[node.uid].evicted]
+    def _has_evicted_before(self, node: Node, view: Observation) -> bool:
+        """Whether an earlier process, or a drain beside this one, may be what has spent the budget."""
+        counted = self._store.ledger.eviction_counts
+        return any(workload_of(pod) in counted for pod in view.state.pods if pod.node_name == node.name)
 
-    def _evict(self, pods: list[Pod], view: Observation) -> None:
+    def _evict(self, pods: list[Pod], moves: dict[str, Move], view: Observation) -> None:
         def evict(pod: Pod) -> None:
             node = view.nodes[pod.node_name]
             progress = self._progress[node.uid]
@@ -264,15 +349,40 @@ class Drains:
                 progress.not_before = view.now + RETRY_AFTER
             else:
                 progress.evicted.add(pod.uid)
+                progress.advanced, progress.obstacle = view.now, ""
                 self._journal.record(Action.EVICTED, view.group_of[node.name], f"evicted {pod.key}", node)
                 self._journal.events.send(pod, "ScaleDown", f"evicted because node {node.name} is being removed")
 
-        self._workers.write_each(evict, sorted(pods, key=eviction_order), width=2, budget=_ROUND_BUDGET)
+        for workload, move in moves.items():
+            self._store.ledger.moves[workload] = move
+            self._store.ledger.count_evictions(workload, move)
+        self._store.save()
+        self._workers.write_each(evict, pods, width=2, budget=_ROUND_BUDGET)
 
-    def _is_drained_now(self, node: Node) -> bool:
-        """The cache may lag, so the API server has the last word before a machine is ended."""
+    def _end(self, nodes: list[Node], pods: dict[str, list[Pod]], view: Observation, providers: ProviderSet) -> None:
+        for node in nodes:
+            self._progress[node.uid].not_before = view.now + RETRY_AFTER
+        machines = [
+            MachineToTerminate(
+                node.name,
+                view.group_of[node.name],
+                node.provider_id,
+                node,
+                partial(self._confirm, node, pods[node.name]),
+            )
+            for node in nodes
+        ]
+        self._terminations.end(machines, providers, view.now)
+
+    def _confirm(self, node: Node, pods: list[Pod]) -> None:
+        """The last word: the API server itself must show the node and its pods as they were rechecked."""
+        seen = {pod.uid: pod.annotations for pod in pods}
+        for pod in self._api.pods_on(node):
+            if _must_leave(pod, node) or (not pod.finished and pod.annotations != seen.get(pod.uid, {})):
+                raise NotNow(f"{pod.key} is on it")
         live = self._api.get_node(node)
-        return live is not None and is_leaving(live) and not any(_must_leave(p, live) for p in self._api.pods_on(live))
+        if live is None or not is_leaving(live) or _marks(live) != _marks(node):
+            raise NotNow("its Node has changed since it was checked")
 
     def undo(self, node: Node, view: Observation, cause: str, penalize: bool = True) -> bool:
         """Return the node to service, unless its machine may be ending. Returns whether it was."""
@@ -298,14 +408,14 @@ def _began(node: Node) -> float | None:
     return float(taint.value) if taint and taint.value.isdecimal() else None
 
 
+def _marks(node: Node) -> object:
+    return node.labels, node.annotations, node.ready, {taint.key for taint in node.taints}
+
+
 def _must_leave(pod: Pod, node: Node) -> bool:
-    # No kubelet will ever confirm that a pod on a dead node has ended.
-    abandoned = pod.deleting and not node.ready and node.annotations.get(keys.DRAIN_REASON) in _BROKEN
-    return not (pod.stays_with_node or pod.finished or abandoned)
-
-
-def eviction_order(pod: Pod) -> tuple[int, int, int, str]:
-    """Large pods have the fewest places to go, so they choose first. Devices are scarcer than CPU."""
-    requests = pod.spec.requests
-    devices = sum(amount for name, amount in requests.items() if "/" in name)
-    return -devices, -requests[CPU], -requests[MEMORY], pod.key
+    if pod.stays_with_node or pod.finished:
+        return False
+    if node.ready or node.annotations.get(keys.DRAIN_REASON) not in _BROKEN:
+        return True
+    # No kubelet on a dead node will confirm that a pod has ended, or start a successor that came back to it.
+    return not (pod.deleting or (pod.phase == "Pending" and pod.created > (_began(node) or math.inf)))

@@ -34,10 +34,10 @@ class EventSender:
         self._thread = threading.Thread(target=self._deliver, name="events", daemon=True)
         self._thread.start()
 
-    def send(self, about: Pod | Node, reason: str, message: str, warning: bool = False) -> None:
-        """Queue an Event, unless this object had one for the same reason lately or the backlog is full."""
+    def send(self, about: Pod | Node, reason: str, message: str, warning: bool = False, topic: str = "") -> None:
+        """Queue an Event, unless this object had one for the same reason and topic lately or the backlog is full."""
         kind = "Pod" if isinstance(about, Pod) else "Node"
-        now, key = time.time(), (about.uid, reason)
+        now, key = time.time(), (about.uid, reason + topic)
         with self._lock:
             while self._sent and (len(self._sent) > MAX_REMEMBERED or next(iter(self._sent.values())) < now):
                 self._sent.popitem(last=False)

@@ -15,7 +15,8 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import Pause
 from poolctl.model.node import Node
-from poolctl.model.pod import Pod
+from poolctl.model.pod import Owner, Pod
+from poolctl.model.storage import Volume
 from poolctl.model.taints import Taint
 
 T = TypeVar("T")
@@ -64,6 +65,13 @@ class Cluster(Protocol):
 
     def pods_on(self, node: Node) -> list[Pod]: ...
 
+    def unbound_pods(self) -> list[Pod]: ...
+
+    def list_volumes(self) -> list[Volume]: ...
+
+    def wanted_replicas(self, namespace: str, owner: Owner) -> int | None:
+        """How many pods a controller keeps: 0 if it has gone, and None if its kind does not say."""
+
     def mark_node(self, node: Node, *, labels: Changes | None = None, annotations: Changes | None = None) -> None: ...
 
     def edit_node(
@@ -98,8 +106,8 @@ class Pauses(Protocol):
 
 
 class Events(Protocol):
-    def send(self, about: Pod | Node, reason: str, message: str, warning: bool = False) -> None:
-        """Never waits or fails."""
+    def send(self, about: Pod | Node, reason: str, message: str, warning: bool = False, topic: str = "") -> None:
+        """Never waits or fails. An Event that repeats a recent one's object, reason and `topic` is dropped."""
 
     def close(self) -> None: ...
 

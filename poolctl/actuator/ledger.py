@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from poolctl.model.groups import Backoff, Memory, Order, Pause
+from poolctl.model.pod import Owner
 
 FORMAT_VERSION = 1
 # A ConfigMap holds 1 MiB.
@@ -14,6 +15,11 @@ MAX_BYTES = 1_000_000
 LONGEST_BACKOFF = 1800.0
 # Failures further apart than this are unrelated, so the wait starts short again.
 FORGIVE_AFTER = 3600.0
+# Halving a fleet twice over moves each replica once or twice. More than this in an hour is churn.
+EVICTIONS_PER_REPLICA = 3
+EVICTION_WINDOW = 3600.0
+# At about 100 bytes each, these take a fifth of the ConfigMap.
+_MOST_COUNTED_WORKLOADS = 2_000
 
 
 class _Stored(Struct, rename="camel", omit_defaults=True):
@@ -36,6 +42,26 @@ class Ending(_Stored):
     at: float
     node_uid: str = ""  # empty for a machine that never registered
     accepted: bool = False
+
+
+class Move(_Stored):
+    """Evictions of one workload's pods, recorded before they are made and dropped once the successors are bound."""
+
+    at: float
+    namespace: str
+    owner: Owner
+    pods: dict[str, str]  # their nodes, by uid
+    # The workload's pods just before: how many were bound, how many waited, and when the newest was created.
+    bound: int
+    waiting: int
+    newest: float
+    expendable: bool = False  # nobody expects its successors to find a node
+
+
+class EvictionCount(_Stored):
+    since: float
+    count: int = 0
+    replicas: int = 1  # the most that it has had since then
 
 
 class Penalty(_Stored):
@@ -65,6 +91,10 @@ class _Facts(_Stored):
     group_backoffs: dict[str, Penalty] = {}
     class_backoffs: dict[str, Penalty] = {}
     drain_backoffs: dict[str, Penalty] = {}
+    # By workload.
+    moves: dict[str, Move] = {}
+    eviction_counts: dict[str, EvictionCount] = {}
+    eviction_backoffs: dict[str, Penalty] = {}
 
 
 class _Document(_Facts, kw_only=True):
@@ -81,12 +111,27 @@ class Ledger(_Facts):
             group_backoffs=_in_force(self.group_backoffs, now),
             class_backoffs=_in_force(self.class_backoffs, now),
             drain_backoffs=_in_force(self.drain_backoffs, now),
+            eviction_backoffs=_in_force(self.eviction_backoffs, now),
+            eviction_limits=tuple(
+                Backoff(name, each.since + EVICTION_WINDOW, f"{name} has had {each.count} evictions within an hour")
+                for name, each in sorted(self.eviction_counts.items())
+                if each.count >= EVICTIONS_PER_REPLICA * each.replicas and now < each.since + EVICTION_WINDOW
+            ),
             pauses=pauses,
             replacing=tuple(sorted(self.replacing)),
         )
 
+    def count_evictions(self, workload: str, move: Move) -> None:
+        counts = self.eviction_counts
+        entry = counts.setdefault(workload, EvictionCount(move.at))
+        entry.count, entry.replicas = entry.count + len(move.pods), max(entry.replicas, move.bound)
+        if len(counts) > _MOST_COUNTED_WORKLOADS:
+            del counts[min(counts, key=lambda name: (counts[name].count / counts[name].replicas, counts[name].since))]
+
     def forgive(self, now: float) -> None:
-        for penalties in (self.group_backoffs, self.class_backoffs, self.drain_backoffs):
+        for name in [name for name, each in self.eviction_counts.items() if now >= each.since + EVICTION_WINDOW]:
+            del self.eviction_counts[name]
+        for penalties in (self.group_backoffs, self.class_backoffs, self.drain_backoffs, self.eviction_backoffs):
             for name in [name for name, penalty in penalties.items() if now > penalty.until + FORGIVE_AFTER]:
                 del penalties[name]
 
@@ -95,11 +140,18 @@ def is_backed_off(penalties: dict[str, Penalty], name: str, now: float) -> bool:
     return name in penalties and now < penalties[name].until
 
 
-def back_off(penalties: dict[str, Penalty], name: str, now: float, first_wait: float, message: str) -> float:
+def back_off(
+    penalties: dict[str, Penalty],
+    name: str,
+    now: float,
+    first_wait: float,
+    message: str,
+    longest: float = LONGEST_BACKOFF,
+) -> float:
     """Start a wait that doubles with each failure, unless one is running. Returns the time left."""
     if not is_backed_off(penalties, name, now):
         failures = penalties[name].failures if name in penalties else 0
-        wait = min(first_wait * 2 ** min(failures, 20), LONGEST_BACKOFF)
+        wait = min(first_wait * 2 ** min(failures, 20), longest)
         penalties[name] = Penalty(now + wait, failures + 1, message[:300])
     return penalties[name].until - now
 

@@ -12,6 +12,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.groups import GroupStatus, Machine, Memory
 from poolctl.model.node import Node
 from poolctl.model.taints import Taint
+from poolctl.model.workloads import DisruptionBudget
 from poolctl.snapshot.membership import node_groups
 from poolctl.snapshot.node_snapshot import expectations
 from poolctl.snapshot.node_states import Expected, has_booted
@@ -48,6 +49,14 @@ class Observation:
     @cached_property
     def machines(self) -> dict[str, Machine]:
         return {machine.provider_id: machine for status in self.statuses.values() for machine in status.machines or ()}
+
+    @cached_property
+    def budgets(self) -> dict[str, list[DisruptionBudget]]:
+        """By namespace."""
+        found: dict[str, list[DisruptionBudget]] = defaultdict(list)
+        for budget in self.state.budgets:
+            found[budget.namespace].append(budget)
+        return found
 
     @cached_property
     def registered(self) -> dict[str, list[Node]]:

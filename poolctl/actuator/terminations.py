@@ -1,6 +1,6 @@
 """Ending machines by name. The calls run in the background, so that a slow provider never delays growth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ending, back_off
 from poolctl.actuator.observation import Observation
+from poolctl.kube.errors import ApiError
 from poolctl.model.node import Node
 from poolctl.providers.base import SETTLE_TIME, NotNow, OutcomeUnknown, ProviderError
 from poolctl.providers.provider_set import ProviderSet
@@ -29,6 +30,8 @@ class MachineToTerminate:
     group: str
     provider_id: str
     node: Node | None
+    # Asked just before the provider is, since calls queue. Raises NotNow to put the call off.
+    confirm: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,7 @@ class Terminations:
         self._store.save()
         for each in machines:
             # One at a time in each group, because a removal reads the size and then lowers it.
-            answer = self._workers.submit(
-                each.group, partial(providers.remove, each.group, each.provider_id, each.node)
-            )
+            answer = self._workers.submit(each.group, partial(_terminate, each, providers))
             self._calls[each.name] = _Call(each, earlier.get(each.name), answer)
         self._workers.wait([self._calls[each.name].answer for each in machines], _PROMPT_ANSWER)
         self.collect(now)
@@ -147,3 +148,11 @@ class Terminations:
             elif overdue:
                 ending.accepted = False
         self._workers.write_each(self._api.delete_node, leftovers)
+
+
+def _terminate(machine: MachineToTerminate, providers: ProviderSet) -> None:
+    try:
+        machine.confirm()
+    except ApiError as error:
+        raise NotNow(f"it could not be read once more: {error}") from error
+    providers.remove(machine.group, machine.provider_id, machine.node)

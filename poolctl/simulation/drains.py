@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 
-from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO, SETTLE, eviction_order
+from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO, SETTLE
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, back_off, is_backed_off
 from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.config.policy import pool_policy
 from poolctl.model import keys
+from poolctl.model.evictions import in_eviction_order
 from poolctl.model.taints import Taint
 from poolctl.model.times import format_duration
 from poolctl.planner import planning
@@ -65,7 +66,7 @@ class Drains:
             self._emptying[each.name] = each
             pods += [pod for pod in self._cluster.residents[each.name].values() if not pod.deleting]
             self._give_up_after(each, pool_policy(view.config, view.groups[each.node_group][0], view.now).drain_timeout)
-        for pod in sorted(pods, key=eviction_order):
+        for pod in in_eviction_order(pods):
             group = view.group_of[pod.node_name]
             self._journal.record(Action.EVICTED, group, f"evicted {pod.key}", view.nodes[pod.node_name])
             self._cluster.evict(pod.key, "Drain")

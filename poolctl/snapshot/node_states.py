@@ -130,6 +130,12 @@ def has_booted(node: Node, expected: Expected) -> bool:
     )
 
 
+def is_marked_removable(node: Node) -> bool:
+    return node.label(*keys.REMOVABLE) is not None or any(
+        taint.key in _RETIRING_TAINTS and taint.effect == NO_EXECUTE for taint in node.taints
+    )
+
+
 def node_state(node: Node, expected: Expected, booting_since: float, *, terminated: bool = False) -> NodeState:
     """A node that was created after `booting_since` may still be booting."""
     taints = node.taints
@@ -137,9 +143,7 @@ def node_state(node: Node, expected: Expected, booting_since: float, *, terminat
         return NodeState.TERMINATED
     if node.deleting or any(taint.key in _REMOVAL_TAINTS for taint in taints):
         return NodeState.LEAVING
-    if node.label(*keys.REMOVABLE) is not None or any(
-        taint.key in _RETIRING_TAINTS and taint.effect == NO_EXECUTE for taint in taints
-    ):
+    if is_marked_removable(node):
         return NodeState.REMOVABLE
     if any(taint.key in keys.UNINITIALIZED for taint in taints):
         return NodeState.BOOTSTRAPPING

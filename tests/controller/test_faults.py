@@ -145,7 +145,8 @@ def test_a_budget_that_runs_out_mid_drain_undoes_it_and_delays_no_growth(rig):
 def test_a_pod_that_never_ends_delays_no_growth_and_its_drain_times_out(rig):
     rig.plane.start_kubelet()
     rig.add_nodes("full", "light")
-    rig.api.create(a_pod("big", cpu=2, node="full"), a_pod("little", cpu=1, node="light", annotations={STUCK: ""}))
+    little = a_pod("little", cpu=1, node="light", annotations={STUCK: ""}, terminationGracePeriodSeconds=1)
+    rig.api.create(a_pod("big", cpu=2, node="full"), little)
     rig.run()
     wait_for(lambda: rig.proxy.sent(EVICT))
     rig.add_waiting(1)

@@ -82,7 +82,7 @@ def test_cancelling_an_order_and_undoing_a_drain(rig):
     rig.plane.start_kubelet()
     rig.configure(a_group(stock=0, targetSize=3), drainTimeout="1s")
     rig.add_nodes("stalled", annotations={keys.DRAINED_BY: NAMESPACE}, taints=[a_taint(LEAVING, "1")])
-    rig.add_waiting(1, node="stalled", annotations={STUCK: ""})
+    rig.add_waiting(1, node="stalled", annotations={STUCK: ""}, terminationGracePeriodSeconds=1)
     assassin = Assassin(rig, cancel=PROVIDER_WRITE + "(?!.*unfilled)", untaint=f'^PATCH .*"{keys.DRAIN_REASON}":null')
     wait_for(lambda: not assassin.pending, "every kill", 400)
     rig.settle(nodes=1, running=1, bought=0)

@@ -52,6 +52,10 @@ rules:
   - apiGroups: [""]
     resources: [events, pods/eviction]
     verbs: [create]
+  # Telling an evicted pod that was not replaced from a workload that has shrunk.
+  - apiGroups: [apps]
+    resources: [replicasets/scale, statefulsets/scale]
+    verbs: [get]
   # Nominating pods to the nodes of steered groups.
   - apiGroups: [""]
     resources: [pods/status]
