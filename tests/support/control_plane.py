@@ -133,9 +133,9 @@ class ControlPlane:
         ]
         self._start("kube-controller-manager", flags, lambda log: "Started controller" in log.read_text())
 
-    def start_kubelet(self):
+    def start_kubelet(self, start_after=0):
         self.stop("kubelet")
-        self._running["kubelet"] = Kubelet(self.api)
+        self._running["kubelet"] = Kubelet(self.api, start_after)
 
     def write_kubeconfig(self, user, token, namespace="default", url=None):
         path = self.folder / f"{user}.kubeconfig"

@@ -14,8 +14,9 @@ _RUNNING = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "sta
 
 
 class Kubelet:
-    def __init__(self, api):
-        self._api = api
+    def __init__(self, api, start_after=0):
+        """A pod takes `start_after` seconds to become ready."""
+        self._api, self._start_after = api, start_after
         self._stopped = threading.Event()
         self._stream = None
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -36,7 +37,15 @@ class Kubelet:
                 self._stream = self._api.watch("Pod", fieldSelector="spec.nodeName!=", resourceVersion="0")
                 for event in map(json.loads, self._stream):
                     if event["type"] in ("ADDED", "MODIFIED"):
-                        self._tend(event["object"])
+                        self._tend_in_time(event["object"])
+
+    def _tend_in_time(self, pod):
+        if not self._start_after or "deletionTimestamp" in pod["metadata"]:
+            self._tend(pod)
+        elif pod["status"]["phase"] == "Pending":
+            threading.Thread(
+                target=lambda: self._stopped.wait(self._start_after) or self._tend(pod), daemon=True
+            ).start()
 
     def _tend(self, pod):
         metadata = pod["metadata"]
