@@ -18,13 +18,25 @@ CLOCK_SKEW = 60.0
 
 
 def with_intent(statuses: Sequence[GroupStatus], ledger: Ledger) -> list[GroupStatus]:
-    """Count a purchase that may yet land as made, so that its pods are not bought for in another group."""
+    """Count a purchase that may yet land as made, so that its pods are not bought for in another group.
+
+    Count a machine that was ended as going, whatever it is listed as, or its Node would pass for one on order.
+    """
+    if ended := {each.provider_id for each in ledger.endings.values() if each.accepted}:
+        statuses = [_with_deleting(status, ended) for status in statuses]
     return [
         replace(status, target_size=purchase.target)
         if (purchase := ledger.purchases.get(status.name)) and status.target_size == purchase.seen
         else status
         for status in statuses
     ]
+
+
+def _with_deleting(status: GroupStatus, ended: set[str]) -> GroupStatus:
+    if not status.machines:
+        return status
+    machines = (replace(each, state="deleting") if each.provider_id in ended else each for each in status.machines)
+    return replace(status, machines=tuple(machines))
 
 
 def with_first_seen(

@@ -75,6 +75,11 @@ class KubeClient:
         """Load the credentials. The server is not called yet."""
         return cls(Credentials(find_cluster(kubeconfig, context)), read_only=read_only, timeout=timeout)
 
+    @property
+    def credentials_failure(self) -> str:
+        """Why the credentials could not be renewed. They may still be valid."""
+        return self._credentials.failure
+
     def guarded(self, before_write: Callable[[], None]) -> Self:
         """A view of this client that calls `before_write` before each write. What that raises stops the write."""
         view = copy.copy(self)
@@ -210,8 +215,11 @@ class KubeClient:
                     return response
                 error = refusal(self.server, request, response.status, response.data)
             # A request that failed authentication was not acted on, so even a write may go again.
-            if error.status != 401 or renewed or not self._credentials.renew(access, timeout):
+            if error.status != 401 or renewed:
                 raise error
+            if not self._credentials.renew(access, timeout):
+                failure = self._credentials.failure
+                raise ApiError(f"{error}, and cannot be renewed: {failure}", 401) if failure else error
             renewed = True
 
     @contextmanager

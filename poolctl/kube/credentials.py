@@ -1,17 +1,19 @@
 """Finding the cluster as kubectl does, and keeping the credentials for it fresh."""
 
+import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
+import structlog
 import urllib3
 from kubernetes import config
 from kubernetes.client import Configuration
@@ -22,11 +24,15 @@ from poolctl.model.yaml_documents import yaml_documents
 
 CONNECTIONS = 48  # a watch for each kind, and the actuator's parallel writes
 RENEW_AFTER = 240.0
+RETRY_AFTER = 5.0  # after a failed renewal: a third of the Lease, and far less than a token outlives RENEW_AFTER
 LOGIN_TIMEOUT = 120.0  # a credential plug-in may be waiting for a person
 
+_SILENT = f"the kubeconfig's credential plug-in gave no answer in {LOGIN_TIMEOUT:.0f}s"
 _TRANSPORT = ("host", "ssl_ca_cert", "cert_file", "key_file", "verify_ssl", "tls_server_name", "proxy")
 
 Loader = Callable[[Any], None]  # fills in a Configuration
+
+log = structlog.get_logger()
 
 
 def find_cluster(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Loader:
@@ -64,11 +70,31 @@ def _read_kubeconfig(path: str) -> dict[str, Any] | None:
 
 def _load_kubeconfig(paths: str, context: str, settings: Any) -> None:
     try:
-        config.load_kube_config(paths, context, settings, persist_config=False)  # type: ignore[no-untyped-call]
+        with _logged_errors() as failures:
+            config.load_kube_config(paths, context, settings, persist_config=False)  # type: ignore[no-untyped-call]
     except Exception as error:  # the package lets many kinds of error out for a malformed file
         raise InputError(f"{paths}: cannot use the context {context!r}: {error}") from error
+    if failures:
+        raise PoolctlError(f"the kubeconfig's credential plug-in failed: {' '.join(failures[0].split())[:500]}")
     if not settings.host:
         raise InputError(f"{paths}: the cluster of the context {context!r} has no server")
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[str]]:
+    """The kubernetes package only logs a failed plug-in, and goes on with no credentials."""
+    thread, errors = threading.get_ident(), []
+
+    def passes(record: logging.LogRecord) -> bool:
+        if ours := record.thread == thread and record.levelno >= logging.ERROR:
+            errors.append(record.getMessage())
+        return not ours
+
+    logging.root.addFilter(passes)
+    try:
+        yield errors
+    finally:
+        logging.root.removeFilter(passes)
 
 
 def _load_in_cluster(settings: Any) -> None:
@@ -86,20 +112,25 @@ class Access(NamedTuple):
 
 
 class Credentials:
-    """Loads them in a thread of its own, since the kubernetes package runs credential plug-ins with no timeout."""
+    """Loads them in a thread of its own, since the kubernetes package runs credential plug-ins with no timeout.
+
+    While they cannot be renewed, the last ones stay in use: only the server knows when those expire.
+    """
 
     def __init__(self, load: Loader) -> None:
         self._load = load
         self._lock = threading.Lock()
         self._loading: Future[None] | None = None
         self._access: Access | None = None
+        self._started = 0.0
+        self.failure = ""  # why the last renewal failed
         try:
             self._start_loading().result(LOGIN_TIMEOUT)
         except TimeoutError:
-            raise PoolctlError(f"the kubeconfig's credential plug-in gave no answer in {LOGIN_TIMEOUT:.0f}s") from None
+            raise PoolctlError(_SILENT) from None
 
     def current(self) -> Access:
-        if time.monotonic() - self._loaded_at > RENEW_AFTER:
+        if time.monotonic() - self._started > (RENEW_AFTER if self._is_fresh else RETRY_AFTER):
             self._start_loading()
         assert self._access is not None
         return self._access
@@ -111,10 +142,17 @@ class Credentials:
                 self._start_loading().result(timeout)
         return self.current() != refused
 
+    @property
+    def _is_fresh(self) -> bool:
+        return not self.failure and self._loading is not None and self._loading.done()
+
     def _start_loading(self) -> Future[None]:
         with self._lock:
+            if self._loading and not self._loading.done() and time.monotonic() - self._started > LOGIN_TIMEOUT:
+                self._note_failure(_SILENT)
+                self._loading = None
             if self._loading is None or self._loading.done():
-                self._loaded_at = time.monotonic()
+                self._started = time.monotonic()
                 self._loading = Future()
                 threading.Thread(target=self._finish, args=[self._loading], name="credentials", daemon=True).start()
             return self._loading
@@ -123,9 +161,19 @@ class Credentials:
         try:
             self._access = self._open()
         except Exception as error:
+            if self._access:
+                self._note_failure(str(error))
             loading.set_exception(error)
         else:
+            if self.failure:
+                log.info("renewed the credentials")
+            self.failure = ""
             loading.set_result(None)
+
+    def _note_failure(self, failure: str) -> None:
+        if not self.failure:
+            log.warning("could not renew the credentials; the last ones stay in use", error=failure)
+        self.failure = failure
 
     def _open(self) -> Access:
         settings = Configuration(host="", proxy="", retries=False)

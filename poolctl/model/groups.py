@@ -46,6 +46,7 @@ class GroupStatus(_Stored, frozen=True):
     rolling: str = ""  # who else is replacing its machines
     warnings: tuple[str, ...] = ()
     launch_by: tuple[Literal["machineType", "zone"], ...] = ()  # what Provider.launch can name for this group
+    no_removal: str = ""  # why its provider can end no machine by name
 
 
 class Order(_Stored, frozen=True):
@@ -76,10 +77,12 @@ class Pause(_Stored, frozen=True):
     scope: Literal["all", "pool", "group", "zone"] = "all"
     name: str = ""
     only_removals: bool = False
+    assumed: bool = False  # the stored pauses cannot be read, so this one stands in for them
 
     def __str__(self) -> str:
         where = "everywhere" if self.scope == "all" else f"in {self.scope} {self.name}"
-        return f"{'removals' if self.only_removals else 'all changes'} {where}"
+        doubt = " (or may have: the ConfigMap poolctl-pauses is damaged)" if self.assumed else ""
+        return f"{'removals' if self.only_removals else 'all changes'} {where}{doubt}"
 
 
 class Memory(_Stored, frozen=True):

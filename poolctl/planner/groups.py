@@ -190,6 +190,8 @@ class Group:
             return frozen
         if self.policy.scale_down == "never":
             return Obstacle("ScaleDownOff", f"pool {self.pool.name} has scaleDown: never")
+        if self.status and self.status.no_removal:
+            return Obstacle("ScaleDownOff", self.status.no_removal)
         zones = (zone,) if zone else self.spec.zones
         if pause := covering_pause(memory.pauses, self.pool, self.spec, zones):
             return Obstacle("Paused", f"an operator paused {pause}")

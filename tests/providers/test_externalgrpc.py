@@ -60,9 +60,9 @@ def test_an_increase_that_may_still_land_is_not_repeated(grpc_server, fleet_of):
     assert grpc_server.size("web") == 3
 
 
-def test_an_error_that_changed_nothing_is_a_plain_failure(grpc_server, fleet_of):
+def test_a_refusal_that_changed_nothing_is_a_plain_failure(grpc_server, fleet_of):
     fleet = fleet_of(web=grpc_server.add_group("web"))
-    grpc_server.errors["NodeGroupIncreaseSize"] = grpc.StatusCode.UNKNOWN
+    grpc_server.errors["NodeGroupIncreaseSize"] = grpc.StatusCode.FAILED_PRECONDITION
     with pytest.raises(ProviderError, match="the cloud said no"):
         fleet.grow("web", 0, 2)
 

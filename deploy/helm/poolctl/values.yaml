@@ -33,8 +33,11 @@ clusterApi:
   namespaces: []
   # The kinds in infrastructure.cluster.x-k8s.io that describe the machines of an empty group.
   infrastructureResources:
+    - awsmachinepools
     - awsmachinetemplates
+    - azuremachinepools
     - azuremachinetemplates
+    - devmachinetemplates
     - dockermachinetemplates
     - gcpmachinetemplates
     - openstackmachinetemplates

@@ -11,6 +11,8 @@ from poolctl.providers.discovery import Described
 MIN_SIZE = f"{GROUP}/cluster-api-autoscaler-node-group-min-size"
 MAX_SIZE = f"{GROUP}/cluster-api-autoscaler-node-group-max-size"
 
+# In a MachinePool only the infrastructure provider can read the mark. These do; AWS's, for one, lets the cloud choose.
+_POOLS_THAT_READ_MARKS = ("AzureMachinePool", "DevMachinePool", "DockerMachinePool")
 _NAME_LABELS = {
     "MachineDeployment": f"{GROUP}/deployment-name",
     "MachineSet": f"{GROUP}/set-name",
@@ -53,6 +55,16 @@ class MachineGroup:
         return [each for each in self.alive if each.failure and not self.is_going(each)]
 
     @property
+    def no_removal(self) -> str:
+        """Why lowering the size could cost any Machine, whichever is marked."""
+        infrastructure = self.scalable.spec.template.spec.infrastructure_ref.kind
+        if self.bare_ids:
+            return f"{self} has no Machine objects, so Cluster API cannot remove one node by name"
+        if infrastructure.endswith("MachinePool") and infrastructure not in _POOLS_THAT_READ_MARKS:
+            return f"{self} is backed by {infrastructure}, which may end another machine than the one that was drained"
+        return ""
+
+    @property
     def rolling(self) -> str:
         """A mark ranks Machines only within one MachineSet, so with two in play the wrong Machine can go."""
         spec, status = self.scalable.spec, self.scalable.status
@@ -66,7 +78,7 @@ class MachineGroup:
         signs = (
             len(parents | {each.metadata.name for each in in_use}) > 1,
             any(_outdated(each.spec.template, spec.template) for each in in_use),
-            any((each.type, each.status) == ("RollingOut", "True") for each in status.conditions),
+            status.holds("RollingOut"),
             self.kind == "MachineDeployment" and updated is not None and updated < status.replicas,
         )
         return f"a rollout of {self}" if any(signs) else ""
@@ -84,6 +96,7 @@ class MachineGroup:
             template=described[0],
             out_of_stock=next(iter(failed.values()), ""),
             rolling=self.rolling,
+            no_removal=self.no_removal,
             warnings=(*described[1], *self._warnings()),
         )
 
@@ -97,8 +110,13 @@ class MachineGroup:
         return Machine(machine.id, state, created.timestamp() if created else None)
 
     def _warnings(self) -> Iterator[str]:
-        if self.bare_ids:
-            yield f"{self} has no Machine objects, so it can grow but no node can be removed from it by name"
+        if self.no_removal:
+            yield f"it can grow but not shrink: {self.no_removal}"
+        if lacking := [key for key in (MIN_SIZE, MAX_SIZE) if key not in self.scalable.metadata.annotations]:
+            yield (
+                f"{self} lacks the annotation {' and '.join(lacking)}, so applying its manifest without `replicas` "
+                "would shrink it to one machine; set both size annotations"
+            )
         for machine in self.marked:
             if not self.is_going(machine):
                 yield f"Machine {machine.metadata.name} of {self} is annotated {DELETE_MARK}, so it would go first"
@@ -117,6 +135,8 @@ class MachineGroup:
             raise ProviderError(f"{self} is being deleted")
         if f"{GROUP}/paused" in metadata.annotations:
             raise ProviderError(f"{self} is paused by the annotation {GROUP}/paused")
+        if self.scalable.status.holds("Paused"):
+            raise ProviderError(f"{self} is paused (its condition Paused is True), most likely with its Cluster")
         if metadata.annotations.get(f"{GROUP}/replicas-managed-by", "false") != "false":
             raise ProviderError(f"{self} takes its size from elsewhere (the annotation {GROUP}/replicas-managed-by)")
         for owner in metadata.owner_references:

@@ -6,12 +6,13 @@ from urllib.parse import quote
 
 import msgspec
 
-from poolctl.providers.base import ProviderError
+from poolctl.providers.base import NotNow, ProviderError
 from poolctl.providers.clusterapi.groups import MachineGroup
 from poolctl.providers.clusterapi.objects import (
     DELETE_MARK,
     GROUP,
     OUR_MARK,
+    CapiCluster,
     CapiMachine,
     InfrastructureStatus,
     InfrastructureTemplate,
@@ -61,7 +62,21 @@ class Management:
                 listed[kind] = error
         sets = self._sets(namespace) if "MachineDeployment" in listed else []
         machines = self._list("Machine", namespace, CapiMachine)
-        return {(kind, name): group_among(kind, namespace, name, listed[kind], sets, machines) for kind, name in wanted}
+        found = {key: group_among(key[0], namespace, key[1], listed[key[0]], sets, machines) for key in wanted}
+        paused = self._paused_clusters(namespace)
+        for key, group in found.items():
+            if isinstance(group, MachineGroup) and (cluster := group.scalable.spec.cluster_name) in paused:
+                found[key] = ProviderError(f"{group} is paused with its Cluster, {cluster}, which has spec.paused")
+        return found
+
+    def _paused_clusters(self, namespace: str) -> set[str]:
+        """Older versions of Cluster API do not show this as a condition of the group, and newer ones do so late."""
+        try:
+            return {each.metadata.name for each in self._list("Cluster", namespace, CapiCluster) if each.spec.paused}
+        except NotNow:
+            raise
+        except ProviderError:
+            return set()  # a role that was written for an earlier poolctl has no right to list them
 
     def template(self, group: MachineGroup) -> Described:
         infrastructure, problem = InfrastructureStatus(), None

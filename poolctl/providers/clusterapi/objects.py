@@ -115,11 +115,19 @@ class Condition(_Wire):
     status: str = ""
 
 
+class NewerStatus(_Wire):
+    conditions: list[Condition] = []
+
+
 class ScalableStatus(_Wire):
     replicas: int = 0
     updated_replicas: int | None = None  # in v1beta1
     up_to_date_replicas: int | None = None  # in v1beta2
     conditions: list[Condition] = []
+    newer: NewerStatus = field(default_factory=NewerStatus, name="v1beta2")  # where v1beta1 shows v1beta2's
+
+    def holds(self, condition: str) -> bool:
+        return Condition(condition, "True") in (*self.conditions, *self.newer.conditions)
 
 
 class Scalable(_Wire):
@@ -128,6 +136,15 @@ class Scalable(_Wire):
     metadata: Metadata
     spec: ScalableSpec = field(default_factory=ScalableSpec)
     status: ScalableStatus = field(default_factory=ScalableStatus)
+
+
+class ClusterSpec(_Wire):
+    paused: bool = False
+
+
+class CapiCluster(_Wire):
+    metadata: Metadata
+    spec: ClusterSpec = field(default_factory=ClusterSpec)
 
 
 class InfrastructureStatus(_Wire):

@@ -73,7 +73,7 @@ class ClusterApi(Provider):
         found = retry_conflicts(lambda: self._drop_uncreated(group, seen, target))
         size = found.size
         registered = Registered(self.context) if found.failed else ()
-        for machine in found.failed:
+        for machine in () if found.no_removal else found.failed:
             if size > max(target, found.min_size or 0) and machine.id not in registered:
                 self.remove(group, machine.id, None)
                 size -= 1
@@ -125,7 +125,7 @@ class ClusterApi(Provider):
     def _drop_uncreated(self, group: str, seen: int, target: int) -> MachineGroup:
         """Give up the capacity that has no Machine yet, and return the group as that leaves it."""
         found = self._read(group)
-        existing = len(found.alive) + len(found.bare_ids)
+        existing = max(len(found.alive), len(found.scalable.spec.provider_ids))
         size = size_after_cancel(found.size, seen, target, max(existing, found.min_size or 0))
         if size == found.size:
             return found
@@ -151,7 +151,7 @@ def _usable(found: MachineGroup | ProviderError) -> MachineGroup:
 
 def _find(group: MachineGroup, provider_id: str) -> CapiMachine | None:
     if provider_id in group.bare_ids:
-        raise ProviderError(f"{group} has no Machine objects, so Cluster API cannot remove one node by name")
+        raise ProviderError(group.no_removal)
     return group.machine(provider_id)
 
 
@@ -162,6 +162,8 @@ def _leftover_marks(group: MachineGroup, machine: CapiMachine) -> list[CapiMachi
 
 def _require_removable(group: MachineGroup, machine: CapiMachine, leaving: int) -> None:
     """Lowering the size by one must cost this Machine and no other."""
+    if group.no_removal:
+        raise ProviderError(group.no_removal)
     require_steady(group.rolling)
     require_above_minimum(group.size, group.min_size or 0, leaving)
     leftovers = _leftover_marks(group, machine)

@@ -13,12 +13,19 @@ from poolctl.providers.discovery import Described, with_prefix
 ANNOTATION_PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 
 _RESOURCES = {"cpu": CPU, "memory": MEMORY, "ephemeral-disk": EPHEMERAL_STORAGE, "maxPods": PODS}
+_KUBELET_DEFAULT_PODS = 110
+_DOMAINS_ARE_ZONES = ("AWS", "GCP", "OpenStack")  # by the start of the infrastructure's kind
 # Cluster API copies a Machine's labels to its node only in these domains.
 _COPIED_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
 
 
 def zones_of(group: Scalable) -> tuple[str, ...]:
-    return tuple(filter(None, group.spec.failure_domains or [group.spec.template.spec.failure_domain]))
+    """The failure domains, where they are what nodes carry as their zone. On Azure, `1` stands for `eastus-1`."""
+    machine = group.spec.template.spec
+    domains = tuple(filter(None, group.spec.failure_domains or [machine.failure_domain]))
+    kind = machine.infrastructure_ref.kind
+    are_zones = kind.startswith(_DOMAINS_ARE_ZONES) if kind else not any(map(str.isdecimal, domains))
+    return domains if are_zones else ()
 
 
 def describe(group: MachineGroup, infrastructure: InfrastructureStatus) -> Described:
@@ -34,16 +41,19 @@ def _build_template(group: Scalable, infrastructure: InfrastructureStatus) -> Ma
     quantities = infrastructure.capacity | {name: given[key] for key, name in _RESOURCES.items() if given.get(key)}
     if given.get("gpu-type") and given.get("gpu-count"):
         quantities[given["gpu-type"]] = given["gpu-count"]
-    if quantities:
-        quantities.setdefault(PODS, 110)
+    allocatable = dict(Resources.from_quantities(quantities))
+    if allocatable:
+        allocatable[PODS] = allocatable.get(PODS) or _KUBELET_DEFAULT_PODS
     system = {keys.ARCH: "architecture", keys.OS: "operatingSystem"}
     labels = {key: infrastructure.node_info[name] for key, name in system.items() if infrastructure.node_info.get(name)}
+    if len(zones := zones_of(group)) == 1:
+        labels[keys.ZONE] = zones[0]
     for key, value in group.spec.template.metadata.labels.items():
         if f".{key.partition('/')[0]}".endswith(_COPIED_DOMAINS):
             labels[key] = value
     taints = (*group.spec.template.spec.taints, *map(_taint, _entries(given.get("taints", ""))))
     return MachineTemplate(
-        allocatable=dict(Resources.from_quantities(quantities)),
+        allocatable=allocatable,
         labels=labels | dict(_pairs(given.get("labels", ""))),
         taints=tuple({(each.key, each.effect): each for each in taints}.values()),
         volume_limits=_volume_limits(given.get("csi-driver", "")),
@@ -55,11 +65,11 @@ def _entries(text: str) -> list[str]:
 
 
 def _pairs(text: str) -> Iterator[tuple[str, str]]:
+    """As in Cluster Autoscaler, an entry with no `=` is passed over."""
     for entry in _entries(text):
         key, equals, value = entry.partition("=")
-        if not equals:
-            raise ValueError(f"{entry[:60]!r} is not key=value")
-        yield key.strip(), value.strip()
+        if equals:
+            yield key.strip(), value.strip()
 
 
 def _taint(text: str) -> Taint:

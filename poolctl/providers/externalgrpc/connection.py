@@ -16,8 +16,18 @@ _OPTIONS = (
     # Otherwise a new channel would share, and wait out, the back-off of the one that it replaces.
     ("grpc.use_local_subchannel_pool", 1),
 )
-# INTERNAL is what a stream that a proxy resets gives.
-_NO_ANSWER = {"DEADLINE_EXCEEDED", "UNAVAILABLE", "CANCELLED", "INTERNAL"}
+# These say that the server did not act. UNKNOWN is not among them: it is what any plain error in Go becomes, a timeout
+# of the server's own call to its cloud included.
+_REFUSALS = {
+    "INVALID_ARGUMENT",
+    "NOT_FOUND",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "FAILED_PRECONDITION",
+    "OUT_OF_RANGE",
+    "UNIMPLEMENTED",
+    "UNAUTHENTICATED",
+}
 
 
 class CallFailed(ProviderError):
@@ -26,8 +36,8 @@ class CallFailed(ProviderError):
         self.code = code
 
     @property
-    def answered(self) -> bool:
-        return self.code not in _NO_ANSWER
+    def refused(self) -> bool:
+        return self.code in _REFUSALS
 
 
 class Connection:

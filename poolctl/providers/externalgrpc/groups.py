@@ -27,6 +27,7 @@ class ServerGroup:
     machines: tuple[Machine, ...]
     # Why instances could not be created, by id. They stand for unfilled capacity, so they are not among the machines.
     failed: dict[str, str]
+    stateless: frozenset[str] = frozenset()  # the machines that are taken to be running, since the server does not say
 
     @property
     def alive(self) -> int:
@@ -61,14 +62,16 @@ def read_group(server: Connection, group_id: str, bounds: Bounds) -> ServerGroup
     size = server.call("NodeGroupTargetSize", id=group_id).size
     if size < 0:
         raise ProviderError(f"{server.address} gives node group {group_id} a size of {size}")
-    machines, failed = [], {}
+    machines, failed, stateless = [], {}, set()
     for instance in server.call("NodeGroupNodes", id=group_id).instances:
         state, error = instance.status.state, instance.status.error
         if state == INSTANCE_CREATING and error.code:
             failed[instance.id] = f"{error.code}: {error.message}".removesuffix(": ")
         else:
             machines.append(Machine(instance.id, _STATES.get(state, "running")))
-    return ServerGroup(group_id, size, *bounds[group_id], tuple(machines), failed)
+            if not state:
+                stateless.add(instance.id)
+    return ServerGroup(group_id, size, *bounds[group_id], tuple(machines), failed, frozenset(stateless))
 
 
 def read_template(server: Connection, group_id: str) -> Described:

@@ -24,7 +24,9 @@ from poolctl.providers.batches import read_each
 from poolctl.providers.discovery import Described
 from poolctl.providers.externalgrpc.connection import CallFailed, Connection
 from poolctl.providers.externalgrpc.groups import Bounds, ServerGroup, read_bounds, read_group, read_template
+from poolctl.providers.externalgrpc.terminating import Terminating
 from poolctl.providers.externalgrpc.wire import named_node
+from poolctl.providers.kube_calls import KubeCalls
 from poolctl.providers.recent import TEMPLATE_LIFETIME, Raised, Recent, Unanswered
 from poolctl.providers.registration import Registered
 
@@ -41,6 +43,7 @@ class ExternalGrpc(Provider):
         self._deleted: Recent[bool] = Recent(_DELETION_TIME)
         self._raised = Raised()
         self._unanswered = Unanswered()
+        self._terminating = Terminating(self._nodes)
 
     @classmethod
     def endpoint(cls, group: NodeGroup) -> Hashable:
@@ -55,6 +58,7 @@ class ExternalGrpc(Provider):
         found = self._read(group)
         if needs_growth(found.size, seen, target):
             require_within_maximum(target, found.max_size)
+            self._terminating.note_growth(found)
             # The key has the size, so growth from a size that shows the earlier call's effect need not wait.
             with self._unanswered.sending((group, "grow", found.size)):
                 self._write(found, "NodeGroupIncreaseSize", delta=target - found.size)
@@ -98,8 +102,11 @@ class ExternalGrpc(Provider):
     def close(self) -> None:
         self._server.close()
 
+    def _nodes(self) -> Sequence[Node]:
+        return self.context.watched_nodes() or KubeCalls(self.context.client, self.context.before_write).nodes()
+
     def _status(self, group: str, bounds: Bounds) -> GroupStatus:
-        found = self._read(group, bounds)
+        found = self._terminating.marked(self._read(group, bounds))
         return found.status(group, self._templates.fetch(group, lambda: read_template(self._server, found.id)))
 
     def _read(self, group: str, bounds: Bounds | None = None) -> ServerGroup:
@@ -117,8 +124,8 @@ class ExternalGrpc(Provider):
         try:
             self._server.call(call, id=found.id, **fields)
         except CallFailed as error:
-            # A server also returns an error when its own call to the cloud timed out, or was partly carried out.
-            if error.answered and self._still_has_size(found):
+            # Even a refusal may come after part of the call was carried out.
+            if error.refused and self._still_has_size(found):
                 raise
             raise OutcomeUnknown(str(error)) from error
 

@@ -16,7 +16,7 @@ metadata:
     {{- include "poolctl.selector" $ | nindent 4 }}
 rules:
   - apiGroups: [cluster.x-k8s.io]
-    resources: [machinedeployments, machinepools, machines, machinesets]
+    resources: [clusters, machinedeployments, machinepools, machines, machinesets]
     verbs: [list]
   {{- with $.Values.clusterApi.infrastructureResources }}
   - apiGroups: [infrastructure.cluster.x-k8s.io]
