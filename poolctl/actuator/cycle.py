@@ -1,5 +1,6 @@
 """The one cycle that `run`, `apply` and `simulate` execute: observe, plan and act."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -56,6 +57,8 @@ class Actuator:
         self._statuses: Sequence[GroupStatus] = ()
         self._pauses: tuple[Pause, ...] = ()
         self._announced: Plan | None = None
+        self._planned_on = -1  # the watch's version at the last plan
+        self._finished: Cycle | None = None  # the last cycle, if it ran to its end
 
     @property
     def draining(self) -> bool:
@@ -66,11 +69,29 @@ class Actuator:
         """Whether a call to grow a group has gone unanswered."""
         return bool(self._store.ledger.purchases)
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether `advance` has anything to do."""
+        return self.draining or self.steering.active
+
+    def idle_until(self) -> float:
+        """No cycle before this time has work, unless a provider's groups, the pauses or the config change first.
+
+        It errs towards work: whatever waits on a timer of the actuator's own counts as under way.
+        """
+        if self._finished is None or self.has_steps or self._cache.version != self._planned_on:
+            return -math.inf
+        (view, plan), ledger = self._finished, self._store.ledger
+        under_way = ledger.orders or ledger.purchases or ledger.endings or ledger.replacing
+        outdated = view.state.stale or ledger.memory(self._pauses, view.now) != view.state.memory
+        return -math.inf if under_way or outdated or plan.new_nodes or plan.remove_nodes else plan.valid_until
+
     def expects_held_nodes(self, config: Config) -> bool:
         steered = {group.name for _, group in config.node_groups if group.steered}
         return any(order.group in steered and order.pattern and not order.node for order in self._store.ledger.orders)
 
     def cycle(self, config: Config, providers: ProviderSet) -> Cycle:
+        self._finished = None
         view, plan = self.follow(config, providers)
         if plan.new_nodes or plan.remove_nodes:
             # Planning may have taken seconds.
@@ -82,7 +103,8 @@ class Actuator:
             keep_timers(self._env, view, plan)
         self._announce(view, plan, ordered)
         self._report_held(view, plan)
-        return Cycle(view, plan)
+        self._finished = Cycle(view, plan)
+        return self._finished
 
     def follow(self, config: Config, providers: ProviderSet) -> Cycle:
         """The first half of a cycle: see earlier decisions through and plan, but decide nothing new."""
@@ -96,13 +118,13 @@ class Actuator:
         self._drains.adopt(seen)
         if self._growth.settle(seen, providers, self._pauses):
             self._statuses = providers.read()
-        version, view = self._cache.version, self._reconciled(config)
+        self._planned_on, view = self._cache.version, self._reconciled(config)
         if not view.state.stale and self._growth.cancel_failed(view, providers, self._pauses):
             self._statuses = providers.read()
             view = self._reconciled(config)
         view = _with_labels(view, self._new_node_labels.label(view))
         try:
-            view, plan = self._plan(view, version)
+            view, plan = self._plan(view, self._planned_on)
         except Exception:
             # Held nodes are useless until released, so a broken planner must not keep them.
             self.steering.follow(view, None, ())

@@ -24,7 +24,8 @@ _LIVELY, _SPARING = 0.2, 15.0
 def run_all(
     workload: Workload, configs: Sequence[tuple[str, Config]], conditions: Conditions, *, verbose: bool
 ) -> Simulation:
-    configure_logging(logging.DEBUG if verbose else logging.WARNING)
+    # The controller's warnings are summed up in the result.
+    configure_logging(logging.DEBUG if verbose else logging.ERROR)
     collect_rarely()
     return Simulation(
         workload=workload.name,

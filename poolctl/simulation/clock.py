@@ -12,6 +12,11 @@ class Clock:
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._sequence = itertools.count()
 
+    def time(self) -> float:
+        return self.now
+
+    monotonic = time
+
     @property
     def next_event(self) -> float:
         return self._events[0][0] if self._events else math.inf

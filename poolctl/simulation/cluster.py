@@ -1,24 +1,25 @@
-"""The replayed cluster's pods and nodes, with what kubelets and workload controllers do to them."""
+"""The fake cluster's objects, with what kubelets and workload controllers do to them."""
 
 import itertools
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec.structs import replace
 
-from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
-from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
-from poolctl.model.taints import Taint
-from poolctl.model.times import format_time
+from poolctl.model.resources import Resources
+from poolctl.model.taints import first_untolerated
+from poolctl.model.workloads import DisruptionBudget
+from poolctl.simulation.budgets import Budget
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.workload import Arrival
 
-Cause = Literal["Drain", "Preemption"]
+Cause = Literal["Drain", "Preemption", "NodeLost"]
 
 
 @dataclass(eq=False, slots=True)
@@ -27,20 +28,25 @@ class Replica:
 
     arrival: Arrival
     left: float  # running time
-    key: str = ""  # of its present Pod; empty once it is over
+    key: str = ""  # of its latest Pod; empty once it is over
     since: float = 0.0  # when that Pod began to wait, or to run
     first_wait: float | None = None
     why_waiting: tuple[str, str] | None = None  # the planner's last reason and message
 
 
 class Cluster:
-    def __init__(self, clock: Clock, stop_time: float) -> None:
+    def __init__(self, clock: Clock, stop_time: float, budgets: Iterable[Budget] = ()) -> None:
         self._clock, self._stop_time = clock, stop_time
         self._serials = itertools.count(1)
+        self._state: ClusterState | None = None
+        self.budgets = list(budgets)
+        self.declared = ClusterState()  # DaemonSets, volumes and whatever else no controller here changes
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}
         self.waiting: dict[str, Replica] = {}  # by pod key, the longest waiting first
         self.running: dict[str, Replica] = {}
+        # Replicas with no pod for now: a StatefulSet's whose last pod is stopping, or one that its named node refuses.
+        self.held_up: list[Replica] = []
         self.residents: dict[str, dict[str, Pod]] = {}  # by node name, then pod key; those that are stopping too
         self.version = 0  # changes with anything that a plan depends on
         self.requested: Counter[str] = Counter()  # by the running pods
@@ -50,17 +56,46 @@ class Cluster:
         self.evicted: list[tuple[Replica, float]] = []  # with how long it then waited, once it ran again
 
     def state(self) -> ClusterState:
-        return ClusterState(pods=list(self.pods.values()), nodes=list(self.nodes.values()))
+        if self._state is None:
+            pods, nodes = list(self.pods.values()), list(self.nodes.values())
+            self._state = replace(self.declared, pods=pods, nodes=nodes, budgets=self.budget_statuses())
+        return self._state
 
-    def admit(self, arrival: Arrival) -> None:
-        replicas = [
-            Replica(arrival, math.inf if arrival.duration is None else arrival.duration) for _ in range(arrival.count)
-        ]
+    def budget_statuses(self) -> list[DisruptionBudget]:
+        return [each.status(self.pods.values(), self.templates()) for each in self.budgets]
+
+    def templates(self) -> list[Pod]:
+        """One for each pod that a controller wants."""
+        return [each.arrival.pod for each in (*self.waiting.values(), *self.running.values(), *self.held_up)]
+
+    def declare(self, objects: ClusterState) -> None:
+        self.declared = objects
+        self.touch()
+
+    def touch(self) -> None:
+        self._state = None
+        self.version += 1
+
+    def admit(self, arrival: Arrival) -> list[Replica]:
+        left = math.inf if arrival.duration is None else arrival.duration
+        replicas = [Replica(arrival, left) for _ in range(arrival.count)]
         self.replicas += replicas
         for replica in replicas:
             self._create(replica)
         if arrival.end is not None:
-            self._clock.at(arrival.end, lambda: self._withdraw(replicas))
+            self._clock.at(arrival.end, lambda: self.withdraw(replicas))
+        return replicas
+
+    def withdraw(self, replicas: Iterable[Replica], *, gracefully: bool = False) -> None:
+        for replica in replicas:
+            key, replica.key = replica.key, ""
+            if replica in self.held_up:
+                self.held_up.remove(replica)
+                self.touch()
+            elif self.waiting.pop(key, None):
+                self._delete(key)
+            elif key:
+                self._stop(key, None if gracefully else 0.0)
 
     def bind(self, key: str, node: str) -> None:
         replica = self.running[key] = self.waiting.pop(key)
@@ -69,76 +104,137 @@ class Cluster:
             replica.first_wait = waited
         else:
             self.evicted.append((replica, waited))
-        self._put(replace(self.pods[key], node_name=node, nominated_node="", phase="Running", ready=True))
-        self.requested.update(replica.arrival.pod.spec.requests)
+        pod = replace(self.pods[key], node_name=node, nominated_node="", unschedulable=False, started=self._clock.now)
+        self._put(pod)
+        self._run(pod, replica.arrival.ready_time)
+        self.requested.update(pod.spec.requests)
         self.used_nodes.add(node)
         if replica.left < math.inf:
-            self._clock.after(replica.left, lambda: self._finish(replica, key))
+            self._clock.after(replica.left, lambda: self.withdraw([replica] if self._is_live(pod) else []))
 
     def nominate(self, key: str, node: str) -> None:
         self._put(replace(self.pods[key], nominated_node=node))
 
+    def mark_unschedulable(self) -> None:
+        for key in self.waiting:
+            if not self.pods[key].unschedulable:
+                self._put(replace(self.pods[key], unschedulable=True))
+
     def evict(self, key: str, cause: Cause) -> None:
-        """It holds its room while it stops. Its successor is created at once, and has only the rest to run."""
-        replica = self.running.pop(key)
+        """It holds its room while it stops. Its successor has only the rest to run."""
+        replica = self.running[key]
         replica.left = max(0.0, replica.left - (self._clock.now - replica.since))
-        self.requested.subtract(replica.arrival.pod.spec.requests)
         self.evictions[cause] += 1
-        self._put(replace(self.pods[key], deleting=True, ready=False))
-        self._clock.after(self._stop_time, lambda: self._delete(key))
+        self._stop(key, None)
         self._create(replica)
 
-    def add_node(self, node: Node) -> None:
-        self.nodes[node.name], self.residents[node.name] = node, {}
-        self.version += 1
+    def put_node(self, node: Node, *, quiet: bool = False) -> None:
+        """Add or change a node. A `quiet` change is one that cannot alter the latest plan."""
+        before, self.nodes[node.name] = self.nodes.get(node.name), node
+        residents = self.residents.setdefault(node.name, {})
+        self._state, self.version = None, self.version + (not quiet)
+        if before and before.ready != node.ready:
+            for pod in list(residents.values()):
+                if not node.ready:
+                    self._put(replace(pod, ready=False))
+                elif pod.deleting:
+                    self._end(pod)
+                else:
+                    self._run(pod, 0.0)
+        self._start_daemons(node)
 
     def remove_node(self, name: str) -> None:
-        del self.nodes[name], self.residents[name]
-        self.version += 1
+        del self.nodes[name]
+        for key in list(self.residents[name]):
+            if key in self.running:
+                self.evict(key, "NodeLost")
+            if key in self.residents[name]:
+                self._delete(key)
+        del self.residents[name]
+        self.touch()
 
-    def taint(self, name: str, taint: Taint) -> None:
-        self.nodes[name] = replace(self.nodes[name], taints=(*self.nodes[name].taints, taint))
-        self.version += 1
+    def _start_daemons(self, node: Node) -> None:
+        for each in self.declared.daemon_sets:
+            name, spec = f"{each.name}-{node.name}", each.pod.spec
+            if (
+                f"{each.namespace}/{name}" not in self.pods
+                and _suits(each.pod, node)
+                and self._has_room(node, spec.requests)
+            ):
+                pod = replace(each.pod, name=name, uid=name, created=self._clock.now, node_name=node.name)
+                self._put(pod)
+                self._run(pod, 0.0)
 
-    def untaint(self, name: str, key: str) -> None:
-        node = self.nodes[name]
-        self.nodes[name] = replace(node, taints=tuple(each for each in node.taints if each.key != key))
-        self.version += 1
-
-    def set_timer(self, name: str, *, running: bool) -> None:
-        marks = {keys.UNNEEDED_SINCE: format_time(self._clock.now)} if running else {}
-        self.nodes[name] = replace(self.nodes[name], annotations=Labels(marks))
-        # The plan that starts a timer has already counted it from now.
-        self.version += not running
+    def _has_room(self, node: Node, requests: Resources) -> bool:
+        taken = (pod.spec.requests for pod in self.residents[node.name].values())
+        return node.allocatable.covers(Resources.total((requests, *taken)))
 
     def _create(self, replica: Replica) -> None:
         template, now = replica.arrival.pod, self._clock.now
-        name = f"{template.name}-{next(self._serials)}"
-        pod = replace(template, name=name, uid=name, created=now)
+        named = self.nodes.get(template.node_name)
+        stateful = template.owner is not None and template.owner.kind == "StatefulSet"
+        if (stateful and replica.key in self.pods) or (
+            template.node_name and not (named and self._has_room(named, template.spec.requests))
+        ):
+            replica.key = replica.key or template.key
+            self.held_up.append(replica)
+            return
+        uid = f"{template.name}-{next(self._serials)}"
+        name = replica.key.partition("/")[2] if stateful and replica.key else uid
+        pod = replace(template, name=name, uid=uid, created=now, node_name="")
         replica.key, replica.since = pod.key, now
         self.waiting[pod.key] = replica
         self._put(pod)
+        if named:
+            self.bind(pod.key, named.name)
 
-    def _withdraw(self, replicas: list[Replica]) -> None:
-        for replica in replicas:
-            self._finish(replica, replica.key)
+    def _run(self, pod: Pod, ready_time: float) -> None:
+        if self._is_live(pod) and self.nodes[pod.node_name].ready:
+            self._put(replace(self.pods[pod.key], phase="Running", ready=not ready_time))
+            if ready_time:
+                self._clock.after(ready_time, lambda: self._run(pod, 0.0))
 
-    def _finish(self, replica: Replica, key: str) -> None:
-        if not key or replica.key != key:
-            return
-        replica.key = ""
-        self.waiting.pop(key, None)
-        if self.running.pop(key, None):
-            self.requested.subtract(replica.arrival.pod.spec.requests)
-        self._delete(key)
+    def _is_live(self, pod: Pod) -> bool:
+        found = self.pods.get(pod.key)
+        return found is not None and found.uid == pod.uid and not found.deleting
+
+    def _stop(self, key: str, seconds: float | None) -> None:
+        arrival = self.running.pop(key).arrival
+        self.requested.subtract(arrival.pod.spec.requests)
+        if seconds is None:
+            seconds = self._stop_time if arrival.stop_time is None else arrival.stop_time
+        pod = replace(self.pods[key], deleting=True, ready=False, grace_ends=self._clock.now + seconds)
+        self._put(pod)
+        if seconds:
+            self._clock.after(seconds, lambda: self._end(pod))
+        else:
+            self._end(pod)
+
+    def _end(self, pod: Pod) -> None:
+        """Only a working kubelet confirms that a pod has stopped."""
+        found = self.pods.get(pod.key)
+        if found and found.uid == pod.uid and (node := self.nodes.get(pod.node_name)) and node.ready:
+            self._delete(pod.key)
 
     def _put(self, pod: Pod) -> None:
         self.pods[pod.key] = pod
         if pod.node_name:
             self.residents[pod.node_name][pod.key] = pod
-        self.version += 1
+        self.touch()
 
     def _delete(self, key: str) -> None:
         if node := self.pods.pop(key).node_name:
             del self.residents[node][key]
-        self.version += 1
+        self.touch()
+        held_up, self.held_up = self.held_up, []
+        for replica in held_up:
+            self._create(replica)
+
+
+def _suits(daemon: Pod, node: Node) -> bool:
+    spec = daemon.spec
+    return (
+        spec.node_selector.items() <= node.labels.items()
+        and (spec.node_affinity is None or any(term.matches(node.name, node.labels) for term in spec.node_affinity))
+        and first_untolerated(node.taints, spec.tolerations) is None
+    )

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.resources import CPU, MEMORY
-from poolctl.simulation.autoscaler import Autoscaler
 from poolctl.simulation.cloud import Cloud, Machine
 from poolctl.simulation.cluster import Cluster, Replica
 from poolctl.simulation.meter import Meter
+from poolctl.simulation.record import Record
 from poolctl.simulation.result import (
     Cost,
     Evictions,
@@ -30,9 +30,7 @@ _DELETED = "DeletedFirst", "it was deleted while it waited for a node"
 _STILL_WAITING = "StillWaiting", "it was waiting for a node when the replay ended"
 
 
-def figures(
-    name: str, config: Config, cluster: Cluster, cloud: Cloud, autoscaler: Autoscaler, meter: Meter, end: float
-) -> Run:
+def figures(name: str, config: Config, cluster: Cluster, cloud: Cloud, record: Record, meter: Meter, end: float) -> Run:
     is_trough = Priorities(ClusterState(), config.settings).is_trough
     ran = [each for each in cluster.replicas if each.first_wait is not None]
     cost, timeline = _cost(cloud.bought, end), _timeline(meter, priced=_cost(cloud.bought, end) is not None)
@@ -56,13 +54,13 @@ def figures(
             never_used=sum(each.node.name not in cluster.used_nodes for each in cloud.bought),
             most=meter.most_nodes,
             hours=_hours(cloud.bought, end),
-            removed=dict(sorted(autoscaler.drains.removed.items())),
+            removed=dict(sorted(cloud.removed.items())),
         ),
         evictions=Evictions(drained=cluster.evictions["Drain"], preempted=cluster.evictions["Preemption"]),
         reservations=list(_reservations(config, meter, ran)),
         node_groups=list(_groups(config, cloud, end)),
-        warnings=list(_warnings(config, cluster, autoscaler)),
-        plans=autoscaler.plans,
+        warnings=list(_warnings(config, cluster, record)),
+        plans=record.plans,
         timeline=timeline,
     )
 
@@ -133,15 +131,15 @@ def _groups(config: Config, cloud: Cloud, end: float) -> Iterator[GroupUse]:
         )
 
 
-def _warnings(config: Config, cluster: Cluster, autoscaler: Autoscaler) -> Iterator[str]:
+def _warnings(config: Config, cluster: Cluster, record: Record) -> Iterator[str]:
     named = {each.arrival.pod.capacity_group for each in cluster.replicas}
     for name in sorted(named - {"", *(group.name for group in config.capacity_groups)}):
         yield f"Pods name the capacity group {name}, which is not in the config."
     if stranded := [each for each in cluster.waiting.values() if each.first_wait is not None]:
         yield f"Evicted and still waiting at the end: {len(stranded)}, such as {stranded[0].arrival.pod.key}."
-    for action, count in sorted(autoscaler.decisions.counts.items()):
+    for action, count in sorted(record.counts.items()):
         if action.is_warning:
-            yield f"{action.value} ({count:,}), first {autoscaler.decisions.first_message[action]}"
+            yield f"{action.value} ({count:,}), first {record.first_message[action]}"
 
 
 def _timeline(meter: Meter, *, priced: bool) -> Timeline:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from poolctl.config.schema import Config
-from poolctl.simulation.autoscaler import Autoscaler
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.cloud import BootTime, Cloud
 from poolctl.simulation.cluster import Cluster
+from poolctl.simulation.environment import InlineProviders, fake_environment
 from poolctl.simulation.figures import figures
+from poolctl.simulation.loop import Loop
 from poolctl.simulation.meter import Meter
+from poolctl.simulation.record import Record
 from poolctl.simulation.reservations import missing_slots
 from poolctl.simulation.result import Run
 from poolctl.simulation.scheduler import Scheduler
@@ -36,28 +38,30 @@ class Replay:
         self.cluster = Cluster(self.clock, conditions.stop_time)
         self.cloud = Cloud(config, self.clock, self.cluster, conditions.boot_time, conditions.seed)
         self._scheduler = Scheduler(self.cluster, config.settings, conditions.seed)
-        self._autoscaler = Autoscaler(config, self.clock, self.cluster, self.cloud, skipping=conditions.skipping)
+        self._record = Record(self.cluster)
+        env = fake_environment(self.clock, self.cluster, skipping=conditions.skipping)
+        self._loop = Loop(lambda: config, env, InlineProviders([self.cloud]), self._record.note_decision)
         self._meter = Meter(self.cluster, self.cloud, workload.start, self.end)
         self._measured = -1
         for arrival in workload.arrivals:
             self.clock.at(arrival.start, partial(self.cluster.admit, arrival))
 
     def run(self, name: str, after_step: Callable[["Replay"], None] = lambda _: None) -> Run:
-        clock, autoscaler = self.clock, self._autoscaler
+        clock, loop = self.clock, self._loop
         self._measure_reservations()
         while True:
-            cycle_at = autoscaler.next_cycle()
-            moment = min(clock.next_event, cycle_at, self.end)
+            moment = min(clock.next_event, loop.due(), self.end)
             self._meter.hold(clock.now, moment)
             if moment == self.end:
-                return figures(name, self._config, self.cluster, self.cloud, autoscaler, self._meter, self.end)
+                return figures(name, self._config, self.cluster, self.cloud, self._record, self._meter, self.end)
             clock.advance(moment)
-            autoscaler.drains.end_empty()
             self._scheduler.settle()
-            if moment == cycle_at:
-                autoscaler.cycle()
+            if moment == loop.due():
+                cycle = loop.take_turn()
                 self._scheduler.settle()
-                self._measure_reservations()
+                if cycle:
+                    self._record.note_plan(cycle.plan)
+                    self._measure_reservations()
             after_step(self)
 
     def _measure_reservations(self) -> None:

@@ -1,11 +1,12 @@
 """kube-scheduler, replayed: its queue order, filters, scores, nominations and preemption."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
 import numpy as np
 
 from poolctl.config.schema import Settings
+from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.predicates.base import Predicate
 from poolctl.predicates.fit import Fit
@@ -14,6 +15,9 @@ from poolctl.simulation.cluster import Cluster
 from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.trial import Trial
 
+# Whether a pod may use a node, by a filter that poolctl does not know.
+OwnRule = Callable[[Pod, Node], bool]
+
 
 class Scheduler:
     def __init__(self, cluster: Cluster, settings: Settings, seed: int) -> None:
@@ -21,20 +25,30 @@ class Scheduler:
         self._predicates = Registry.default().build(settings.predicates)
         self._random = Random(seed)
         self._seen = -1
+        self.own_rule: OwnRule | None = None
 
     def settle(self) -> None:
         """Binding takes no time. A pod that fails is tried again after any change, its own pass's included."""
         cluster = self._cluster
         while cluster.waiting and cluster.nodes and self._seen != cluster.version:
             self._seen = cluster.version
-            _Pass(cluster, self._settings, self._predicates, self._random).run()
+            _Pass(cluster, self._settings, self._predicates, self._random, self.own_rule).run()
+        cluster.mark_unschedulable()
+        self._seen = cluster.version
 
 
 class _Pass:
     """Tries every waiting pod once."""
 
-    def __init__(self, cluster: Cluster, settings: Settings, predicates: Sequence[Predicate], random: Random) -> None:
-        self._cluster, self._random = cluster, random
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        predicates: Sequence[Predicate],
+        random: Random,
+        own_rule: OwnRule | None,
+    ) -> None:
+        self._cluster, self._random, self._own_rule = cluster, random, own_rule
         state = cluster.state()
         self._classes = PodClasses(state, settings, all_labels=any(each.all_labels for each in predicates))
         self._trial = Trial(state, self._classes, state.nodes)
@@ -54,13 +68,13 @@ class _Pass:
         """Returns whether the pod has a node, or a nomination to one."""
         cluster, trial = self._cluster, self._trial
         nominated = trial.rows.get(pod.nominated_node)
-        fitting = self._fit.mask(pod_class, preempting=False)
+        fitting = self._allowed(pod, self._fit.mask(pod_class, preempting=False))
         if fitting.any():
             row = nominated if nominated is not None and fitting[nominated] else self._best(pod_class, fitting)
             cluster.bind(pod.key, trial.nodes[row].name)
         elif nominated is not None and self._is_being_cleared(nominated, pod_class):
             row = nominated
-        elif found := self._cheapest_preemption(pod_class):
+        elif found := self._cheapest_preemption(pod, pod_class):
             row, victims = found
             cluster.nominate(pod.key, trial.nodes[row].name)
             for victim in victims:
@@ -73,6 +87,9 @@ class _Pass:
         trial.add(pod_class, row)
         return True
 
+    def _allowed(self, pod: Pod, mask: np.ndarray) -> np.ndarray:
+        return mask & [self._own_rule(pod, node) for node in self._trial.nodes] if self._own_rule else mask
+
     def _best(self, pod_class: PodClass, fitting: np.ndarray) -> int:
         rows = np.flatnonzero(fitting)
         if len(rows) > 1:
@@ -82,16 +99,18 @@ class _Pass:
 
     def _lower_on(self, row: int, pod_class: PodClass) -> list[Pod]:
         residents = self._cluster.residents[self._trial.nodes[row].name].values()
-        return [pod for pod in residents if self._classes.of(pod).priority < pod_class.priority]
+        return [
+            pod for pod in residents if self._classes.of(pod).priority < pod_class.priority and not pod.stays_with_node
+        ]
 
     def _is_being_cleared(self, row: int, pod_class: PodClass) -> bool:
         return bool(self._fit.static(pod_class)[row]) and any(pod.deleting for pod in self._lower_on(row, pod_class))
 
-    def _cheapest_preemption(self, pod_class: PodClass) -> tuple[int, list[Pod]] | None:
+    def _cheapest_preemption(self, pod: Pod, pod_class: PodClass) -> tuple[int, list[Pod]] | None:
         """The node whose most important victim matters least; then the one with the fewest victims."""
         if not pod_class.preempts or pod_class.priority <= self._lowest:
             return None
-        rows = np.flatnonzero(self._fit.static(pod_class)).tolist()
+        rows = np.flatnonzero(self._allowed(pod, self._fit.static(pod_class))).tolist()
 
         def harm(option: tuple[int, list[Pod]]) -> tuple[int, int, int, float]:
             priorities = [self._classes.of(pod).priority for pod in option[1]]

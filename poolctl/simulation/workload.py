@@ -22,6 +22,8 @@ class Arrival:
     count: int = 1
     duration: float | None = None  # it finishes after running this long, like a job
     end: float | None = None  # it is deleted at this time whether it ran or not, like a replica
+    ready_time: float = 0.0  # from being bound to being Ready
+    stop_time: float | None = None  # from its eviction to its end, if not the cluster's usual time
 
 
 @dataclass(frozen=True)

@@ -57,12 +57,10 @@ def test_pods_that_may_not_be_evicted_hold_their_nodes():
     assert (run.nodes.bought, run.nodes.removed, run.evictions.drained) == (2, {}, 0)
 
 
-def test_a_drain_that_outlasts_its_timeout_is_undone():
+def test_a_pod_within_its_grace_period_does_not_time_a_drain_out():
     rows = [a_row(cpu=3, duration=100, count=2), a_row(count=2)]
-    run = replayed(rows, a_config(drainTimeout="1m"), stop_time=300, length=900)
-    assert run.nodes.removed == {}
-    assert "DrainUndone (1)" in run.warnings[0]
-    assert "did not finish within 1m" in run.warnings[0]
+    run = replayed(rows, a_config(drainTimeout="1m"), stop_time=300, length=1100)
+    assert (run.nodes.removed, run.evictions.drained, run.warnings) == ({"Underused": 1}, 1, [])
 
 
 def test_a_drain_is_undone_when_its_node_turns_out_to_be_needed():
@@ -104,7 +102,7 @@ def test_a_steered_fleet_holds_the_pods_that_it_was_bought_for():
     rows = [a_row(cpu=2, count=4), a_row(cpu=4, count=2)]
     together = BootTime(60, 60)
     steered = replayed(rows, a_config(a_group(steered=True)), boot_time=together, length=600)
-    assert (steered.nodes.bought, steered.pods.ran, steered.waits.max) == (4, 6, 71)
+    assert (steered.nodes.bought, steered.pods.ran, steered.waits.max) == (4, 6, 70)
     assert replayed(rows, boot_time=together, length=600).nodes.bought > 4
 
 
@@ -158,7 +156,7 @@ def test_a_group_that_is_out_of_stock_gives_way_to_another():
     config = a_config(a_group(provider={"type": "simulated", "stock": 1}), a_group("large"))
     run = replayed([a_row(cpu=4, count=2)], config, length=600)
     assert (bought(run), run.pods.ran, run.waits.max) == ({"small": 1, "large": 1}, 2, 80)
-    assert "its stock is 1 nodes" in run.warnings[0]
+    assert "its stock is 1 nodes" in run.warnings[1]
 
 
 def test_a_machine_that_boots_too_slowly_is_cancelled_and_its_group_rests():

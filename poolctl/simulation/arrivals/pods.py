@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from poolctl.model import keys
 from poolctl.model.frozen import Labels
 from poolctl.model.pod import AffinityTerm, Owner, Pod, PodSpec, SpreadConstraint
@@ -36,9 +38,15 @@ class Shape:
     evictable: bool = True
 
 
+def pod_of(shape: Shape, name: str) -> Pod:
+    """Rows with no app are Jobs, one for each name."""
+    template = _template(shape)
+    return replace(template, name=name, owner=template.owner or Owner("Job", name, f"{shape.namespace}/job/{name}"))
+
+
 @lru_cache(maxsize=16384)
-def pod_of(shape: Shape) -> Pod:
-    """With no name yet. Equal shapes share their parts, by which the planner finds their class quickly."""
+def _template(shape: Shape) -> Pod:
+    """Equal shapes share their parts, by which the planner finds their class quickly."""
     labels = Labels({"app": shape.app} if shape.app else {})
     peers = LabelSelector.of(labels)
     requests = {CPU: shape.cpu, MEMORY: shape.memory, GPU: shape.gpu}
@@ -68,5 +76,5 @@ def pod_of(shape: Shape) -> Pod:
         spec,
         labels=labels,
         annotations=Labels((key, value) for key, value in annotations.items() if value),
-        owner=Owner("ReplicaSet", shape.app) if shape.app else Owner("Job", "arrivals"),
+        owner=Owner("ReplicaSet", shape.app, f"{shape.namespace}/{shape.app}") if shape.app else None,
     )

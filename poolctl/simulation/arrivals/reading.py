@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from poolctl.config.values import quoted
 from poolctl.model.errors import InputError
 from poolctl.model.frozen import Labels
@@ -101,7 +99,7 @@ class _Reader:
             duration, end = end - scheduled, None
         name = self._optional("name", _as_written, "") or row.get("app") or f"line-{line}"
         count = self._optional("count", lambda text, _: self._cells.integer(text, 0, MAX_PODS), 1)
-        return Arrival(replace(pod_of(self._shape(name)), name=name), start, count, duration, end)
+        return Arrival(pod_of(self._shape(name), name), start, count, duration, end)
 
     def _shape(self, name: str) -> Shape:
         cells, optional = self._cells, self._optional
