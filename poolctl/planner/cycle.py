@@ -9,6 +9,7 @@ from poolctl.model.evictions import must_move
 from poolctl.planner.groups import Obstacle
 from poolctl.planner.growth.bound import least_price
 from poolctl.planner.growth.growing import Growth
+from poolctl.planner.outage_probes import buy_probes, make_way_for_probes
 from poolctl.planner.placing import Demand
 from poolctl.planner.removal.broken import broken_nodes, remove_broken
 from poolctl.planner.removal.candidates import examine
@@ -37,6 +38,7 @@ class Cycle:
     def decide(self, *, bound: bool = True) -> None:
         """Broken nodes go first, so that growth can replace them. Other nodes leave once growth has had its share."""
         scene, waiting = self.scene, self.waiting
+        make_way_for_probes(scene, self.sizes)
         start, spared = scene.trial.mark(), set[int]()
         for attempt in count(1):
             homeless = remove_broken(scene, self.departures, spared)
@@ -49,6 +51,7 @@ class Cycle:
             if attempt >= _MOST_ATTEMPTS:
                 spared.update(row for row, _ in broken_nodes(scene) if any(map(must_move, scene.pods_on(row))))
             scene.trial.revert(start)
+        buy_probes(scene, self.sizes, growth.buyers)
         if bound:
             idle = [*waiting.patient, *self.slots.spare.values()]
             self.least_price = least_price(scene, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed)

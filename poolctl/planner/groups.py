@@ -14,8 +14,9 @@ from poolctl.model.offerings import ANY_OFFERING, Offering, OfferingKey
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.model.times import format_time
-from poolctl.planner.templates import Templates, _shared
+from poolctl.planner.templates import Templates, either_of
 from poolctl.snapshot.node_states import Expected
+from poolctl.snapshot.outages import Outage
 
 
 class Obstacle(NamedTuple):
@@ -166,7 +167,7 @@ class Group:
             return Obstacle("ScalingDisabled", f"pool {self.pool.name} has autoScalingEnabled: false")
         return None
 
-    def cannot_grow(self, memory: Memory, outages: Mapping[str, str], now: float) -> Obstacle | None:
+    def cannot_grow(self, memory: Memory, outages: Mapping[str, Outage], now: float) -> Obstacle | None:
         zones = {form.zone for form in self.forms}
         pauses = (pause for pause in memory.pauses if not pause.only_removals)
         if frozen := self.frozen():
@@ -185,7 +186,7 @@ class Group:
             return Obstacle("UnknownMachine", message)
         return None
 
-    def cannot_shrink(self, zone: str, memory: Memory, outages: Mapping[str, str]) -> Obstacle | None:
+    def cannot_shrink(self, zone: str, memory: Memory, outages: Mapping[str, Outage]) -> Obstacle | None:
         if frozen := self.frozen():
             return frozen
         if self.policy.scale_down == "never":
@@ -198,7 +199,7 @@ class Group:
         if self.status and self.status.rolling:
             return Obstacle("Rolling", f"{self.name} is being rolled: {self.status.rolling}")
         if outage := next((outages[each] for each in zones or ("",) if each in outages), None):
-            return Obstacle("ZoneOutage", outage)
+            return Obstacle("ZoneOutage", str(outage))
         return None
 
 
@@ -215,7 +216,7 @@ class Choice:
         if self.key == ANY_OFFERING:
             return self.group.template
         forms = [each.template for each in self.offerings]
-        return forms[0] if len(forms) == 1 else _shared(forms)
+        return forms[0] if len(forms) == 1 else either_of(forms)
 
     @cached_property
     def zone(self) -> str:

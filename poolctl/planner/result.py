@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from poolctl.model.offerings import ANY_OFFERING, OfferingKey
 
-Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement"]
+Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement", "OutageProbe"]
 WhyRemoved = Literal["Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready"]
 
 

@@ -29,7 +29,8 @@ from poolctl.predicates.registry import Registry
 from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.membership import overlaps
 from poolctl.snapshot.node_snapshot import NodeSnapshot
-from poolctl.snapshot.node_states import NodeState, zones_in_outage
+from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.outages import find_outages
 from poolctl.snapshot.trial import Mask, Trial
 
 # Which of several equally empty zones a machine in flight is hoped for is judged by this many classes of waiting pods.
@@ -58,7 +59,7 @@ class Scene:
         self.snapshot = NodeSnapshot(state, config, now)
         self.nodes = list(self.snapshot)  # as they really are; each is at the same index in the trial
         self.states = [self.snapshot.state_of(node) for node in self.nodes]
-        self.outages = zones_in_outage(zip(self.nodes, self.states, strict=True))
+        self.outages = find_outages(self.snapshot, self.settings, self.has_passed)
         self.policies = {pool.name: pool_policy(config, pool, now) for pool in config.pools}
         self.groups = self._find_groups()
         self.slot_pods = SlotPods(config, self.groups.values(), self.outages)

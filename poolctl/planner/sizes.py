@@ -102,8 +102,9 @@ class Sizes:
 
     def room(self, group: Group) -> int:
         """How many more nodes it may have."""
-        if self._closed[group]:
-            return 0
+        return 0 if self._closed[group] else self.room_within_bounds(group)
+
+    def room_within_bounds(self, group: Group) -> int:
         return max(0, min((_times(bound, weight) for bound, weight in self._bounds[group]), default=_PLENTY))
 
     def obstacle(self, group: Group) -> Obstacle | None:

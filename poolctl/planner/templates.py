@@ -104,7 +104,7 @@ class Templates:
         for machine_type, zone in product(types, zones):
             given = _configured(self._config, pool, group, machine_type, zone)
             forms.append(self._completed(given, nodes, expected, told, spot=group.capacity_type == "spot"))
-        return forms[0] if len(forms) == 1 else _shared(forms)
+        return forms[0] if len(forms) == 1 else either_of(forms)
 
     def as_settled(self, node: Node, template: Node) -> Node:
         """A young node, with what its drivers have yet to add and report."""
@@ -196,7 +196,7 @@ def _form_of(node: Node, template: Node) -> Node:
     forms = template.alternatives or (template,)
     forms = tuple(form for form in forms if form.machine_type == node.machine_type) or forms
     forms = tuple(form for form in forms if form.zone == node.zone) or forms
-    form = forms[0] if len(forms) == 1 else _shared(forms)
+    form = forms[0] if len(forms) == 1 else either_of(forms)
     if node.zone in ("", form.zone):
         return form
     # It is in a zone that nobody expected, so labels that name the expected one are wrong.
@@ -224,7 +224,7 @@ def _usual(samples: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(sorted(seen, key=lambda item: (seen[item], -item[1])))
 
 
-def _shared(forms: Sequence[Node]) -> Node:
+def either_of(forms: Sequence[Node]) -> Node:
     """What every one of the nodes that the cloud could pick offers."""
     drivers = {driver for form in forms for driver in form.volume_limits}
     return Node(

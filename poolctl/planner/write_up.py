@@ -77,6 +77,7 @@ def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], 
     deferred = deferred_rows(cycle.scene, cycle.sizes.bought, placed, surge=surge)
     patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
     wanted = wanted_offerings(cycle.scene, [*placed, *slots], patterns)
+    wanted |= {each.row: each.choice.key for each in cycle.sizes.bought if each.why == "OutageProbe"}
     # Where the cloud picks, a machine lands as predicted only if those before it are ordered too.
     hoping = {
         each.group for each in cycle.sizes.bought if each.row in wanted.keys() - deferred and not each.choice.sure
@@ -155,7 +156,7 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
     if scene.state.stale:
         yield f"Nothing is removed, because the state is in doubt: {scene.state.stale}"
     yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
-    yield from (f"Outage: {message}. No node is removed there." for message in scene.outages.values())
+    yield from (f"Outage: {message}. Nodes there are kept until it is over." for message in scene.outages.values())
     yield from scene.config.discovery_warnings
     yield from provider_warnings(scene.groups.values())
     for group in scene.groups.values():

@@ -5,8 +5,7 @@ A new node is bootstrapping until `has_booted`, for `provisionTimeout` at most. 
 controller annotates each new node that it sees booted.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -186,18 +185,3 @@ def breakage(
     if not node.ready or (unfinished and not runs_pods()):
         return Breakage("NeverReady", node.created, node.created + settings.provision_timeout)
     return None
-
-
-def zones_in_outage(nodes: Iterable[tuple[Node, NodeState]]) -> dict[str, str]:
-    """The zones where a fifth of the nodes, and at least three, are unready; each with a sentence that says so."""
-    sizes: Counter[str] = Counter()
-    unready: Counter[str] = Counter()
-    for node, state in nodes:
-        if state is not NodeState.TERMINATED and (node.ready or state is not NodeState.BOOTSTRAPPING):
-            sizes[node.zone] += 1
-            unready[node.zone] += not node.ready
-    return {
-        zone: f"{count} of the {sizes[zone]} nodes {f'in {zone}' if zone else 'without a zone'} are unready"
-        for zone, count in sorted(unready.items())
-        if count >= 3 and 5 * count >= sizes[zone]
-    }

@@ -24,7 +24,8 @@ def node_blocker(scene: Scene, group: Group, name: str, node: Node | None) -> Ob
     """`node` is None for a machine that never registered."""
     if scene.state.stale:
         return Obstacle("StaleState", f"nothing is removed while the state is in doubt: {scene.state.stale}")
-    if obstacle := group.cannot_shrink(node.zone if node else "", scene.memory, scene.outages):
+    outages = {zone: outage for zone, outage in scene.outages.items() if outage.holds(node)}
+    if obstacle := group.cannot_shrink(node.zone if node else "", scene.memory, outages):
         return obstacle
     if node and (key := next(_node_opt_outs(node), None)):
         return Obstacle("NodeOptedOut", f"it has {key}")
