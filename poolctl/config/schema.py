@@ -60,6 +60,13 @@ class Predicates(Section):
     disable: tuple[Text, ...] = ()
 
 
+class Scheduler(Section):
+    """How kube-scheduler is configured, which the API does not tell."""
+
+    scoring_strategy: Literal["LeastAllocated", "MostAllocated"] = "LeastAllocated"
+    default_spread: bool = True
+
+
 class Limits(Section):
     nodes: Count | None = None
     cost_per_hour: Price | None = None
@@ -73,6 +80,7 @@ class Settings(Section):
     unready_after: PositiveDuration = 1200.0
     trough: Trough = Field(default_factory=Trough)
     predicates: Predicates = Field(default_factory=Predicates)
+    scheduler: Scheduler = Field(default_factory=Scheduler)
     limits: Limits = Field(default_factory=Limits)
     # Pools and schedules may override the rest: read them through policy.pool_policy.
     scale_down: ScaleDown = "replace"

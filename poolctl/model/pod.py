@@ -10,6 +10,7 @@ from poolctl.model.taints import Toleration
 from poolctl.model.times import Instant
 
 DEFAULT_SCHEDULER = "default-scheduler"
+GKE_PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"  # kube-scheduler, with MostAllocated
 ANY_ADDRESS = "0.0.0.0"
 
 

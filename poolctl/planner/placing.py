@@ -182,7 +182,7 @@ class Placer:
             mask &= allowed
             if not demand.missing or not mask.any():
                 continue
-            cost = np.where(mask, self._fullness_with(pod) if rank is None else rank, np.inf)
+            cost = np.where(mask, self._cost_by_resources(pod) if rank is None else rank, np.inf)
             while missing := demand.missing:
                 row = self._best(pod, cost, exact=exact)
                 if row is None:
@@ -198,7 +198,7 @@ class Placer:
                 if room <= count:
                     cost[row] = np.inf
                 elif rank is None:
-                    cost[row] = self._fullness_of(pod, row)
+                    cost[row] = self._cost_on(pod, row)
 
     def _best(self, pod: PodClass, cost: Floats, *, exact: bool) -> int | None:
         for constraint in self._fit.checks(pod).constraints:
@@ -222,17 +222,22 @@ class Placer:
         )
         return [1 / np.maximum(each.values, 1) for each in offers]
 
-    def _fullness_with(self, pod: PodClass) -> Floats:
-        """LeastAllocated and BalancedAllocation add up to preferring the node whose fuller resource is least full."""
-        (cpu, memory), (per_cpu, per_byte) = self._left, self._scales()
-        fullness: Floats = np.maximum(
-            (pod.requests[CPU] - cpu.values) * per_cpu, (pod.requests[MEMORY] - memory.values) * per_byte
-        )
-        return fullness
+    def _cost_by_resources(self, pod: PodClass) -> Floats:
+        """The resource scores, in short; lowest is best.
 
-    def _fullness_of(self, pod: PodClass, row: int) -> float:
+        With BalancedAllocation, LeastAllocated adds up to preferring the node whose fuller resource is least full, and
+        MostAllocated to preferring the one whose emptier resource is fullest.
+        """
         (cpu, memory), (per_cpu, per_byte) = self._left, self._scales()
-        return max(
+        shares = (pod.requests[CPU] - cpu.values) * per_cpu, (pod.requests[MEMORY] - memory.values) * per_byte
+        cost: Floats = -np.minimum(*shares) if pod.packs else np.maximum(*shares)
+        return cost
+
+    def _cost_on(self, pod: PodClass, row: int) -> float:
+        """The same, for one node."""
+        (cpu, memory), (per_cpu, per_byte) = self._left, self._scales()
+        shares = (
             (pod.requests[CPU] - cpu.values.item(row)) * per_cpu.item(row),
             (pod.requests[MEMORY] - memory.values.item(row)) * per_byte.item(row),
         )
+        return -min(shares) if pod.packs else max(shares)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from poolctl.model import keys
-from poolctl.model.pod import Pod
+from poolctl.model.pod import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, Pod
 from poolctl.model.times import format_duration, format_time, parse_duration
 from poolctl.planner.groups import Obstacle
 from poolctl.planner.placing import Demand, Placer
@@ -13,6 +13,8 @@ from poolctl.predicates.queue import queue_order
 from poolctl.snapshot.classes import PodClass
 
 _TROUGH = Obstacle("Trough", "trough pods only borrow idle room, and no node that stays has any for it")
+# Any other may hold a pod back for a reason of its own, such as a queue or a quota, or may not be running.
+_STOCK_SCHEDULERS = (DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER)
 
 
 class Waiting:
@@ -57,6 +59,9 @@ class Waiting:
             return Obstacle("DaemonPod", "it belongs to one node, which has no room for it")
         if pod_class.trough:
             return _TROUGH
+        if pod.spec.scheduler_name not in _STOCK_SCHEDULERS and not pod.unschedulable:
+            message = f"no node is bought until its scheduler, {pod.spec.scheduler_name}, marks it Unschedulable"
+            return Obstacle("OtherScheduler", message)
         threshold = self._scene.settings.young_pod_threshold
         if delay := pod.annotations.get(keys.POD_SCALE_UP_DELAY):
             # As in Cluster Autoscaler, it can only lengthen the wait, and one that cannot be read is ignored.

@@ -5,6 +5,7 @@ from poolctl.predicates.filters.admission import ModelledConstraints, Scheduling
 from poolctl.predicates.filters.attachments import MaxVolumeCount, NodeVolumeLimits
 from poolctl.predicates.filters.disks import NoDiskConflict, ReadWriteOncePod
 from poolctl.predicates.filters.duplicates import PodIsADuplicate
+from poolctl.predicates.filters.features import NodeDeclaredFeatures
 from poolctl.predicates.filters.node_affinity import HostName, MatchNodeSelector
 from poolctl.predicates.filters.pod_affinity import PodAffinity, PodAntiAffinity
 from poolctl.predicates.filters.ports import PodFitsHostPorts
@@ -17,7 +18,7 @@ from poolctl.predicates.filters.topology_policy import TopologyScheduling
 from poolctl.predicates.filters.volumes import NoVolumeZoneConflict, VolumeBinding
 from poolctl.predicates.scores.nodes import FewestSoftTaints, PreferredNodeAffinity
 from poolctl.predicates.scores.pod_affinity import PreferredPodAffinity
-from poolctl.predicates.scores.resources import BalancedAllocation, LeastAllocated
+from poolctl.predicates.scores.resources import BalancedAllocation, LeastAllocated, MostAllocated
 from poolctl.predicates.scores.spread import PreferredSpread
 
 DEFAULT_FILTERS: tuple[type[Predicate], ...] = (
@@ -29,6 +30,7 @@ DEFAULT_FILTERS: tuple[type[Predicate], ...] = (
     MatchNodeSelector,
     PodFitsHostPorts,
     PodFitsResources,
+    NodeDeclaredFeatures,
     NoDiskConflict,
     ReadWriteOncePod,
     NodeVolumeLimits,
@@ -44,6 +46,7 @@ DEFAULT_SCORES: tuple[type[Predicate], ...] = (
     PreferredSpread,
     PreferredPodAffinity,
     LeastAllocated,
+    MostAllocated,
     BalancedAllocation,
 )
 OPT_IN: tuple[type[Predicate], ...] = (

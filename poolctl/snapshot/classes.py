@@ -8,7 +8,7 @@ from poolctl.config.schema import Settings
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
-from poolctl.model.pod import Owner, Pod, PodSpec
+from poolctl.model.pod import GKE_PACKING_SCHEDULER, Owner, Pod, PodSpec
 from poolctl.model.resources import PODS, Resources
 from poolctl.model.selectors import LabelSelector
 from poolctl.model.traits import SYSTEM_PRIORITIES
@@ -34,6 +34,7 @@ class PodClass:
     priority: int
     preempts: bool
     trough: bool
+    packs: bool  # its scheduler prefers full nodes to empty ones
 
     @cached_property
     def fingerprint(self) -> str:
@@ -76,6 +77,8 @@ class PodClasses:
     def __init__(self, state: ClusterState, settings: Settings, *, all_labels: bool = False) -> None:
         self.all: list[PodClass] = []
         self.priorities = Priorities(state, settings)
+        self.scheduler = settings.scheduler
+        self._all_pack = settings.scheduler.scoring_strategy == "MostAllocated"
         self.storage = Storage(state)
         self._indexes: dict[str, tuple[int, dict[Hashable, list[PodClass]]]] = {}
         self._selected = None if all_labels else _selected_keys(state)
@@ -139,6 +142,7 @@ class PodClasses:
                 priority=self.priorities.priority(spec),
                 preempts=self.priorities.preempts(spec),
                 trough=self.priorities.is_trough(spec),
+                packs=self._all_pack or spec.scheduler_name == GKE_PACKING_SCHEDULER,
             )
             self.all.append(known)
             for label in labels.items():

@@ -123,7 +123,6 @@ def test_buys(objects, config, expected):
         (a_pod(created=NOW - 60, annotations={keys.POD_SCALE_UP_DELAY: "5m"}), a_config(), "Young", "5m"),
         (a_pod(priority=-11), a_config(), "Trough", "borrow"),
         (with_pools(a_pod(), "mian"), a_config(), "UnknownPool", "main"),
-        (a_pod(schedulerName="volcano"), a_config(), "NotModelled", "volcano"),
     ],
 )
 def test_says_why_a_pod_stays_unplaced(pod, config, reason, says):

@@ -54,7 +54,6 @@ def fate(plan, name="n"):
         ({}, [a_budget("b", WEB, allowed=0, namespace="other")], "Underused"),
         ({"phase": "Pending"}, [a_budget("b", WEB, allowed=0)], "Underused"),
         ({}, [a_budget("b", WEB, allowed=5), a_budget("c", WEB, allowed=5)], "DisruptionBudget"),
-        ({"schedulerName": "volcano"}, [], "NotModelled"),
         ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}, [], "NotModelled"),
         ({"nodeSelector": {keys.ZONE: "a"}}, [], "NoRoom"),
         ({"apart": [a_term(WEB)]}, [a_pod("twin", labels=WEB, node="spare")], "NoRoom"),

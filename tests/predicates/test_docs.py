@@ -62,7 +62,7 @@ def test_every_predicate_is_listed():
     expected = [[f"`{each.name}`", "on"] for each in builtin.DEFAULT_FILTERS]
     expected += [[f"`{each.name}`", "off"] for each in builtin.OPT_IN]
     assert [row[:2] for row in rows(PREDICATES, "name", "default")] == expected
-    theirs = {name: plugin for plugin, name in SCORES.items()}
+    theirs = {name: plugin for plugin, name in SCORES.items()} | {"MostAllocated": "NodeResourcesFit"}
     scores = [[f"`{each.name}`", str(each.weight), theirs[each.name]] for each in builtin.DEFAULT_SCORES]
     assert [row[:3] for row in rows(PREDICATES, "name", "weight")] == scores
     sets = {name: [each.name for each in members] for name, members in builtin.SETS.items()}

@@ -194,7 +194,6 @@ def test_host_ports(pod, objects, expected):
 @table(
     gated=(a_pod(schedulingGates=[{"name": "quota"}]), [NODE], {"node": "SchedulingGated"}),
     resource_claims=(a_pod(resourceClaims=[{"name": "gpu"}]), [NODE], {"node": "NotModelled"}),
-    other_scheduler=(a_pod(schedulerName="volcano"), [NODE], {"node": "NotModelled"}),
     every_failure_is_reported=(
         a_pod(cpu=9, host_ports=[80], nodeSelector={"disk": "ssd"}),
         ANYWHERE,

@@ -32,6 +32,7 @@ _OF_THE_POD = {
 }
 # For a pod that a node group would suit, but that may not buy.
 _TO_BUY = {
+    "OtherScheduler": "see that its scheduler runs, and does not hold it in a queue",
     "Young": "wait until it is old enough to buy a node",
     "Trough": "give it a priority class that is not a trough class, so that it may buy a node",
     "PodBackoff": "find why the scheduler refused the nodes bought for it (kubectl describe pod), or wait",

@@ -81,6 +81,7 @@ def packing_problem(
         limits=limits,
         overhead=allocatable - capacity[:, :2],
         queue=_queue(items),
+        scheduler_packs=sum(item.count * (1 if item.demand.pod_class.packs else -1) for item in items) > 0,
     )
 
 

@@ -31,6 +31,7 @@ class Problem:
     overhead: NDArray[np.int64] | None = None  # [M, 2]
     # The item of each pod, in the scheduler's queue order. Empty when the order is unknown.
     queue: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    scheduler_packs: bool = False  # it scores by MostAllocated
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and self._value == other._value
@@ -51,7 +52,8 @@ class Problem:
             self.queue,
         )
         limits = ((limit.weights.tobytes(), limit.most) for limit in self.limits)
-        return *(None if each is None else (each.shape, each.tobytes()) for each in arrays), *limits
+        contents = (None if each is None else (each.shape, each.tobytes()) for each in arrays)
+        return *contents, *limits, self.scheduler_packs
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 Its default scores are LeastAllocated, 100 * (1 - mean of the cpu and memory shares), and BalancedAllocation,
 100 * (1 - half their difference). Their sum is 200 - 100 * the larger share, so the scheduler takes the node
-whose fuller resource would be least full. Rounding to whole points is modelled as a little noise on each node.
+whose fuller resource would be least full. With MostAllocated, 100 * the mean, the sum is 100 + 100 * the smaller share,
+so it takes the node whose emptier resource would be fullest. Rounding to whole points is modelled as a little
+noise on each node.
 
 The scheduler goes round its queue while the nodes boot, and a pod that finds no node waits for the next lap.
 """
@@ -80,6 +82,7 @@ class _Nodes:
         self._scale = (1 / allocatable).T.astype(np.float32)[:, self.machines]
         self._share = (overhead / allocatable).T.astype(np.float32)[:, self.machines]
         self._room = problem.capacity.T[2:].astype(np.float32)[:, self.machines]
+        self._packs = problem.scheduler_packs
         self._demand = problem.demand.astype(np.float32)
         self._others = [np.flatnonzero(asked[2:]).tolist() for asked in problem.demand]
         fitting = np.where(
@@ -101,7 +104,8 @@ class _Nodes:
             barred |= self._room[other][rows] < demand[2 + other]
         if places is not None:
             barred |= places[rows] <= 0
-        choice = (fuller + self._noise[rows] + barred * _NO_ROOM).argmin(axis=1)
+        cost = 1 - np.minimum(cpu, memory) if self._packs else fuller
+        choice = (cost + self._noise[rows] + barred * _NO_ROOM).argmin(axis=1)
         bound: np.ndarray = ~barred[np.arange(len(runs)), choice]
         (row,) = bound.nonzero()
         if len(row):

@@ -83,6 +83,7 @@ def simplify(problem: Problem) -> Simplified:
         limits=tuple(Limit(limit.weights[first], limit.most) for limit in problem.limits),
         overhead=None if problem.overhead is None else problem.overhead[first],
         queue=_renumbered(queue_of(problem), items, len(problem.count)),
+        scheduler_packs=problem.scheduler_packs,
     )
     return Simplified(simple, problem, items, machines)
 

@@ -1,7 +1,6 @@
 """Pods that no node can take: gated ones, and those with a constraint that poolctl does not model."""
 
 from poolctl.model.node import Node
-from poolctl.model.pod import DEFAULT_SCHEDULER
 from poolctl.predicates.base import NodeView, Reason, StaticRule
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Trial
@@ -44,8 +43,4 @@ class ModelledConstraints(PodRule):
     name = "ModelledConstraints"
 
     def wants(self, pod: PodClass, trial: Trial) -> Reason | None:
-        if pod.spec.resource_claims:
-            return NotModelled("resource claims")
-        if pod.spec.scheduler_name != DEFAULT_SCHEDULER:
-            return NotModelled(f"the scheduler {pod.spec.scheduler_name}")
-        return None
+        return NotModelled("resource claims") if pod.spec.resource_claims else None

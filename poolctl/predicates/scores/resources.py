@@ -1,4 +1,4 @@
-"""The scheduler's two resource scores. The formulas take plain arrays, so that the packer can replay them."""
+"""The scheduler's resource scores. The formulas take plain arrays, so that the packer can replay them."""
 
 import numpy as np
 
@@ -13,6 +13,12 @@ def least_allocated(requested: Counts, allocatable: Counts) -> Counts:
     offered = allocatable > 0
     free = np.maximum(allocatable - requested, 0) * 100 // np.maximum(allocatable, 1)
     score: Counts = free.sum(axis=0) // np.maximum(offered.sum(axis=0), 1)
+    return score
+
+
+def most_allocated(requested: Counts, allocatable: Counts) -> Counts:
+    used = np.minimum(requested, allocatable) * 100 // np.maximum(allocatable, 1)
+    score: Counts = used.sum(axis=0) // np.maximum((allocatable > 0).sum(axis=0), 1)
     return score
 
 
@@ -43,8 +49,19 @@ def _requested(pod: PodClass, trial: Trial, rows: Counts, *, scored: bool) -> Co
 class LeastAllocated(Predicate):
     name = "LeastAllocated"
 
-    def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts:
+    def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
+        if pod.packs:
+            return None
         return least_allocated(_requested(pod, trial, rows, scored=True), _allocatable(trial, rows))
+
+
+class MostAllocated(Predicate):
+    name = "MostAllocated"
+
+    def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
+        if not pod.packs:
+            return None
+        return most_allocated(_requested(pod, trial, rows, scored=True), _allocatable(trial, rows))
 
 
 class BalancedAllocation(Predicate):

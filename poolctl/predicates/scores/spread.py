@@ -53,7 +53,7 @@ def _default_peers(pod: PodClass, trial: Trial) -> Tally | None:
 
 def _preferences(pod: PodClass, trial: Trial) -> list[_Preference]:
     if not pod.spec.spread:
-        peers = _default_peers(pod, trial)
+        peers = _default_peers(pod, trial) if trial.classes.scheduler.default_spread else None
         return [_Preference(each, peers, Scope.of(pod, each, (), trial)) for each in _DEFAULTS if peers]
     soft = [each for each in pod.spec.spread if not each.required]
     needed = tuple(sorted({each.topology_key for each in soft}))

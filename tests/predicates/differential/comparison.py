@@ -13,6 +13,7 @@ from poolctl.predicates.queue import queue_order
 from poolctl.predicates.registry import Registry
 from poolctl.predicates.scheduler import Scheduler
 
+STOCK = Settings()
 SCORES = {
     "TaintToleration": "FewestSoftTaints",
     "NodeAffinity": "PreferredNodeAffinity",
@@ -22,7 +23,9 @@ SCORES = {
     "NodeResourcesBalancedAllocation": "BalancedAllocation",
 }
 # Left out: the scheduler has no counterpart of ModelledConstraints, and is never shown a pod that HostName judges.
-FILTERS = [each.name for each in builtin.DEFAULT_FILTERS if each.name not in ("ModelledConstraints", "HostName")]
+# NodeDeclaredFeatures is newer than it.
+_UNCOMPARED = ("ModelledConstraints", "HostName", "NodeDeclaredFeatures")
+FILTERS = [each.name for each in builtin.DEFAULT_FILTERS if each.name not in _UNCOMPARED]
 
 
 @cache
@@ -30,20 +33,20 @@ def _predicates(without=None):
     return [each for each in Registry.default().build() if each.name != without]
 
 
-def _cases(outcome, objects, predicates, *, planned=False):
+def _cases(outcome, objects, predicates, *, planned=False, settings=STOCK):
     """After each, the pod is put where the real scheduler put it."""
     state = cluster_from_objects(objects)
     pods = {pod.key: pod for pod in state.pods}
-    scheduler = _built_up(state, predicates) if planned else Scheduler(state, Settings(), predicates)
+    scheduler = _built_up(state, predicates, settings) if planned else Scheduler(state, settings, predicates)
     for attempt in outcome.attempts:
         yield scheduler, pods[attempt.pod], attempt
         if attempt.node:
             scheduler.bind(pods[attempt.pod], scheduler.trial.rows[attempt.node])
 
 
-def _built_up(state, predicates):
+def _built_up(state, predicates, settings):
     """As the planner meets a cluster: nodes and pods join a trial that has been asked, changed and reverted."""
-    scheduler = Scheduler(replace(state, nodes=()), Settings(), predicates)
+    scheduler = Scheduler(replace(state, nodes=()), settings, predicates)
     trial, waiting = scheduler.trial, [pod for pod in state.pods if pod.waiting]
     for node in state.nodes:
         with trial.what_if():
@@ -85,17 +88,19 @@ def _differences(scheduler, pod, attempt, exact_scores):
         yield "reasons: the nodes with no reason against them are not those that pass"
     trial, pod_class = scheduler.trial, scheduler.trial.classes.of(pod)
     for plugin, name in exact_scores.items() if attempt.scores else ():
-        scores = Fit(trial, [each for each in scheduler.fit.predicates if each.name == name]).scores(pod_class, rows)
+        names = (name, "MostAllocated") if name == "LeastAllocated" else (name,)
+        scores = Fit(trial, [each for each in scheduler.fit.predicates if each.name in names]).scores(pod_class, rows)
         ours = _relative({trial.nodes[row].name: int(score) for row, score in zip(rows, scores, strict=True)})
         if ours != (theirs := _relative(attempt.scores.get(plugin) or dict.fromkeys(ours, 0))):
             yield f"{name}: poolctl scores {ours}, the scheduler {theirs}"
 
 
-def disagreements(outcome, without=None):
+def disagreements(outcome, without=None, settings=STOCK):
     """On the nodes that pass, on each score, and on the order of priorities. `without` leaves a predicate out."""
     for form, objects, planned in (("as stored", outcome.stored, False), ("as written", outcome.written, True)):
         tried, exact = [], _exact_scores(objects)
-        for scheduler, pod, attempt in _cases(outcome, objects, _predicates(without), planned=planned):
+        cases = _cases(outcome, objects, _predicates(without), planned=planned, settings=settings)
+        for scheduler, pod, attempt in cases:
             yield from (f"{pod.key}, {form}: {each}" for each in _differences(scheduler, pod, attempt, exact))
             if not pod.spec.gates:
                 tried.append(pod)

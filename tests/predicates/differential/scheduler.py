@@ -45,7 +45,7 @@ class Outcome(Struct):
     attempts: list[Attempt]  # in the scheduler's order. Pods that it never tried come last
 
 
-def schedule(plane, seeds):
+def schedule(plane, seeds, plugin_config=()):
     """An Outcome for each seed. The control plane is left empty."""
     written = [random_cluster(seed) for seed in seeds]
     try:
@@ -54,7 +54,8 @@ def schedule(plane, seeds):
             stored = list(threads.map(lambda manifests: _create(plane.api, manifests), written))
         waiting = {_key(each): each for objects in stored for each in objects if _waits(each)}
         ungated = {key for key, pod in waiting.items() if not pod["spec"].get("schedulingGates")}
-        plane.start_scheduler(flags=_FLAGS, **_SETTINGS)
+        profile = _SETTINGS["profiles"][0] | {"pluginConfig": list(plugin_config)}
+        plane.start_scheduler(flags=_FLAGS, **_SETTINGS | {"profiles": [profile]})
         log = _Log(plane.folder / "kube-scheduler.log")
         claims = (each for objects in stored for each in objects if each["kind"] == "PersistentVolumeClaim")
         unbound = {_key(claim) for claim in claims if "volumeName" not in claim["spec"]}
