@@ -9,20 +9,36 @@ from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Purchase, back_off, is_backed_off
 from poolctl.actuator.observation import Observation
-from poolctl.actuator.orders import note_known_nodes
+from poolctl.actuator.orders import add_orders, drop_oldest_unfilled, drop_orders, leave_to_cloud
 from poolctl.actuator.pauses import growth_pause
 from poolctl.model.groups import GroupStatus, Order, Pause
 from poolctl.model.times import format_duration
 from poolctl.planner.result import NewNode, Plan
-from poolctl.providers.base import SETTLE_TIME, NotNow, OutcomeUnknown, ProviderError
+from poolctl.providers.base import MOST_PER_LAUNCH, SETTLE_TIME, CannotLaunch, NotNow, OutcomeUnknown, ProviderError
 from poolctl.providers.provider_set import ProviderSet
 
 FIRST_WAIT_AFTER_ERROR = 15.0
 FIRST_WAIT_AFTER_SHORTAGE = 60.0
-# These take an absolute size, so a call that may still land can be repeated at once. Others may take a delta.
-_ABSOLUTE_PROVIDERS = ("simulated", "aws", "clusterapi")
 
 log = structlog.get_logger()
+
+
+class _Basket:
+    """What one cycle buys in one group, and how far that has got. Nodes go by their names in the plan."""
+
+    def __init__(self, status: GroupStatus, nodes: Sequence[NewNode], now: float, surge: bool) -> None:
+        def order(node: NewNode) -> Order:
+            named = any(node.offering) and node.offering.can_be_named(status.launch_by)
+            return Order(status.name, now, node.pattern, "", surge, *node.offering, named=named)
+
+        self.group, self.nodes = status.name, nodes
+        # In the order in which they are placed, since after a crash the first are taken to have been.
+        self.orders = dict(sorted(((node.name, order(node)) for node in nodes), key=lambda each: not each[1].named))
+        launching = any(each.named for each in self.orders.values())
+        self.purchase = Purchase(status.target_size, status.target_size + len(nodes), now, launching)
+        self.to_place = list(self.orders)
+        self.refused: list[str] = []
+        self.unnamed: list[str] = []
 
 
 class Growth:
@@ -37,31 +53,27 @@ class Growth:
         for node in plan.new_nodes:
             if not (node.deferred and self._defers) and self._may_grow(node.node_group, view, pauses):
                 wanted[node.node_group].append(node)
-        for group, nodes in wanted.items():
-            seen = view.statuses[group].target_size
-            ledger.purchases[group] = Purchase(seen, seen + len(nodes), view.now)
-            ledger.orders += [Order(group, view.now, node.pattern, surge=plan.surge) for node in nodes]
-        note_known_nodes(ledger, view)
+        baskets = [_Basket(view.statuses[group], nodes, view.now, plan.surge) for group, nodes in wanted.items()]
+        for basket in baskets:
+            ledger.purchases[basket.group] = basket.purchase
+        add_orders(ledger, (order for basket in baskets for order in basket.orders.values()), view)
         ordered = {node.name for nodes in wanted.values() for node in nodes}
         for removal in plan.remove_nodes:
             if ordered.intersection(removal.waits_for):
                 ledger.replacing.setdefault(removal.name, view.now)
         self._store.save()
 
-        refused: set[str] = set()
-
-        def grow(group: str) -> None:
-            if not self._grow(group, wanted[group], providers, view.now):
-                refused.add(group)
-
-        self._workers.write_each(grow, wanted)
-        ledger.orders = [order for order in ledger.orders if order.group not in refused or order.at != view.now]
-        missing = {node.name for node in plan.new_nodes if node.name not in ordered or node.node_group in refused}
+        self._workers.write_each(lambda basket: self._place(basket, providers), baskets)
+        for basket in baskets:
+            drop_orders(ledger, (basket.orders[name] for name in basket.refused))
+            leave_to_cloud(ledger, (basket.orders[name] for name in basket.unnamed))
+            ordered.difference_update(basket.refused)
+        missing = {node.name for node in plan.new_nodes} - ordered
         for removal in plan.remove_nodes:
             if missing.intersection(removal.waits_for):
                 ledger.replacing.pop(removal.name, None)
         self._store.save()
-        return ordered - missing
+        return ordered
 
     def _may_grow(self, group: str, view: Observation, pauses: Sequence[Pause]) -> bool:
         if group not in view.statuses:
@@ -69,25 +81,52 @@ class Growth:
             return False
         return group not in self._store.ledger.purchases and not growth_pause(pauses, *view.groups[group])
 
-    def _grow(self, group: str, nodes: list[NewNode], providers: ProviderSet, now: float) -> bool:
-        purchases = self._store.ledger.purchases
-        purchase = purchases[group]
+    def _place(self, basket: _Basket, providers: ProviderSet) -> None:
+        purchases, group, purchase = self._store.ledger.purchases, basket.group, basket.purchase
+        before = purchase.seen
         try:
-            providers.grow(group, purchase.seen, purchase.target)
+            self._launch_named(basket, providers)
+            if purchase.target > purchase.seen:
+                providers.grow(group, purchase.seen, purchase.target)
         except OutcomeUnknown as error:
             self._journal.record(Action.ORDER_FAILED, group, f"the order may or may not have been placed: {error}")
-            return True
+            return
         except ProviderError as error:
-            del purchases[group]
+            basket.refused += basket.to_place
             if isinstance(error, NotNow):
                 log.info("growth is put off to the next cycle", group=group, cause=str(error))
             else:
-                self._back_off(group, now, FIRST_WAIT_AFTER_ERROR, f"could not grow: {error}")
-            return False
+                self._back_off(group, purchase.at, FIRST_WAIT_AFTER_ERROR, f"could not grow: {error}")
         del purchases[group]
-        reasons = ", ".join(f"{count} for {why}" for why, count in Counter(node.reason for node in nodes).items())
-        self._record_order(group, purchase, reasons)
-        return True
+        refused = set(basket.refused)
+        if reasons := Counter(node.reason for node in basket.nodes if node.name not in refused):
+            why = ", ".join(f"{count} for {why}" for why, count in reasons.items())
+            self._record_order(group, before, before + reasons.total(), why)
+
+    def _launch_named(self, basket: _Basket, providers: ProviderSet) -> None:
+        """Whatever the provider cannot name after all is left for the size to bring."""
+        group, purchase = basket.group, basket.purchase
+        while named := [name for name in basket.to_place if basket.orders[name].named]:
+            offering = basket.orders[named[0]].offering
+            batch = [name for name in named if basket.orders[name].offering == offering][:MOST_PER_LAUNCH]
+            try:
+                launched = len(providers.launch(group, purchase.seen, offering, len(batch)))
+            except CannotLaunch as error:
+                log.warning("cannot name what is launched, so the cloud picks", group=group, cause=str(error))
+                basket.unnamed = named
+                break
+            basket.to_place = [name for name in basket.to_place if name not in batch]
+            basket.refused += batch[launched:]
+            purchase.seen += launched
+            purchase.target = purchase.seen + len(basket.to_place)
+            if launched < len(batch):
+                cause = f"{group} is out of stock for {offering}"
+                name, backoffs = offering.stored_name(group), self._store.ledger.offering_backoffs
+                wait = back_off(backoffs, name, purchase.at, FIRST_WAIT_AFTER_SHORTAGE, cause)
+                self._journal.record(
+                    Action.ORDER_FAILED, group, f"{cause}; it is not tried for {format_duration(wait)}"
+                )
+        purchase.launching = False
 
     def settle(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Resolve purchases that a timeout or a crash left in doubt. `view` has the sizes as the providers give them.
@@ -102,8 +141,8 @@ class Growth:
             elif status and view.now > purchase.at + SETTLE_TIME:
                 del purchases[group]
                 self._back_off(group, view.now, FIRST_WAIT_AFTER_ERROR, "the order never landed")
-            elif status and _can_repeat(group, view) and not growth_pause(pauses, *view.groups[group]):
-                repeat.append(group)
+            elif status and not purchase.launching and not growth_pause(pauses, *view.groups[group]):
+                repeat += [group] * providers.writes_absolute_size(group)
         self._workers.write_each(lambda group: self._repeat(group, providers), repeat)
         return bool(repeat)
 
@@ -115,11 +154,11 @@ class Growth:
             log.warning("could not repeat an unanswered order", group=group, error=str(error))
         else:
             del self._store.ledger.purchases[group]
-            self._record_order(group, purchase, "finishing an earlier order")
+            self._record_order(group, purchase.seen, purchase.target, "finishing an earlier order")
 
-    def _record_order(self, group: str, purchase: Purchase, why: str) -> None:
-        with structlog.contextvars.bound_contextvars(added=purchase.target - purchase.seen):
-            self._journal.record(Action.ORDERED, group, f"grew from {purchase.seen} to {purchase.target}: {why}")
+    def _record_order(self, group: str, before: int, after: int, why: str) -> None:
+        with structlog.contextvars.bound_contextvars(added=after - before):
+            self._journal.record(Action.ORDERED, group, f"grew from {before} to {after}: {why}")
 
     def cancel_failed(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Back off from groups that are out of stock or late, and cancel what they owe. Returns whether any was."""
@@ -150,9 +189,7 @@ class Growth:
             return False
         if not status.out_of_stock:
             # The late orders are the oldest; left to itself, matching would drop the newest.
-            orders = self._store.ledger.orders
-            for order in [order for order in orders if order.group == group and not order.node][: seen - left]:
-                orders.remove(order)
+            drop_oldest_unfilled(self._store.ledger, group, seen - left)
         self._journal.record(Action.ORDER_CANCELLED, group, f"cancelled {seen - left} machines that never came")
         return True
 
@@ -163,11 +200,6 @@ class Growth:
             self._journal.record(
                 Action.ORDER_FAILED, group, f"{cause}; other groups are used for {format_duration(wait)}"
             )
-
-
-def _can_repeat(group: str, view: Observation) -> bool:
-    provider = view.groups[group][1].provider
-    return provider is not None and provider.type in _ABSOLUTE_PROVIDERS
 
 
 def _has_unfilled(status: GroupStatus) -> bool:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from poolctl.model.groups import Backoff, Memory, Order, Pause
+from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Owner
 
 FORMAT_VERSION = 1
@@ -32,6 +33,7 @@ class Purchase(_Stored):
     seen: int
     target: int
     at: float
+    launching: bool = False  # by calls that name an offering, which unlike a size cannot be repeated
 
 
 class Ending(_Stored):
@@ -70,6 +72,13 @@ class Penalty(_Stored):
     message: str
 
 
+class Setbacks(_Stored):
+    """Purchases in a row that did not do what they were for, but are too few to back off yet."""
+
+    at: float  # of the last
+    items: list[str]  # what tells them apart: their nodes, or their times
+
+
 class _Batch(_Stored):
     """Orders that differ only in their node."""
 
@@ -79,6 +88,9 @@ class _Batch(_Stored):
     surge: bool = False
     unregistered: int = 0
     nodes: list[str] = []
+    machine_type: str = ""
+    zone: str = ""
+    named: bool = False
 
 
 class _Facts(_Stored):
@@ -91,6 +103,8 @@ class _Facts(_Stored):
     group_backoffs: dict[str, Penalty] = {}
     class_backoffs: dict[str, Penalty] = {}
     drain_backoffs: dict[str, Penalty] = {}
+    offering_backoffs: dict[str, Penalty] = {}
+    setbacks: dict[str, Setbacks] = {}  # by class or offering, or boots/GROUP
     # By workload.
     moves: dict[str, Move] = {}
     eviction_counts: dict[str, EvictionCount] = {}
@@ -117,6 +131,7 @@ class Ledger(_Facts):
                 for name, each in sorted(self.eviction_counts.items())
                 if each.count >= EVICTIONS_PER_REPLICA * each.replicas and now < each.since + EVICTION_WINDOW
             ),
+            offering_backoffs=_in_force(self.offering_backoffs, now),
             pauses=pauses,
             replacing=tuple(sorted(self.replacing)),
         )
@@ -131,7 +146,9 @@ class Ledger(_Facts):
     def forgive(self, now: float) -> None:
         for name in [name for name, each in self.eviction_counts.items() if now >= each.since + EVICTION_WINDOW]:
             del self.eviction_counts[name]
-        for penalties in (self.group_backoffs, self.class_backoffs, self.drain_backoffs, self.eviction_backoffs):
+        self.setbacks = {name: each for name, each in self.setbacks.items() if now <= each.at + FORGIVE_AFTER}
+        of_buying = (self.group_backoffs, self.offering_backoffs, self.class_backoffs)
+        for penalties in (*of_buying, self.drain_backoffs, self.eviction_backoffs):
             for name in [name for name, penalty in penalties.items() if now > penalty.until + FORGIVE_AFTER]:
                 del penalties[name]
 
@@ -176,7 +193,7 @@ def encode(ledger: Ledger) -> str:
 def decode(text: str) -> Ledger:
     document = msgspec.json.decode(text, type=_Document)
     orders = [
-        Order(batch.group, batch.at, batch.pattern, node, batch.surge)
+        Order(batch.group, batch.at, batch.pattern, node, batch.surge, batch.machine_type, batch.zone, batch.named)
         for batch in document.orders
         for node in (*batch.nodes, *[""] * batch.unregistered)
     ]
@@ -188,11 +205,11 @@ def _facts(facts: _Facts) -> dict[str, Any]:
 
 
 def _batches(orders: list[Order], with_pattern: int) -> list[_Batch]:
-    nodes: dict[tuple[str, float, tuple[tuple[str, int], ...], bool], list[str]] = defaultdict(list)
+    nodes: dict[tuple[str, float, tuple[tuple[str, int], ...], bool, OfferingKey, bool], list[str]] = defaultdict(list)
     for index, order in enumerate(orders):
         pattern = tuple(sorted(order.pattern.items())) if index < with_pattern else ()
-        nodes[order.group, order.at, pattern, order.surge].append(order.node)
+        nodes[order.group, order.at, pattern, order.surge, order.offering, order.named].append(order.node)
     return [
-        _Batch(group, at, dict(pattern), surge, names.count(""), [name for name in names if name])
-        for (group, at, pattern, surge), names in nodes.items()
+        _Batch(group, at, dict(pattern), surge, names.count(""), [name for name in names if name], *offering, named)
+        for (group, at, pattern, surge, offering, named), names in nodes.items()
     ]

@@ -1,10 +1,10 @@
-"""Keeping the orders in step with what providers and the cluster show. Nothing here does I/O.
+"""Every change to the orders, which keep in step with what providers and the cluster show. Nothing here does I/O.
 
 A group's target size is the truth about how many machines are on their way. Orders add only when, and what for.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -60,6 +60,34 @@ def with_first_seen(
     ]
 
 
+def add_orders(ledger: Ledger, orders: Iterable[Order], view: Observation) -> None:
+    ledger.orders += orders
+    note_known_nodes(ledger, view)
+
+
+def drop_orders(ledger: Ledger, orders: Iterable[Order]) -> None:
+    """These very ones, and not others that equal them."""
+    dropped = set(map(id, orders))
+    ledger.orders = [order for order in ledger.orders if id(order) not in dropped]
+
+
+def drop_oldest_unfilled(ledger: Ledger, group: str, count: int) -> None:
+    drop_orders(ledger, [order for order in ledger.orders if order.group == group and not order.node][:count])
+
+
+def leave_to_cloud(ledger: Ledger, orders: Iterable[Order]) -> None:
+    """Their offerings could not be named after all."""
+    unnamed = set(map(id, orders))
+    ledger.orders = [replace(order, named=False) if id(order) in unnamed else order for order in ledger.orders]
+
+
+def forget_purpose(ledger: Ledger, order: Order, keeping: Collection[str]) -> None:
+    """Its node is not the offering that was hoped for, so it owes nothing but to the classes that it can take."""
+    pattern = {name: count for name, count in order.pattern.items() if name in keeping}
+    plain = Order(order.group, order.at, pattern, order.node, order.surge)
+    ledger.orders = [plain if each is order else each for each in ledger.orders]
+
+
 def match_orders(ledger: Ledger, view: Observation) -> None:
     """Give each newly registered node an order, and keep one open order for each machine still in flight."""
     by_group: dict[str, list[Order]] = defaultdict(list)
@@ -76,15 +104,49 @@ def _matched(group: str, orders: list[Order], ledger: Ledger, view: Observation)
     nodes = {node.name: node for node in view.registered[group]}
     assigned = [order for order in orders if order.node in nodes]
     unfilled = [order for order in orders if not order.node]
+    arrivals: list[Node] = []
     if unfilled:
         taken = {*ledger.known_nodes.get(group, ()), *(order.node for order in assigned)}
         arrivals = [node for node in _young(group, unfilled[0].at, view) if node.name not in taken]
         arrivals.sort(key=lambda node: (not is_held(node), node.created, node.name))
         assigned += [replace(order, node=node.name) for order, node in zip(unfilled, arrivals, strict=False)]
         unfilled = unfilled[len(arrivals) :]
+    if any(any(order.offering) for order in orders):
+        assigned, unfilled = _by_offering([*assigned, *unfilled], nodes, {node.name for node in arrivals})
     in_flight = view.in_flight(group)
     # Machines that someone else ordered get an order too, so that they can time out.
-    return assigned + unfilled[:in_flight] + [Order(group, view.now)] * (in_flight - len(unfilled))
+    return assigned + unfilled[:in_flight] + [Order(group, view.now) for _ in range(in_flight - len(unfilled))]
+
+
+def _by_offering(orders: list[Order], nodes: dict[str, Node], arrivals: set[str]) -> tuple[list[Order], list[Order]]:
+    """Swap nodes between orders, so that as many as possible get the offering that they need.
+
+    Machines register in any order, and may get their zone label some time later. Returns the filled and the unfilled.
+    """
+    names = [order.node for order in orders]
+
+    def suits(order: Order, name: str, needed: bool) -> bool:
+        return any(order.offering) == needed and order.offering.covers(nodes[name])
+
+    def settled(index: int) -> bool:
+        return bool(names[index]) and suits(orders[index], names[index], True)
+
+    for needed in (True, False):
+        for name in list(filter(None, names)):
+            mine = names.index(name)
+            if settled(mine) or suits(orders[mine], name, needed):
+                continue
+            for other, order in enumerate(orders):
+                # A node that was there before an order was made cannot be what it brings.
+                is_due = order.at == orders[mine].at or (
+                    name in arrivals and (not names[other] or names[other] in arrivals)
+                )
+                is_free = not settled(other) if needed else not names[other]
+                if is_due and is_free and suits(order, name, needed):
+                    names[mine], names[other] = names[other], name
+                    break
+    dealt = [replace(order, node=name) for order, name in zip(orders, names, strict=True)]
+    return [order for order in dealt if order.node], sorted((o for o in dealt if not o.node), key=lambda o: o.at)
 
 
 def note_known_nodes(ledger: Ledger, view: Observation) -> None:

@@ -110,6 +110,24 @@ class Cost(_Record):
     added_lower_bound_per_hour: float | None
 
 
+class Shortfall(_Record):
+    """A class that a node was bought for, of which it takes none although more room is needed for it."""
+
+    fingerprint: str
+    who: str
+    cause: str  # why the node could not take it anyway; empty if others have taken its room
+    bought_elsewhere: bool  # the plan now buys for it in other groups only
+
+
+class Delivery(_Record):
+    """How a node that has an open order serves the classes that it was bought for, which fingerprints name."""
+
+    bound: set[str]  # those with a pod on it
+    planned: set[str]  # those whose waiting pods have room on it
+    is_for_slots: bool
+    shortfalls: list[Shortfall]
+
+
 class Plan(_Record):
     api_version: Literal["poolctl.io/v1"] = "poolctl.io/v1"
     kind: Literal["Plan"] = "Plan"
@@ -126,6 +144,7 @@ class Plan(_Record):
     warnings: list[str] = []
     # The fingerprint of each waiting pod's class, by pod key: the keys of patterns and of class back-offs.
     fingerprints: dict[str, str] = Field(default={}, exclude=True)
+    deliveries: dict[str, Delivery] = Field(default={}, exclude=True)  # by node name
     surge: bool = Field(default=False, exclude=True)  # to be stored as Order.surge
     # If the cluster, providers and config stay as they are, planning again before this time decides the same.
     valid_until: float = Field(default=float("inf"), exclude=True)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from poolctl.config.policy import pool_policy
 from poolctl.config.schema import Config
+from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
 from poolctl.model.groups import Machine, Order
@@ -20,7 +21,7 @@ from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.model.pod import Pod
 from poolctl.model.times import format_time
 from poolctl.planner.daemons import Daemons
-from poolctl.planner.groups import Choice, Group
+from poolctl.planner.groups import Choice, Group, Obstacle
 from poolctl.planner.live_nodes import SETTLING_TIME, LiveNodes
 from poolctl.planner.slot_pods import SlotPods
 from poolctl.planner.templates import Templates, lacking_labels, named
@@ -123,6 +124,9 @@ class Scene:
     def groups_of(self, pool: str) -> list[Group]:
         return [group for group in self.groups.values() if group.pool.name == pool]
 
+    def zones_of_nodes(self, group: Group) -> Counter[str]:
+        return Counter(self.trial.nodes[self.trial.rows[node.name]].zone for node in group.nodes)
+
     def pods_on(self, row: int) -> Sequence[Pod]:
         """The unfinished pods that are bound to a real node."""
         return self._pods_by_node.get(self.trial.nodes[row].name, ())
@@ -136,6 +140,18 @@ class Scene:
         row = self.trial.add_node(named(choice.template, name))
         self.daemons.start(group, row)
         return row
+
+    def class_backoff(self, pod: PodClass) -> Obstacle | None:
+        """Why nothing is bought for these pods or slots at present."""
+        return self._class_backoffs.get(pod.fingerprint) if self._class_backoffs else None
+
+    @cached_property
+    def _class_backoffs(self) -> dict[str, Obstacle]:
+        return {
+            each.name: Obstacle("PodBackoff", f"{each.message}; nothing is bought until {format_time(each.until)}")
+            for each in self.memory.class_backoffs
+            if self.now < each.until
+        }
 
     def unregistered(self, group: Group) -> list[Machine]:
         """Its machines that have had their time to register, and have not."""
@@ -205,7 +221,10 @@ class Scene:
         role = Role.READY if node.ready and not state.on_the_way_out else Role.CLOSED
         deadline = node.created + self.settings.provision_timeout
         if group and state is NodeState.BOOTSTRAPPING and not self.has_passed(deadline):
-            role, node = Role.BOOTING, group.templates.as_booted(node, group.template, group.expected)
+            role, node = (
+                Role.BOOTING,
+                group.templates.as_booted(self._with_zone(node, group), group.template, group.expected),
+            )
         elif group and self.now < deadline and (lacking := lacking_labels(node, self.config, group.pool, group.spec)):
             self.expires(deadline)
             node = replace(node, labels=Labels(node.labels | lacking))
@@ -213,6 +232,14 @@ class Scene:
             node = group.templates.as_settled(node, group.template)
         self._sites[node.name] = Site(role, group, self.snapshot.pool_of(node))
         return node
+
+    def _with_zone(self, node: Node, group: Group) -> Node:
+        """The cloud's controller labels a node some time after it registers. Its provider id often has the zone."""
+        if node.zone or not group.zones:
+            return node
+        ordered_for = (order.zone for order in self.memory.orders if order.node == node.name)
+        zone = next((each for each in (*node.provider_id.split("/"), *ordered_for) if each in group.zones), None)
+        return replace(node, labels=Labels({**node.labels, keys.ZONE: zone})) if zone else node
 
     def _add_orders(self) -> None:
         by_group: dict[str, list[Order]] = defaultdict(list)
@@ -228,7 +255,7 @@ class Scene:
 
     def _add_in_flight(self, group: Group, count: int, orders: list[Order]) -> None:
         """Each machine goes where it was launched, or else where the cloud is expected to put it."""
-        machines = group.machines_by_zone(Counter(node.zone for node in group.nodes)) if count > 0 else {}
+        machines = group.machines_by_zone(self.zones_of_nodes(group)) if count > 0 else {}
         orders = sorted(orders, key=lambda order: (not order.named, not order.zone))
         for number in range(1, count + 1):
             zones = emptiest_zones(machines)

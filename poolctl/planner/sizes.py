@@ -53,7 +53,9 @@ class Sizes:
         self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in scene.groups.values()}
         self._closed = {g: g.cannot_grow(scene.memory, scene.outages, scene.now) for g in scene.groups.values()}
         # As the cloud counts them, so with those that are draining. The zone is empty where it is not predicted.
-        self._machines = {group: Counter(node.zone for node in group.nodes) for group in scene.groups.values()}
+        self._machines = {
+            group: scene.zones_of_nodes(group) if group.zones else Counter() for group in scene.groups.values()
+        }
         for group in scene.groups.values():
             self._count(group, group.zone, group.current - len(group.nodes), ready=False)
         for row in range(len(scene.nodes), len(scene.trial)):

@@ -29,6 +29,10 @@ class Slots:
         return [*(each for demands in self.reserved.values() for each in demands), *self.headroom.values()]
 
     @property
+    def buyers(self) -> list[Demand]:
+        return [each for each in self.required if not self._scene.class_backoff(each.pod_class)]
+
+    @property
     def all(self) -> list[Demand]:
         return [*self.required, *self.spare.values()]
 

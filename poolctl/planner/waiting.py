@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from poolctl.model import keys
 from poolctl.model.pod import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, Pod
-from poolctl.model.times import format_duration, format_time, parse_duration
+from poolctl.model.times import format_duration, parse_duration
 from poolctl.planner.groups import Obstacle
 from poolctl.planner.placing import Demand, Placer
 from poolctl.planner.scene import Role, Scene
@@ -22,7 +22,6 @@ class Waiting:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._placer = scene, Placer(scene)
-        self._backoffs = {each.name: each for each in scene.memory.class_backoffs if scene.now < each.until}
         self.nominated: list[Demand] = []
         self.daemons: list[Demand] = []
         self.buyers: list[Demand] = []
@@ -69,9 +68,7 @@ class Waiting:
                 threshold = max(threshold, parse_duration(delay))
         if threshold and not self._scene.has_passed(pod.created + threshold):
             return Obstacle("Young", f"no node is bought until it has waited {format_duration(threshold)}")
-        if self._backoffs and (backoff := self._backoffs.get(pod_class.fingerprint)):
-            return Obstacle("PodBackoff", f"{backoff.message}; nothing is bought until {format_time(backoff.until)}")
-        return None
+        return self._scene.class_backoff(pod_class)
 
     def _honour_nomination(self, pod: Pod) -> bool:
         """It stands if the node could ever take the pod. The scheduler makes room there, or else clears it."""

@@ -8,6 +8,7 @@ from poolctl.model.times import format_time
 from poolctl.planner.accounts import pool_summaries, reservations, why_missing
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.groups import total_price
+from poolctl.planner.growth.deliveries import deliveries
 from poolctl.planner.growth.landing import wanted_offerings
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.growth.surges import deferred_rows, is_surge
@@ -25,6 +26,7 @@ def write_up(cycle: Cycle) -> Plan:
     missing = why_missing(scene, cycle.sizes, slots)
     slot_rows = {each: list(each.rows) for each in slots.all}
     idle = [Demand(each.pod_class, each.pods, each.purpose, slot_rows[each]) for each in slots.required]
+    delivered = deliveries(scene, [*waiting.all, *slots.required])
     slots.lift()
     # The scheduler binds a young pod into an idle slot. Nothing is bought for the slot until it has.
     Placer(scene).schedule(waiting.patient, staying)
@@ -51,6 +53,7 @@ def write_up(cycle: Cycle) -> Plan:
         displaced=sorted(pod.key for pod in displaced),
         warnings=list(dict.fromkeys(_warnings(cycle, missing))),
         fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
+        deliveries=delivered,
         surge=surge,
         valid_until=scene.valid_until,
     )
@@ -82,7 +85,7 @@ def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], 
     hoping = {
         each.group for each in cycle.sizes.bought if each.row in wanted.keys() - deferred and not each.choice.sure
     }
-    for demand in placed:
+    for demand in (*placed, *slots):
         for row in demand.rows:
             if row in patterns:
                 patterns[row][demand.pod_class.fingerprint] += 1

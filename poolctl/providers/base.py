@@ -8,19 +8,21 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from poolctl.config.providers import ProviderSection
 from poolctl.config.schema import Config, NodeGroup
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey
 
 if TYPE_CHECKING:
     from poolctl.kube.client import KubeClient
 
 # How long a write whose outcome is unknown may still land. Until then, an unchanged size proves nothing.
 SETTLE_TIME = 60.0
+MOST_PER_LAUNCH = 100  # as AWS allows
 
 S = TypeVar("S", bound=ProviderSection)
 
@@ -31,6 +33,10 @@ class ProviderError(PoolctlError):
 
 class NotNow(ProviderError):
     """Nothing is wrong with the group, but it has changed or is changing. Read again and replan; do not back off."""
+
+
+class CannotLaunch(ProviderError):
+    """`launch` does not work for this group. `grow` is called in its place, and the cloud picks."""
 
 
 class OutcomeUnknown(PoolctlError):
@@ -51,6 +57,9 @@ class ProviderContext:
 class Provider(ABC):
     """Some node groups of one type. The constructor does no I/O. Calls may overlap, except writes to one group."""
 
+    # True if `grow` sends the size itself and not a difference. A call that may still land is then repeated at once.
+    writes_absolute_size: ClassVar[bool] = False
+
     def __init__(self, groups: Sequence[NodeGroup], context: ProviderContext) -> None:
         self.groups = {group.name: group for group in groups}
         self.context = context
@@ -67,6 +76,14 @@ class Provider(ABC):
     @abstractmethod
     def grow(self, group: str, seen: int, target: int) -> None:
         """Raise the size from `seen` to `target`. See `needs_growth`."""
+
+    def launch(self, group: str, seen: int, offering: OfferingKey, count: int) -> list[str]:
+        """Optional: start `count` machines of this offering, and raise the size from `seen` by as many as start.
+
+        Returns their provider ids, which are fewer if stock runs out. It is called only with the parts of an offering
+        that the group's status lists in `launch_by`, and never repeated. See `require_unchanged`.
+        """
+        raise CannotLaunch("its provider cannot name what it launches")
 
     @abstractmethod
     def cancel(self, group: str, seen: int, target: int) -> int:
@@ -103,7 +120,7 @@ def needs_growth(current: int, seen: int, target: int) -> bool:
     """Whether to write `target`, given the size just read and the size that the plan was made from."""
     if current >= target:
         return False
-    _require_unchanged(current, seen)
+    require_unchanged(current, seen)
     return True
 
 
@@ -112,7 +129,7 @@ def size_after_cancel(current: int, seen: int, target: int, floor: int) -> int:
     lowest = max(target, floor)
     if current <= lowest:
         return current
-    _require_unchanged(current, seen)
+    require_unchanged(current, seen)
     return lowest
 
 
@@ -131,6 +148,6 @@ def require_steady(rolling: str) -> None:
         raise NotNow(f"its machines are being replaced by {rolling}")
 
 
-def _require_unchanged(current: int, seen: int) -> None:
+def require_unchanged(current: int, seen: int) -> None:
     if current != seen:
         raise NotNow(f"its size changed from {seen} to {current} after it was read")

@@ -12,6 +12,7 @@ import structlog
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey
 from poolctl.providers.base import OutcomeUnknown, Provider, ProviderError
 
 READ_TIMEOUT = 15.0
@@ -58,6 +59,17 @@ class ProviderSet:
                 provider.grow(group, seen, target)
         finally:
             self._wake.set()
+
+    def launch(self, group: str, seen: int, offering: OfferingKey, count: int) -> list[str]:
+        """Start machines of one offering, and return their provider ids. CannotLaunch if only `grow` will do."""
+        try:
+            with self._writer(group) as provider:
+                return provider.launch(group, seen, offering, count)
+        finally:
+            self._wake.set()
+
+    def writes_absolute_size(self, group: str) -> bool:
+        return group in self._by_group and self._by_group[group].writes_absolute_size
 
     def cancel(self, group: str, seen: int, target: int) -> int:
         """Lower the size towards `target`, but never below the machines that exist. Returns the size that is left."""

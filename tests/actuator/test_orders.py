@@ -92,7 +92,8 @@ def test_a_node_smaller_than_promised_is_not_bought_again():
 
 def test_a_pod_that_lost_its_node_to_another_is_bought_for_again():
     thief = a_pod("thief", cpu=2, node="new")
-    assert reviewed([a_member("new"), WAITING, thief], 1, PATIENCE + 2) == Ledger()
+    ledger = reviewed([a_member("new"), WAITING, thief], 1, PATIENCE + 2)
+    assert (ledger.orders, ledger.class_backoffs) == ([], {})
 
 
 def test_a_node_that_never_becomes_ready_backs_its_group_off():

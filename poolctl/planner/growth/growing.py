@@ -74,14 +74,14 @@ class Growth:
             return
         effort = _SURGE_EFFORT if sum(len(each.pods) for each in self.buyers) > _SURGE else 1.0
         settled = [each for each in self.buyers if each.rows]
-        buy(scene, self._sizes, [*self.buyers, *slots.required], scene.groups.values(), scene.open_rows(), effort)
+        buy(scene, self._sizes, [*self.buyers, *slots.buyers], scene.groups.values(), scene.open_rows(), effort)
         if self._sizes.bought:
             self._respread(settled)
         for _ in range(_SLOT_ROUNDS if slots.required else 0):
             before = len(self._sizes.bought)
             slots.charge(self._running(hopeful=False))
             slots.place(scene.open_rows())
-            buy(scene, self._sizes, slots.required, scene.groups.values(), scene.open_rows())
+            buy(scene, self._sizes, slots.buyers, scene.groups.values(), scene.open_rows())
             if len(self._sizes.bought) == before:
                 break
 

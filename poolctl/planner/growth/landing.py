@@ -130,6 +130,6 @@ def missed_nodes(scene: Scene, demands: Iterable[Demand]) -> Iterator[tuple[int,
             awaited.setdefault(group, set()).add(key.zone)
     for group, zones in awaited.items():
         message = f"its group needs a machine in {', '.join(sorted(zones))}, and the cloud would refill this zone first"
-        for node in group.nodes:
-            if node.zone not in zones:
-                yield scene.trial.rows[node.name], Obstacle("AwaitingZone", message)
+        for row in (scene.trial.rows[node.name] for node in group.nodes):
+            if scene.trial.nodes[row].zone not in zones:
+                yield row, Obstacle("AwaitingZone", message)

@@ -84,7 +84,7 @@ class Refusals:
         return Obstacle(reason.code, str(reason)) if reason else None
 
     def why(self, pod: PodClass) -> Obstacle:
-        if fault := self.own_fault(pod):
+        if fault := self.own_fault(pod) or self._scene.class_backoff(pod):
             return fault
         if pod.pools and pod.pools[0] not in self._scene.policies:
             hint = near_match(pod.pools[0], self._scene.policies)

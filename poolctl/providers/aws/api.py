@@ -72,19 +72,23 @@ class Aws:
                 return
             request["NextToken"] = page["NextToken"]
 
-    def write(self, before_write: Callable[[], None], operation: str, **request: Any) -> None:
+    def write(self, before_write: Callable[[], None], operation: str, **request: Any) -> Record:
         send = getattr(self._client("autoscaling", 1), operation)
-        for attempt in range(1, _THROTTLED_WRITE_ATTEMPTS + 1):
+        attempt = 0
+        while True:
+            attempt += 1
             before_write()
             try:
-                send(**request)
-                return
+                return dict(send(**request))
             except _FAILURES as error:
                 if not _had_no_effect(error):
                     raise OutcomeUnknown(f"AWS did not confirm the call: {error}") from error
                 if _code(error) not in _THROTTLED or attempt == _THROTTLED_WRITE_ATTEMPTS:
                     raise _refusal(error) from error
             time.sleep(random.uniform(0.1, 0.2) * 2**attempt)
+
+    def has_operation(self, operation: str) -> bool:
+        return hasattr(self._client("autoscaling", 1), operation)
 
     def close(self) -> None:
         with self._lock:

@@ -10,8 +10,10 @@ from poolctl.config.providers import AwsProvider
 from poolctl.config.schema import NodeGroup
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey
 from poolctl.providers.aws.api import Aws, cause_of
 from poolctl.providers.aws.groups import AutoScalingGroup, Refresh, describe_groups, instance_refresh, launch_failure
+from poolctl.providers.aws.launching import ZoneLauncher
 from poolctl.providers.aws.templates import Launch, Launches
 from poolctl.providers.base import (
     SETTLE_TIME,
@@ -22,6 +24,7 @@ from poolctl.providers.base import (
     needs_growth,
     require_above_minimum,
     require_steady,
+    require_unchanged,
     require_within_maximum,
     settings_of,
     size_after_cancel,
@@ -36,6 +39,8 @@ _CLOCK_SKEW = 5.0
 
 
 class AutoScalingGroups(Provider):
+    writes_absolute_size = True
+
     def __init__(self, groups: Sequence[NodeGroup], context: ProviderContext) -> None:
         super().__init__(groups, context)
         settings = settings_of(groups[0], AwsProvider)
@@ -47,6 +52,7 @@ class AutoScalingGroups(Provider):
         self._grown: Recent[float] = Recent(_FAILURE_AGE)
         self._terminated: Recent[bool] = Recent(SETTLE_TIME)
         self._raised = Raised()
+        self._launcher = ZoneLauncher(self._aws, context.before_write)
         self._unanswered = Unanswered()
 
     @classmethod
@@ -68,6 +74,14 @@ class AutoScalingGroups(Provider):
         self._grown.put(group, time.time())
         self._set_size(asg, target)
         self._raised.note(group, asg.size, target)
+
+    def launch(self, group: str, seen: int, offering: OfferingKey, count: int) -> list[str]:
+        asg = self._describe(group)
+        require_unchanged(asg.size, seen)
+        require_within_maximum(seen + count, asg.max_size)
+        launched = self._launcher.launch(asg, offering.zone, count)
+        self._raised.note(group, seen, seen + len(launched))
+        return launched
 
     def cancel(self, group: str, seen: int, target: int) -> int:
         refresh = self._refresh(group)
@@ -126,7 +140,8 @@ class AutoScalingGroups(Provider):
             except ProviderError as error:
                 warnings.append(f"cannot tell whether AWS is out of stock: {cause_of(error)}")
         status = asg.status(group, launch.template, warnings)
-        return structs.replace(status, out_of_stock=out_of_stock, rolling=refresh.active)
+        launch_by = ("zone",) if self._launcher.serves(asg) else ()
+        return structs.replace(status, out_of_stock=out_of_stock, rolling=refresh.active, launch_by=launch_by)
 
     def _unplanned_types(self, group: str, launch: Launch) -> str:
         configured = self.groups[group].machine_types

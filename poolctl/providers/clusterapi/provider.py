@@ -37,6 +37,8 @@ from poolctl.providers.registration import Registered
 
 
 class ClusterApi(Provider):
+    writes_absolute_size = True
+
     def __init__(self, groups: Sequence[NodeGroup], context: ProviderContext) -> None:
         super().__init__(groups, context)
         settings = {group.name: settings_of(group, ClusterApiProvider) for group in groups}

@@ -10,6 +10,7 @@ from poolctl.config.schema import Config
 from poolctl.kube.kinds import NODE
 from poolctl.model import keys
 from poolctl.model.node import Node
+from poolctl.model.offerings import ANY_OFFERING, OfferingKey
 from poolctl.model.resources import PODS
 from poolctl.model.taints import Taint
 from poolctl.model.times import format_time
@@ -22,10 +23,19 @@ def new_name(group: str) -> str:
     return f"{re.sub('[^a-z0-9]', '-', group.lower())[:50]}-{secrets.token_hex(5)}"
 
 
-def node_manifest(config: Config, group_name: str, name: str) -> dict[str, Any]:
+def provider_id_of(name: str) -> str:
+    return f"simulated://{name}"
+
+
+def node_manifest(config: Config, group_name: str, name: str, offering: OfferingKey = ANY_OFFERING) -> dict[str, Any]:
     pool, group = next(each for each in config.node_groups if each[1].name == group_name)
     # Where the config leaves a choice to the cloud, make it.
-    choices = {"machine_types": group.machine_types, "zones": group.zones}
+    choices = {
+        "machine_types": [offering.machine_type]
+        if offering.machine_type in group.machine_types
+        else group.machine_types,
+        "zones": [offering.zone] if offering.zone in group.zones else group.zones,
+    }
     group = group.model_copy(update={key: (random.choice(options),) for key, options in choices.items() if options})
     node = configured_node(config, pool, group, name)
     taints = dict.fromkeys((*node.taints, *([Taint(keys.HOLD)] if group.steered else [])))
@@ -43,7 +53,7 @@ def node_manifest(config: Config, group_name: str, name: str) -> dict[str, Any]:
         "kind": "Node",
         "metadata": {"name": name, "labels": node.labels | group.node_selector},
         "spec": {
-            "providerID": f"simulated://{name}",
+            "providerID": provider_id_of(name),
             "taints": [{"key": each.key, "value": each.value, "effect": each.effect} for each in taints],
         },
         "status": {"capacity": resources, "allocatable": resources, "conditions": [ready]},

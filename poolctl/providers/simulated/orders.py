@@ -8,12 +8,13 @@ from urllib.parse import quote
 
 import msgspec
 
+from poolctl.model.offerings import OfferingKey
 from poolctl.providers.base import ProviderError
 from poolctl.providers.kube_calls import KubeCalls
 
 CONFIG_MAP = "poolctl-simulated"
 FORMAT_VERSION = 1
-# With the longest names this keeps the ConfigMap under its limit of 1 MiB.
+# With the longest names, in a group of one offering, this keeps the ConfigMap under its limit of 1 MiB.
 MAX_BOOTING = 10_000
 
 _KEY = "orders.json"
@@ -22,6 +23,7 @@ _KEY = "orders.json"
 class GroupOrders(msgspec.Struct, omit_defaults=True):
     booting: dict[str, float] = {}  # when each Node is due, by its name; the entry goes once the Node is complete
     unfilled: int = 0  # ordered beyond the stock
+    offerings: dict[str, OfferingKey] = {}  # what each booting machine is, where its group has several
 
 
 class _Versioned(msgspec.Struct):
@@ -60,6 +62,8 @@ class OrderStore:
         """Raises Conflict if they have changed since they were loaded."""
         if sum(len(each.booting) for each in orders.groups.values()) > MAX_BOOTING:
             raise ProviderError(f"the simulated provider boots at most {MAX_BOOTING} nodes at a time")
+        for each in orders.groups.values():
+            each.offerings = {name: key for name, key in each.offerings.items() if name in each.booting}
         manifest = {
             "apiVersion": "v1",
             "kind": "ConfigMap",

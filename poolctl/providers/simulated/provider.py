@@ -5,7 +5,8 @@ import math
 import random
 import threading
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,18 +14,20 @@ from poolctl.config.providers import SimulatedProvider
 from poolctl.config.schema import NodeGroup
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
+from poolctl.model.offerings import ANY_OFFERING, OfferingKey, emptiest_zones
 from poolctl.providers.base import (
     OutcomeUnknown,
     Provider,
     ProviderContext,
     ProviderError,
     needs_growth,
+    require_unchanged,
     settings_of,
     size_after_cancel,
 )
 from poolctl.providers.batches import PARALLEL_CALLS
 from poolctl.providers.kube_calls import Conflict, Gone, KubeCalls, retry_conflicts
-from poolctl.providers.simulated.nodes import delete_node, new_name, node_manifest, register_node
+from poolctl.providers.simulated.nodes import delete_node, new_name, node_manifest, provider_id_of, register_node
 from poolctl.providers.simulated.orders import MAX_BOOTING, GroupOrders, Orders, OrderStore
 
 
@@ -32,7 +35,7 @@ class _Group:
     """One group's Nodes and orders. Changes show in the `orders` that it was made from."""
 
     def __init__(self, group: NodeGroup, orders: Orders, nodes: Sequence[Node]) -> None:
-        self.name = group.name
+        self.name, self.spec = group.name, group
         self.settings = settings_of(group, SimulatedProvider)
         self.nodes = {node.name: node for node in nodes if _belongs(node, group) and not node.deleting}
         # `targetSize` is only where the size starts.
@@ -50,23 +53,42 @@ class _Group:
 
     @property
     def fillable(self) -> int:
+        return self._in_stock(self.orders.unfilled)
+
+    def _in_stock(self, count: int) -> int:
         if self.settings.stock is None:
-            return self.orders.unfilled
-        return max(0, min(self.orders.unfilled, self.settings.stock - len(self.nodes) - len(self.booting)))
+            return count
+        return max(0, min(count, self.settings.stock - len(self.nodes) - len(self.booting)))
 
     def fill(self) -> None:
-        count, now = min(self.fillable, MAX_BOOTING + 1), time.time()
-        self.orders.unfilled -= count
-        for _ in range(count):
-            due = math.floor((now + random.uniform(0, self.settings.boot_time)) * 1000) / 1000
-            self.orders.booting[new_name(self.name)] = due
+        self.orders.unfilled -= len(self.start(self.orders.unfilled))
+
+    def start(self, count: int, offering: OfferingKey = ANY_OFFERING) -> list[str]:
+        """Boot as many of these as are in stock. Like Auto Scaling, it picks the emptiest zone."""
+        names, now = [new_name(self.name) for _ in range(min(self._in_stock(count), MAX_BOOTING + 1))], time.time()
+        zones = Counter(node.zone for node in self.nodes.values())
+        zones.update(self.orders.offerings.get(name, ANY_OFFERING).zone for name in self.booting)
+        for name in names:
+            self.orders.booting[name] = math.floor((now + random.uniform(0, self.settings.boot_time)) * 1000) / 1000
+            picked = offering
+            if len(self.spec.zones) > 1 and not offering.zone:
+                picked = offering._replace(zone=emptiest_zones({zone: zones[zone] for zone in self.spec.zones})[0])
+                zones[picked.zone] += 1
+            if any(picked):
+                self.orders.offerings[name] = picked
+        return names
 
     def status(self) -> GroupStatus:
         short = f"its stock is {self.settings.stock} nodes" if self.orders.unfilled > self.fillable else ""
-        return GroupStatus(self.name, target_size=self.size, out_of_stock=short)
+        several = len(self.spec.zones) > 1 or len(self.spec.machine_types) > 1
+        return GroupStatus(
+            self.name, target_size=self.size, out_of_stock=short, launch_by=("machineType", "zone") if several else ()
+        )
 
 
 class Simulated(Provider):
+    writes_absolute_size = True
+
     def __init__(self, groups: Sequence[NodeGroup], context: ProviderContext) -> None:
         super().__init__(groups, context)
         self._calls = KubeCalls(context.client, context.before_write)
@@ -99,6 +121,23 @@ class Simulated(Provider):
                 self._store.save(orders)
             return orders
 
+        self._order(group, order)
+
+    def launch(self, group: str, seen: int, offering: OfferingKey, count: int) -> list[str]:
+        names: list[str] = []
+
+        def order() -> Orders:
+            orders = self._store.load()
+            found = self._group(group, orders)
+            require_unchanged(found.size, seen)
+            names[:] = found.start(count, offering)
+            self._store.save(orders)
+            return orders
+
+        self._order(group, order)
+        return list(map(provider_id_of, names))
+
+    def _order(self, group: str, order: Callable[[], Orders]) -> None:
         with self._lock:
             orders = retry_conflicts(order)
             try:
@@ -171,7 +210,8 @@ class Simulated(Provider):
         for group in groups:
             entries = orders.groups.get(group, GroupOrders())
             if names := [name for name, at in entries.booting.items() if at <= now]:
-                due += [(entries, node_manifest(self.context.config, group, name)) for name in names]
+                config, offerings = self.context.config, entries.offerings
+                due += [(entries, node_manifest(config, group, n, offerings.get(n, ANY_OFFERING))) for n in names]
         if not due:
             return
         with ThreadPoolExecutor(PARALLEL_CALLS, "simulated-boot") as threads:
