@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import Floats, Ints, bin_of, node_costs, purchasable, remainder
 from poolctl.planner.packing.linear import LinearProgram
 from poolctl.planner.packing.patterns import fill, tastes
@@ -70,8 +71,9 @@ class _Master:
             return None
         items = len(self._problem.count)
         (left_out, amounts), (values, rents) = (np.split(part, [items]) for part in solution)
-        self.hurdles = self._costs - self._uses @ rents
-        cost = float(self._costs[self._columns.machines] @ amounts)
+        machines = len(self._costs)
+        self.hurdles = self._costs - rents[:machines] - dot(self._uses[:, machines:], rents[machines:])
+        cost = float(dot(self._costs[self._columns.machines], amounts))
         penalty = float(left_out.sum() * _LEFT_OUT * self._costs.max())
         whole = left_out.sum() < 1e-6
         return Relaxation(self._columns, amounts, np.maximum(values, 0), cost if whole else np.inf), cost + penalty
@@ -93,7 +95,7 @@ def relax(problem: Problem, known: Columns, work: Work, rounds: int = 1_000) -> 
         if stalled or work.spent or len(costs) > rounds or not on_sale.any():
             break
         machines, patterns = _propose(problem, best, np.flatnonzero(on_sale), rng, work)
-        gain = patterns @ best.values / master.hurdles[machines]
+        gain = dot(patterns, best.values) / master.hurdles[machines]
         (better,) = (gain > 1 + 1e-6).nonzero()
         better = better[np.argsort(-gain[better], kind="stable")][: _ROWS // 2]
         if not master.add(machines[better], patterns[better]) and len(costs) > 1 and costs[-2] == costs[-1]:
@@ -124,7 +126,7 @@ def dive(problem: Problem, relaxed: Relaxation, work: Work) -> Iterator[tuple[li
 def _relax_rest(problem: Problem, relaxed: Relaxation, work: Work) -> Relaxation | None:
     columns = relaxed.columns
     patterns = np.minimum(columns.patterns, problem.count)
-    merit = patterns @ relaxed.values / node_costs(problem)[columns.machines]
+    merit = dot(patterns, relaxed.values) / node_costs(problem)[columns.machines]
     keep = np.lexsort((-merit, relaxed.amounts < 1e-9))[: 100 + 4 * np.count_nonzero(problem.count)]
     return relax(problem, Columns(columns.machines[keep], patterns[keep]), work.share(0.25), rounds=4)
 

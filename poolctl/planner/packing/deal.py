@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import Bools, Floats, Ints, purchasable, remainder, with_machines
 from poolctl.planner.packing.fluid import FluidProgram
 from poolctl.planner.packing.greedy import greedy, rough_values
@@ -20,7 +21,7 @@ def with_stranding(problem: Problem, share: float) -> Floats:
     paid = problem.price > 0
     if not paid.any():
         return problem.price
-    typical = rough_values(with_machines(problem, np.flatnonzero(paid))) @ problem.count / problem.count.sum()
+    typical = dot(rough_values(with_machines(problem, np.flatnonzero(paid))), problem.count) / problem.count.sum()
     return problem.price + paid * float(share * typical * problem.price[paid].min())
 
 

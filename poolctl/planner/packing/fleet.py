@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.problem import Bin, Limit, Problem
 
 Ints = NDArray[np.int64]
@@ -68,7 +69,7 @@ def purchasable(problem: Problem, sizes: Ints | None = None) -> Ints:
     """[M]: how many more nodes of each machine may join a fleet of `sizes`, if only that machine is bought."""
     most = problem.available if sizes is None else problem.available - sizes
     for limit in problem.limits:
-        room = limit.most - (0.0 if sizes is None else float(limit.weights @ sizes))
+        room = limit.most - (0.0 if sizes is None else float(dot(limit.weights, sizes)))
         counted = limit.weights > 0
         allowed = np.floor(room / np.where(counted, limit.weights, 1.0) + _LIMIT_SLACK)
         most = np.where(counted, np.minimum(most, allowed.clip(0, 2**40).astype(np.int64)), most)
@@ -85,7 +86,7 @@ def remainder(problem: Problem, bins: Sequence[Bin]) -> Problem:
 
 
 def without_nodes(problem: Problem, sizes: Ints) -> Problem:
-    limits = tuple(Limit(limit.weights, limit.most - float(limit.weights @ sizes)) for limit in problem.limits)
+    limits = tuple(Limit(limit.weights, limit.most - float(dot(limit.weights, sizes))) for limit in problem.limits)
     return replace(problem, available=problem.available - sizes, limits=limits)
 
 

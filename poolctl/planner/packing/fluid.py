@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import Floats, Ints
 from poolctl.planner.packing.linear import LinearProgram
 from poolctl.planner.packing.problem import Problem
@@ -78,13 +79,13 @@ class FluidProgram:
         """[I, M]: the rent that a pod pays on each machine; infinite where it cannot run."""
         items = np.arange(len(self.problem.count))
         parts = np.split(items, items[_ITEMS_AT_ONCE::_ITEMS_AT_ONCE])
-        paid = np.vstack([np.einsum("imk,mk->im", self._measures.shares(part), fluid.rents) for part in parts])
+        paid = np.vstack([dot(self._measures.shares(part), fluid.rents) for part in parts])
         self._work.spend(150 + paid.size / 4)
         return np.where(self.problem.per_node > 0, paid, np.inf)
 
     def bound(self, fluid: Fluid) -> float:
-        worth = self.charges(fluid).min(axis=1) @ self.problem.count
-        excess = np.maximum(fluid.rents.sum(axis=1) - self.problem.price, 0) @ self.problem.available
+        worth = dot(self.charges(fluid).min(axis=1), self.problem.count)
+        excess = dot(np.maximum(fluid.rents.sum(axis=1) - self.problem.price, 0), self.problem.available)
         return max(float(worth * (1 - 1e-9) - excess), 0.0)
 
 

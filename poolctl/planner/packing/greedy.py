@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import Floats, Ints, node_costs, purchasable
 from poolctl.planner.packing.patterns import fill, tastes
 from poolctl.planner.packing.problem import Bin, Problem
@@ -47,7 +48,7 @@ def greedy(problem: Problem, values: Floats, work: Work) -> list[Bin]:
         worth = np.maximum(values[items], 1e-6 * max(float(values.max()), 1e-6))
         taste = tastes(rng, view, worth, len(machines), plain=0 if len(free) else min(len(candidates), _ROWS // 2))
         patterns = fill(view, machines, worth, taste, work)
-        merit = patterns @ worth / costs[machines]
+        merit = dot(patterns, worth) / costs[machines]
         promise[machines] = 0
         np.maximum.at(promise, machines, merit)
         good_enough = promise[machines] if len(free) else np.full(len(merit), _AS_GOOD * merit.max())

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import Bools, Ints, load_of, purchasable, sizes_of
 from poolctl.planner.packing.problem import Bin, Problem
 
@@ -38,7 +39,7 @@ class Layout:
         """The open node with the least room that can take one more pod of the item."""
         allowed = self.problem.per_node[item][self.machines]
         (nodes,) = (self.open & (allowed > 0) & (self.room >= self.problem.demand[item]).all(axis=1)).nonzero()
-        for node in nodes[np.argsort(self.room[nodes] @ self._unit, kind="stable")].tolist():
+        for node in nodes[np.argsort(dot(self.room[nodes], self._unit), kind="stable")].tolist():
             if self.held[node].get(item, 0) < allowed[node]:
                 return int(node)
         return None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot, rough_exp, rough_log
 from poolctl.planner.packing.fleet import Floats, Ints
 from poolctl.planner.packing.problem import Problem
 from poolctl.planner.packing.work import Work
@@ -25,31 +26,38 @@ def fill(
     common, rare = by_use[:_COMMON_DIMENSIONS], by_use[_COMMON_DIMENSIONS:]
     asked = np.ascontiguousarray(demand.T)
     bulk = asked[common].astype(np.float32)
+    # Comparing places in order is twice as quick as comparing the 64-bit amounts.
+    ascending = np.sort(asked[common], axis=1)
+    place_of = asked[common].argsort(axis=1, kind="stable").argsort(axis=1).astype(np.int32)
     appeal = (values * taste).astype(np.float32)
     fits = (taken < most) & (values > 0)
     if start is not None:
         _rule_out(fits, asked, room, rare, start @ demand[:, rare])
     # Ending with the most valuable pod that fits often beats going on by value for room.
     ending = _BestEnding(taken, values)
+    worth = dot(taken, values)
     while True:
-        for dimension in common:
-            fits &= asked[dimension] <= room[:, dimension, None]
+        for dimension, amounts, places in zip(common, ascending, place_of, strict=True):
+            fits &= places < amounts.searchsorted(room[:, dimension], "right").astype(np.int32)[:, None]
         work.spend(70 + fits.size / 110)
         going = fits.any(axis=1)
         if not going.all():
-            ending.close(rows[~going], taken[~going])
-            rows, taken, room = rows[going], taken[going], room[going]
+            ending.close(rows[~going], taken[~going], worth[~going])
+            rows, taken, room, worth = rows[going], taken[going], room[going], worth[going]
             most, fits, appeal = most[going], fits[going], appeal[going]
             if not len(rows):
                 return ending.patterns
-        ending.consider(rows, taken, fits)
-        share = (1 / (room[:, common] + 1e-3)).astype(np.float32) @ bulk
-        choice = (appeal * fits / (share + np.float32(1e-9))).argmax(axis=1)
+        ending.consider(rows, taken, worth, fits)
+        share = np.full(fits.shape, 1e-9, np.float32)
+        for scarcity, amounts in zip((1 / (room[:, common].T + 1e-3)).astype(np.float32), bulk, strict=True):
+            share += scarcity[:, None] * amounts
+        choice = (appeal * fits / share).argmax(axis=1)
         each, chosen = np.arange(len(rows)), demand[choice]
         fitting = np.where(chosen > 0, room // np.maximum(chosen, 1), 2**40).min(axis=1)
         wanted = most[each, choice] - taken[each, choice]
         pods = np.minimum(np.maximum(fitting // 3, 1), wanted)
         taken[each, choice] += pods
+        worth += pods * values[choice]
         room -= chosen * pods[:, None]
         fits[each, choice] = pods < wanted
         if len(rare):
@@ -58,10 +66,10 @@ def fill(
 
 def tastes(rng: np.random.Generator, problem: Problem, values: Floats, rows: int, plain: int) -> Floats:
     """[rows, I]: the first `plain` rows are unbiased; the others lean, each to its own degree, to large pods."""
-    size = np.log(np.maximum(values, 1e-12) / max(float(values.max()), 1e-12))
-    noise = rng.random((rows, len(problem.count))) * rng.random((rows, 1)) ** 2
-    lean = rng.random((rows, 1)) ** 2
-    taste: Floats = np.exp(0.5 * noise + 0.4 * lean * size)
+    size = rough_log(np.maximum(values, 1e-12) / max(float(values.max()), 1e-12))
+    noise = rng.random((rows, len(problem.count))) * np.square(rng.random((rows, 1)))
+    lean = np.square(rng.random((rows, 1)))
+    taste: Floats = rough_exp(0.5 * noise + 0.4 * lean * size)
     taste[:plain] = 1.0
     return taste
 
@@ -81,15 +89,15 @@ class _BestEnding:
         self._coarse = values.astype(np.float32)
         self._worth = np.zeros(len(start))
 
-    def consider(self, rows: Ints, taken: Ints, fits: np.ndarray) -> None:
+    def consider(self, rows: Ints, taken: Ints, so_far: Floats, fits: np.ndarray) -> None:
         last = (fits * self._coarse).argmax(axis=1)
-        worth = np.einsum("ri,i->r", taken, self._values) + self._values[last]
+        worth = so_far + self._values[last]
         better = worth > self._worth[rows]
         improved = rows[better]
         self._worth[improved] = worth[better]
         self.patterns[improved] = taken[better]
         self.patterns[improved, last[better]] += 1
 
-    def close(self, rows: Ints, taken: Ints) -> None:
-        better = taken @ self._values >= self._worth[rows] * (1 - 1e-12)
+    def close(self, rows: Ints, taken: Ints, worth: Floats) -> None:
+        better = worth >= self._worth[rows] * (1 - 1e-12)
         self.patterns[rows[better]] = taken[better]

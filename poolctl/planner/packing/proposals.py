@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.deal import with_stranding
 from poolctl.planner.packing.fleet import Floats, Ints, purchasable
 from poolctl.planner.packing.fluid import FluidProgram
@@ -25,7 +26,7 @@ class Proposer:
         return self._whole(self._program.solve(price=with_stranding(self._problem, share)).sizes)
 
     def at_other_prices(self) -> Ints:
-        price = with_stranding(self._problem, self._rng.random() ** 2)
+        price = with_stranding(self._problem, np.square(self._rng.random()))
         return self._whole(self._program.solve(price=price * self._rng.uniform(1, 1.25, len(price))).sizes)
 
     def mended(self, fleet: Ints, empty: Floats, top_up: Floats) -> Ints:
@@ -39,7 +40,7 @@ class Proposer:
         sold = self._to_sell(fleet)
         capped = np.arange(len(fleet)) == sold
         wanted = fleet.astype(np.float64)
-        wanted[sold] -= np.ceil(fleet[sold] * rng.random() ** 2)
+        wanted[sold] -= np.ceil(fleet[sold] * np.square(rng.random()))
         return self._near(wanted, capped, price * rng.uniform(1, 1.3, len(price)))
 
     def lessened(self, fleet: Ints) -> Ints:
@@ -48,7 +49,7 @@ class Proposer:
         if not fleet.any():
             return fleet
         sold = self._to_sell(fleet)
-        freed = min(fleet[sold] * price[sold], fleet @ price * _LARGEST_STEP * rng.random())
+        freed = min(fleet[sold] * price[sold], float(dot(fleet, price)) * _LARGEST_STEP * rng.random())
         wanted = fleet.copy()
         wanted[sold] -= min(fleet[sold], np.ceil(freed / price[sold]))
         if rng.random() < 0.6:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import (
     Floats,
     Ints,
@@ -134,7 +135,7 @@ def _race(problem: Problem, fleets: list[Ints], laps: Floats, seed: int, work: W
     bills, entries = [], []
     for sizes, waiting, empty in zip(fleets, outcome.waiting, outcome.empty, strict=True):
         price, top_up = _top_up(problem, sizes, waiting, work)
-        paid = sizes @ problem.price + price
+        paid = dot(sizes, problem.price) + price
         left = waiting.sum() / len(waiting) / problem.count.sum()
         bills.append(paid * (1 + _PRICE_OF_WAITING * left + max(0, left - _MOST_LEFT)))
         entries.append(_Entry(sizes, empty, top_up))
@@ -152,7 +153,7 @@ def _top_up(problem: Problem, sizes: Ints, waiting: Ints, work: Work) -> tuple[f
     smallest = np.where(problem.per_node > 0, problem.price, problem.price.max()).min(axis=1)
     # A pod that nothing can be bought for counts as a node of its own, twice over.
     values = np.minimum(program.charges(fluid).min(axis=1), 2 * smallest)
-    prices = np.maximum(_TOP_UP_WASTE * waiting @ values, ((waiting > 0) * smallest).max(axis=1))
+    prices = np.maximum(_TOP_UP_WASTE * dot(waiting, values), ((waiting > 0) * smallest).max(axis=1))
     return float(prices.mean()), fluid.sizes / scenarios
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from poolctl.model.resources import Resources
 from poolctl.planner.groups import Group
+from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.placing import Floats
 
 # Up to this many ways to choose among the pods, the floor is the best packing's price.
@@ -39,11 +40,11 @@ def _floor(pods: frozenset[tuple[Resources, int]], machines: frozenset[tuple[Res
         return least
 
     if math.prod(count + 1 for count in counts) > _MOST_CHOICES:
-        by_share = (counts @ asked) * (prices[:, None] / np.maximum(offered, 1e-9)).min(axis=0)
+        by_share = dot(np.array(counts), asked.T) * (prices[:, None] / np.maximum(offered, 1e-9)).min(axis=0)
         return float(max(one_node(asked).max(), by_share.max()))
     # Choices are numbered in mixed radix, so taking one from another subtracts their numbers.
     choices = np.array(list(product(*(range(count + 1) for count in counts))))
-    alone, best = one_node(choices @ asked), np.zeros(len(choices))
+    alone, best = one_node(dot(choices[:, None], asked.T)), np.zeros(len(choices))
     within = np.asarray((choices[None, 1:] <= choices[:, None]).all(axis=2))
     for number in range(1, len(choices)):
         parts = np.flatnonzero(within[number]) + 1
