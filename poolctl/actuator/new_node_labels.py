@@ -10,7 +10,7 @@ from poolctl.model import keys
 from poolctl.model.node import Node
 from poolctl.model.resources import format_amount
 from poolctl.model.times import format_time
-from poolctl.planner.templates import lacking_labels, machine_type_of, promised_labels
+from poolctl.planner.templates import config_digest, lacking_labels, machine_type_of, promised_labels
 from poolctl.snapshot.node_states import boot_is_in_question
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
@@ -53,8 +53,12 @@ class NewNodeLabels:
             name for name in view.group_of if boot_is_in_question(view.nodes[name], view.config.settings, view.now)
         )
         booted = [view.nodes[name] for name in unrecorded if view.is_open(name)]
-        record = {keys.BOOTED: format_time(view.now)}
-        self._workers.write_each(lambda node: self._api.mark_node(node, annotations=record), booted, budget=_BUDGET)
+
+        def record(node: Node) -> None:
+            digest = config_digest(view.config, *view.groups[view.group_of[node.name]])
+            self._api.mark_node(node, annotations={keys.BOOTED: format_time(view.now), keys.BOOTED_AS: digest})
+
+        self._workers.write_each(record, booted, budget=_BUDGET)
 
     def _newcomers(self, view: Observation) -> list[Node]:
         since = view.now - view.config.settings.provision_timeout

@@ -21,6 +21,7 @@ UNNEEDED_SINCE = "poolctl.io/unneeded-since"  # annotation, RFC 3339
 DRAIN_REASON = "poolctl.io/drain-reason"  # annotation: the Removal.reason of a leaving node
 DRAINED_BY = "poolctl.io/drained-by"  # annotation: the namespace of the controller that drains it
 BOOTED = "poolctl.io/booted"  # annotation, RFC 3339: when the controller first saw that it had finished booting
+BOOTED_AS = "poolctl.io/booted-as"  # annotation: a digest of what the config said of its group's nodes at that time
 
 # Taints.
 HOLD = "poolctl.io/hold"

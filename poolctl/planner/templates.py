@@ -2,14 +2,16 @@
 
 The cluster is believed before anything that is said about it. The order is: the group's working nodes of that machine
 type, then comparable nodes of other groups, then the config and the provider. Between those two the config wins, since
-it is how an operator corrects a provider's estimate.
+it is how an operator corrects a provider's estimate. Nodes that booted before the config was edited do not overrule it.
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import product, takewhile
 
+from msgspec import json
 from msgspec.structs import replace
 
 from poolctl.config.schema import Config, NodeGroup, Pool
@@ -67,6 +69,14 @@ def lacking_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> 
     return {key: value for key, value in promised_labels(node, config, pool, group).items() if key not in node.labels}
 
 
+def config_digest(config: Config, pool: Pool, group: NodeGroup) -> str:
+    """Changes with what the config says of the group's nodes. Nodes keep it, so its form has a version."""
+    machines = [(each.name, each.allocatable, each.labels) for each in map(config.machine_type, group.machine_types)]
+    taints = sorted(map(str, (*pool.taints, *group.taints)))
+    text = json.encode((machines, group.zones, pool.labels | group.labels, taints), order="deterministic")
+    return f"v1-{hashlib.blake2b(text, digest_size=6).hexdigest()}"
+
+
 def machine_type_of(node: Node, group: NodeGroup) -> str | None:
     if len(group.machine_types) == 1:
         return group.machine_types[0]
@@ -94,16 +104,20 @@ class Templates:
     ) -> Node:
         """`nodes` are the group's healthy ones, and `told` is what its provider says."""
         told, nodes = told or MachineTemplate(), self.live.sample(nodes)
+        digest = config_digest(self._config, pool, group)
+        since_edit = list(takewhile(lambda node: node.annotations.get(keys.BOOTED_AS, digest) == digest, nodes))
+        edited = bool(nodes) and not since_edit
         hint = Node("", labels=Labels(told.labels))
         types = group.machine_types or sorted({node.machine_type for node in nodes}) or [hint.machine_type]
         seen = sorted({node.zone for node in nodes})
         # Nodes that all turn up elsewhere show that the config has the zones wrong.
-        misplaced = bool(seen) and all(seen) and not set(seen) & set(group.zones)
+        misplaced = bool(seen) and all(seen) and not edited and not set(seen) & set(group.zones)
         zones = seen if misplaced else group.zones or seen or [hint.zone]
         forms = []
         for machine_type, zone in product(types, zones):
             given = _configured(self._config, pool, group, machine_type, zone)
-            forms.append(self._completed(given, nodes, expected, told, spot=group.capacity_type == "spot"))
+            form = self._completed(given, since_edit or nodes, expected, told, spot=group.capacity_type == "spot")
+            forms.append(_overruled(form, given) if edited else form)
         return forms[0] if len(forms) == 1 else either_of(forms)
 
     def as_settled(self, node: Node, template: Node) -> Node:
@@ -189,6 +203,16 @@ class Templates:
 
     def _limits(self, nodes: Sequence[Node]) -> dict[str, int]:
         return _usual(filter(None, (self._volume_limits.get(node.name) for node in nodes)))
+
+
+def _overruled(learnt: Node, given: Node) -> Node:
+    taints = {(taint.key, taint.effect): taint for taint in (*learnt.taints, *given.taints)}
+    return replace(
+        learnt,
+        allocatable=Resources(learnt.allocatable | given.allocatable),
+        labels=Labels(learnt.labels | given.labels),
+        taints=tuple(taints.values()),
+    )
 
 
 def _form_of(node: Node, template: Node) -> Node:

@@ -111,7 +111,8 @@ class Storage:
         return [volume for volume in self.volumes.values() if volume.name not in named]
 
     def attach_limit(self, node: Node, driver: str) -> int | None:
-        return self._limits.get(node.name, node.volume_limits).get(driver)
+        # A young node's CSINode exists before its drivers have registered.
+        return self._limits.get(node.name, {}).get(driver, node.volume_limits.get(driver))
 
     @cached_property
     def stray_attachments(self) -> Counter[tuple[str, str]]:

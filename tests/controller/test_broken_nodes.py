@@ -2,7 +2,6 @@
 
 import time
 
-from poolctl.model import keys
 from poolctl.model.times import format_time
 from poolctl.testing import a_taint
 from tests.controller.rig import DELETE_NODE, TAINT
@@ -30,7 +29,7 @@ def test_an_outage_is_found_to_be_over(rig):
     rig.configure(unreadyAfter="4s", scaleDownAfter="1h")
     rig.add_nodes(*THREE)
     replica = rig.run()
-    wait_for(lambda: all(keys.BOOTED in n["metadata"].get("annotations", {}) for n in rig.nodes().values()), "boots")
+    replica.wait_for_cycles(3)
     since = time.time() + 1
     for name in THREE:
         fail(rig, name, since)

@@ -8,6 +8,7 @@ from poolctl.config.load import parse_config
 from poolctl.model import keys
 from poolctl.model.groups import GroupStatus, MachineTemplate
 from poolctl.planner.scene import Scene
+from poolctl.planner.templates import config_digest
 from poolctl.testing import (
     a_claim,
     a_csi_node,
@@ -19,6 +20,7 @@ from poolctl.testing import (
     a_volume,
     queued_pods,
 )
+from poolctl.testing.storage import DRIVER
 from tests.planner.plans import (
     LONG_AGO,
     MINUTE,
@@ -136,6 +138,23 @@ def labelled(*values, key="disk"):
 def test_labels(nodes, said, expected):
     config = a_config(a_group("small", labels={"disk": said} if said else {}), *THREE[1:])
     assert template(nodes, config).labels.get("disk") == expected
+
+
+def test_an_edited_config_counts_until_a_node_has_booted_under_it():
+    def booted_under(config, name, **options):
+        parsed = parse_config(config)
+        return member(name, annotations={keys.BOOTED_AS: config_digest(parsed, *parsed.node_groups[0])}, **options)
+
+    def next_node(nodes, config):
+        node = template(nodes, config)
+        return node.labels["image"], node.labels["cni"], node.allocatable["cpu"]
+
+    before, after = (a_config(a_group("small", labels={"image": image})) for image in ("v1", "v2"))
+    old = [booted_under(before, f"old-{n}", cpu=3, labels={"image": "v1", "cni": "up"}) for n in range(5)]
+    new = booted_under(after, "new", cpu=2, labels={"image": "v3", "cni": "up"}, created=NOW - 10 * MINUTE)
+    assert next_node(old, before) == ("v1", "up", 3000)
+    assert next_node(old, after) == ("v2", "up", 4000)
+    assert next_node([*old, new], after) == ("v3", "up", 2000)
 
 
 def test_the_only_node_in_a_zone_does_not_pass_on_its_own_label():
@@ -256,6 +275,17 @@ def test_attach_limits_come_from_the_nearest_nodes():
     other = [member("other", "lean"), a_csi_node("other", {"ebs": 9, "nfs": 5})]
     assert template(other, config).volume_limits == {"ebs": 39, "nfs": 5}
     assert template([*other, member("n"), a_csi_node("n", {"ebs": 25})], config).volume_limits["ebs"] == 25
+
+
+def test_a_young_node_has_its_groups_attach_limit_before_its_driver_registers():
+    objects = [*filled("old"), a_csi_node("old", {DRIVER: 1}), member("new", created=NOW - 5), a_csi_node("new", {})]
+    for name in "ab":
+        objects += [
+            a_volume(name, claim=f"default/{name}"),
+            a_claim(name, volume=name),
+            a_pod(name, cpu=1, claims=[name]),
+        ]
+    assert added(planned(objects)) == {"small": 1}
 
 
 def local_disks(free, used, wanted):

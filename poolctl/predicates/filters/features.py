@@ -18,7 +18,10 @@ class NodeDeclaredFeatures(StaticRule[tuple[str, ...]]):
 
     def wants(self, pod: PodClass, trial: Trial) -> tuple[str, ...] | None:
         needed = pod.spec.node_features
-        return needed if needed and trial.cached(self.name, lambda: _is_enforced(trial)) else None
+        if not needed:
+            return None
+        enforced = trial.cached(self.name, lambda: _is_enforced(trial))
+        return needed if enforced else None
 
     def check(self, wants: tuple[str, ...], node: Node) -> Reason | None:
         return next((MissingNodeFeature(name) for name in wants if name not in node.features), None)
