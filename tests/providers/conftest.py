@@ -8,6 +8,7 @@ from poolctl.providers.loading import open_providers
 from tests.providers.configs import a_config
 from tests.providers.stand_ins.aws import FakeAutoScaling, Moto
 from tests.providers.stand_ins.cluster_api import ManagementCluster
+from tests.providers.stand_ins.eks import Eks
 from tests.providers.stand_ins.grpc_server import Certificates, ProviderServer
 from tests.providers.stand_ins.simulated import SimulatedCloud
 from tests.support.processes import Process, free_port
@@ -33,6 +34,13 @@ def moto_url(tmp_path_factory):
 @pytest.fixture
 def moto(moto_url, keep, monkeypatch):
     cloud = keep(Moto(moto_url))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", cloud.url)
+    return cloud
+
+
+@pytest.fixture
+def eks(moto_url, keep, monkeypatch):
+    cloud = keep(Eks(moto_url))
     monkeypatch.setenv("AWS_ENDPOINT_URL", cloud.url)
     return cloud
 
