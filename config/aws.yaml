@@ -1,4 +1,4 @@
-# Auto Scaling groups on AWS: one group for each machine type and zone, spot beside on-demand, and GPUs from zero.
+# Auto Scaling groups listed by name: of one zone and of several, spot beside on-demand, and GPUs from zero.
 apiVersion: poolctl.io/v1
 kind: AutoscalerConfig
 settings:

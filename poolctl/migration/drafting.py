@@ -159,12 +159,8 @@ def _note_gaps(members: Sequence[Member], written: Sequence[Member], notes: Note
     gaps = {
         "Providers are unknown for {}. They can be planned, but `apply` and `run` need a `provider` on each; see "
         "docs/providers.md.": [g for g in groups if not g.found.provider],
-        "Karpenter starts the nodes of {} one by one. poolctl resizes groups, so create one for each machine type and "
-        "zone that you want.": [g for g in groups if not g.found.provider and _is_karpenters(g)],
-        "In the MachinePools {} the infrastructure provider picks which machine goes. Check that it honours the "
-        "annotation cluster.x-k8s.io/delete-machine, or set `scaleDown: never` on their pools.": [
-            g for g in groups if g.found.provider.get("kind") == "MachinePool"
-        ],
+        "Karpenter starts the nodes of {} one by one. poolctl resizes groups, so create one for each machine type "
+        "that you want.": [g for g in groups if not g.found.provider and _is_karpenters(g)],
         "Size limits are unknown for {}. Set `minSize` and `maxSize`, or they may shrink to nothing and grow without "
         "end.": [g for g in groups if g.found.status.max_size is None and not g.found.status.error],
         "No node or template was seen for {}. If the provider has no template either, set `machineType` with its "

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 
 from poolctl.config.resolving import ALL_AT_ONCE
@@ -93,8 +93,7 @@ def found_groups(found: Mapping[str, DiscoveredGroup], labelled: Labelled, notes
         name = unique_name((own.pop() if len(own) == 1 else None) or names[key], groups)
         specs = labelled.specs_of(nodes)
         spot = each.capacity_type == "spot" or (bool(specs) and all(spec.capacity_type == "spot" for spec in specs))
-        placed = replace(each, zones=each.node_zones(nodes, labelled.workers))
-        groups[name] = Group(name, key, placed, nodes, _selector(nodes, specs, labelled), spot)
+        groups[name] = Group(name, key, each, nodes, _selector(nodes, specs, labelled), spot)
     claimed = {node.name for group in groups.values() for node in group.nodes}
     if others := [node.name for node in labelled.workers if node.name not in claimed]:
         known = all(group.found.status.machines is not None for group in groups.values())

@@ -78,7 +78,7 @@ class Discoverer:
                 except ValidationError:
                     warnings.append(f"{where} has a group whose id poolctl cannot use: {quoted(group.id)}")
         names = group_names([group for _, group in found], {group.name for _, group in config.node_groups})
-        groups_found = (_found(name, *each, by_id) for name, each in zip(names, found, strict=True))
+        groups_found = (_found(name, *each) for name, each in zip(names, found, strict=True))
         return Findings(tuple(sorted(groups_found, key=lambda each: each.name)), tuple(errors), tuple(warnings))
 
     def close(self) -> None:
@@ -209,10 +209,9 @@ class _Claims:
         return free
 
 
-def _found(name: str, entry: int, group: DiscoveredGroup, nodes: Mapping[str, Node]) -> FoundGroup:
+def _found(name: str, entry: int, group: DiscoveredGroup) -> FoundGroup:
     template = group.status.template or MachineTemplate()
     hint = Node("", labels=Labels(template.labels))
-    zones = group.node_zones(group.nodes(nodes), nodes.values())
     selector = {key: value for key, value in template.labels.items() if key == _EKS_GROUP and is_name(value)}
     return FoundGroup(
         name,
@@ -222,12 +221,12 @@ def _found(name: str, entry: int, group: DiscoveredGroup, nodes: Mapping[str, No
         pool=hint.label(*keys.POOLS) or "",
         machine_types=group.machine_types,
         template_type="" if group.machine_types else hint.machine_type,
-        zones=tuple(filter(is_name, zones)),
+        zones=tuple(filter(is_name, group.zones)),
         capacity_type=group.capacity_type,
         price_per_hour=group.price_per_hour,
         node_selector=selector,
         options=group.options,
-        likeness=_likeness(group, template, zones or (hint.zone,)),
+        likeness=_likeness(group, template, group.zones or (hint.zone,)),
     )
 
 

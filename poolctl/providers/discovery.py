@@ -1,13 +1,12 @@
 """What a provider can say about a group that no config names yet, and what to call it."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from poolctl.config.resolving import with_digest
 from poolctl.config.values import is_name
-from poolctl.model import keys
 from poolctl.model.groups import GroupStatus, MachineTemplate
 from poolctl.model.node import Node
 
@@ -22,7 +21,7 @@ class DiscoveredGroup:
     provider: dict[str, Any]  # its `provider` block, with the config file's keys
     status: GroupStatus  # named as its provider names it; `error` says why poolctl would refuse it
     machine_types: tuple[str, ...] = ()
-    zones: tuple[str, ...] = ()  # from Cluster API, its failure domains: read them through `node_zones`
+    zones: tuple[str, ...] = ()
     capacity_type: Literal["on-demand", "spot"] = "on-demand"
     # Cluster Autoscaler's overrides for this group, such as scaledownunneededtime, as they are written.
     options: dict[str, str] = field(default_factory=dict)
@@ -39,17 +38,6 @@ class DiscoveredGroup:
     def nodes(self, by_provider_id: Mapping[str, Node]) -> list[Node]:
         machines = self.status.machines or ()
         return [by_provider_id[each.provider_id] for each in machines if each.provider_id in by_provider_id]
-
-    def node_zones(self, own: Sequence[Node], everywhere: Iterable[Node]) -> tuple[str, ...]:
-        """Its zones as nodes are labelled with them. A failure domain is often that, but need not be."""
-        if self.provider.get("type") != "clusterapi":
-            return self.zones
-        zones = self.zones
-        if any(map(str.isdecimal, zones)):
-            # Azure's failure domain 1 is the zone eastus-1.
-            regions = {region for node in everywhere if (region := node.label(*keys.REGIONS))}
-            zones = tuple(f"{min(regions)}-{each}" for each in zones) if len(regions) == 1 else ()
-        return zones if all(node.zone in zones for node in own if node.zone) else ()
 
 
 class Finder(Protocol):

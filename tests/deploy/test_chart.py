@@ -122,6 +122,25 @@ def test_cluster_api_rights_follow_the_config():
     assert {namespace for namespace, group, *_ in granted if group.endswith("cluster.x-k8s.io")} == {"here", "listed"}
 
 
+@pytest.mark.parametrize(
+    ("entry", "namespaces"),
+    [
+        pytest.param({"type": "clusterapi", "namespace": "here"}, {"here"}, id="one-namespace"),
+        pytest.param({"type": "clusterapi"}, {""}, id="everywhere"),
+        pytest.param({"type": "clusterapi", "kubeconfig": "/etc/poolctl-secrets/capi/value"}, set(), id="elsewhere"),
+        pytest.param({"type": "aws", "tags": {"a": ""}}, set(), id="aws"),
+    ],
+)
+def test_cluster_api_rights_follow_discovery(entry, namespaces, tmp_path):
+    manifests = render(config={"discovery": [entry]})
+    assert {place for place, group, *_ in rights(manifests) if group.endswith("cluster.x-k8s.io")} == namespaces
+    roles = sorted((each["kind"], each["metadata"]["name"]) for each in manifests if each["kind"].endswith("Role"))
+    assert roles == sorted(
+        (each["roleRef"]["kind"], each["roleRef"]["name"]) for each in manifests if "roleRef" in each
+    )
+    assert len(mounted_config(manifests, tmp_path).discovery) == 1
+
+
 def test_credentials_and_tls_files_reach_the_container():
     role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::111122223333:role/poolctl"}
     region, source = {"name": "AWS_REGION", "value": "eu-west-1"}, {"secretRef": {"name": "aws"}}

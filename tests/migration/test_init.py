@@ -8,7 +8,7 @@ import yaml
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from poolctl.model.keys import INSTANCE_TYPE, REGION
+from poolctl.model.keys import INSTANCE_TYPE
 from poolctl.testing import a_csi_node, a_node, a_pod, a_taint
 from tests.cli.running import dump, run
 from tests.migration.clusters import Written, a_config_map, an_autoscaler, an_eks_node, init, pod_of
@@ -235,21 +235,21 @@ def test_auto_discovery_becomes_discovery_and_only_named_groups_are_listed():
 
 
 @pytest.mark.parametrize(
-    ("domain", "nodes", "zone"),
+    ("kind", "domain", "nodes", "zone"),
     [
-        pytest.param("1", [], None, id="azure-with-no-node"),
-        pytest.param("1", [a_node("cp", zone="eastus-2", labels={REGION: "eastus"})], "eastus-1", id="azure"),
-        pytest.param("rack-7", [a_node("a", zone="z1", labels={DEPLOYMENT: "web"})], "z1", id="the-nodes-differ"),
-        pytest.param("us-east-1a", [], "us-east-1a", id="aws"),
+        pytest.param("Azure", "1", [], None, id="azure-with-no-node"),
+        pytest.param("Azure", "1", [a_node("a", zone="eastus-1", labels={DEPLOYMENT: "web"})], "eastus-1", id="azure"),
+        pytest.param("AWS", "us-east-1a", [], "us-east-1a", id="aws"),
     ],
 )
-def test_a_failure_domain_is_a_zone_only_as_nodes_spell_it(domain, nodes, zone):
+def test_a_failure_domain_is_a_zone_only_as_nodes_spell_it(kind, domain, nodes, zone):
+    machine = {"failureDomain": domain, "infrastructureRef": {"kind": f"{kind}MachineTemplate"}}
     annotations = {f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": "1" for end in ("min", "max")}
     deployment = {
         "apiVersion": "cluster.x-k8s.io/v1beta1",
         "kind": "MachineDeployment",
         "metadata": {"name": "web", "annotations": annotations},
-        "spec": {"clusterName": "shop", "replicas": 1, "template": {"spec": {"failureDomain": domain}}},
+        "spec": {"clusterName": "shop", "replicas": 1, "template": {"spec": machine}},
     }
     assert init(deployment, *nodes).groups["web"].get("zone") == zone
 

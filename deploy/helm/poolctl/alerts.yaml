@@ -61,6 +61,14 @@ groups:
           summary: poolctl in {{ $labels.namespace }} has a stale or partial view of the cluster, so it removes no node.
           action: The dashboard names the kind or object that it cannot read; check the API server and poolctl's roles.
 
+      - alert: PoolctlDiscoveryFailing
+        expr: min by (namespace) (poolctl_discovery_errors) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: poolctl in {{ $labels.namespace }} cannot list node groups, so it misses new ones and, once restarted, all.
+          action: The dashboard has the provider's error; check the credentials and the config's discovery.
+
       - alert: PoolctlGroupUnreadable
         expr: max by (namespace, group) (poolctl_group_error) == 1
         for: 10m

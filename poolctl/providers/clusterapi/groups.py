@@ -59,9 +59,11 @@ class MachineGroup:
         """Why lowering the size could cost any Machine, whichever is marked."""
         infrastructure = self.scalable.spec.template.spec.infrastructure_ref.kind
         if self.bare_ids:
-            return f"{self} has no Machine objects, so Cluster API cannot remove one node by name"
+            return "the group has no Machine objects, so Cluster API cannot remove one node by name"
         if infrastructure.endswith("MachinePool") and infrastructure not in _POOLS_THAT_READ_MARKS:
-            return f"{self} is backed by {infrastructure}, which may end another machine than the one that was drained"
+            return (
+                f"the group is backed by {infrastructure}, which may end another machine than the one that was drained"
+            )
         return ""
 
     @property
@@ -114,7 +116,7 @@ class MachineGroup:
             yield f"it can grow but not shrink: {self.no_removal}"
         if lacking := [key for key in (MIN_SIZE, MAX_SIZE) if key not in self.scalable.metadata.annotations]:
             yield (
-                f"{self} lacks the annotation {' and '.join(lacking)}, so applying its manifest without `replicas` "
+                f"the group lacks the annotation {' and '.join(lacking)}, so applying its manifest without `replicas` "
                 "would shrink it to one machine; set both size annotations"
             )
         for machine in self.marked:

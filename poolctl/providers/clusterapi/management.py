@@ -86,7 +86,7 @@ class Management:
             problem = error
         template, warnings = describe(group, infrastructure)
         if problem and template and not template.allocatable and not group.alive:
-            warnings += (f"cannot read the infrastructure template of {group}: {problem}",)
+            warnings += (f"cannot read the infrastructure template: {problem}",)
         return template, warnings
 
     def resize(self, group: MachineGroup, size: int) -> None:

@@ -32,7 +32,7 @@ def describe(group: MachineGroup, infrastructure: InfrastructureStatus) -> Descr
     try:
         return _build_template(group.scalable, infrastructure), ()
     except ValueError as error:
-        return None, (f"the capacity annotations of {group} are ignored: {error}",)
+        return None, (f"the capacity annotations are ignored: {error}",)
 
 
 def _build_template(group: Scalable, infrastructure: InfrastructureStatus) -> MachineTemplate:

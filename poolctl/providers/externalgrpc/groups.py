@@ -81,7 +81,7 @@ def read_template(server: Connection, group_id: str) -> Described:
             if response is not None and response.HasField(field):
                 return _template(getattr(response, field)), ()
     except (ProviderError, ValueError) as error:
-        return None, (f"cannot learn the template of node group {group_id}: {error}",)
+        return None, (f"cannot learn the template: {error}",)
     return None, ()
 
 

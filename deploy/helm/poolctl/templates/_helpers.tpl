@@ -35,13 +35,16 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* The provider block of each node group in the config, as a JSON list. */}}
+{{/* The provider block of each node group in the config, and each entry of its discovery, as a JSON list. */}}
 {{- define "poolctl.providers" -}}
 {{- $config := include "poolctl.config" . | fromYaml }}
-{{- if not (kindIs "slice" $config.pools) }}
-  {{- fail (printf "config is not an AutoscalerConfig (%s); check it with `poolctl validate`, and pass it with --set-file config=FILE" ($config.Error | default "it has no list of pools")) }}
+{{- if not (or (kindIs "slice" $config.pools) (and (kindIs "slice" $config.discovery) (not $config.pools))) }}
+  {{- fail (printf "config is not an AutoscalerConfig (%s); check it with `poolctl validate`, and pass it with --set-file config=FILE" ($config.Error | default "it has no list of pools, nor discovery")) }}
 {{- end }}
 {{- $providers := list }}
+{{- range $config.discovery }}
+  {{- $providers = append $providers (merge (dict "discovers" true) .) }}
+{{- end }}
 {{- range $config.pools }}
   {{- range .nodeGroups }}
     {{- $providers = append $providers (.provider | default dict) }}

@@ -1,17 +1,23 @@
 {{- $namespaces := .Values.clusterApi.namespaces | default list }}
 {{- range include "poolctl.providers" . | fromJsonArray }}
   {{- /* A management cluster of its own is reached with its kubeconfig's rights. */}}
-  {{- if and (eq (toString .type) "clusterapi") .namespace (not .kubeconfig) }}
-    {{- $namespaces = append $namespaces (toString .namespace) }}
+  {{- if and (eq (toString .type) "clusterapi") (or .namespace .discovers) (not .kubeconfig) }}
+    {{- $namespaces = append $namespaces (toString (.namespace | default "")) }}
   {{- end }}
 {{- end }}
-{{- range $namespaces | uniq | sortAlpha }}
+{{- /* Discovery with no namespace looks in all of them, which takes a ClusterRole. */}}
+{{- $everywhere := has "" $namespaces }}
+{{- $kind := ternary "ClusterRole" "Role" $everywhere }}
+{{- $name := printf "%s%s" (include "poolctl.clusterName" .) (ternary ".cluster-api" "" $everywhere) }}
+{{- range ternary (list "") ($namespaces | uniq | sortAlpha) $everywhere }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
+kind: {{ $kind }}
 metadata:
-  name: {{ include "poolctl.clusterName" $ }}
+  name: {{ $name }}
+  {{- with . }}
   namespace: {{ quote . }}
+  {{- end }}
   labels:
     {{- include "poolctl.selector" $ | nindent 4 }}
 rules:
@@ -31,16 +37,18 @@ rules:
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
+kind: {{ $kind }}Binding
 metadata:
-  name: {{ include "poolctl.clusterName" $ }}
+  name: {{ $name }}
+  {{- with . }}
   namespace: {{ quote . }}
+  {{- end }}
   labels:
     {{- include "poolctl.selector" $ | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ include "poolctl.clusterName" $ }}
+  kind: {{ $kind }}
+  name: {{ $name }}
 subjects:
   {{- include "poolctl.subjects" $ | nindent 2 }}
 {{- end }}
