@@ -50,9 +50,11 @@ class KubeApi:
         except ApiError:
             return False
 
+    def all_named(self, plural: str, name: str) -> list[Object]:
+        return self._client.list(api_path(_TYPES[plural][0], plural), query={"fieldSelector": f"metadata.name={name}"})
+
     def namespaces_with(self, plural: str, name: str) -> list[str]:
-        found = self._client.list(api_path(_TYPES[plural][0], plural), query={"fieldSelector": f"metadata.name={name}"})
-        return sorted(each["metadata"]["namespace"] for each in found)
+        return sorted(each["metadata"]["namespace"] for each in self.all_named(plural, name))
 
     def get_node(self, node: Node) -> Node | None:
         found = self._read_node(node)

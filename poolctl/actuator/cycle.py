@@ -7,6 +7,7 @@ from typing import NamedTuple
 import structlog
 from msgspec.structs import replace
 
+from poolctl.actuator.claims import Claims
 from poolctl.actuator.deliveries import Deliveries
 from poolctl.actuator.drains import Drains
 from poolctl.actuator.growth import Growth
@@ -48,6 +49,7 @@ class Actuator:
         self._store, self._pause_store = env.store, env.pauses
         self._journal = Journal(env.clock, env.events, listener)
         self._growth = Growth(env, self._journal, defers=not once)
+        self._claims = Claims(env.peers, namespace)
         self._deliveries = Deliveries(self._journal)
         self._new_node_labels = NewNodeLabels(env, self._journal)
         self._terminations = Terminations(env, self._journal)
@@ -93,6 +95,8 @@ class Actuator:
     def cycle(self, config: Config, providers: ProviderSet) -> Cycle:
         self._finished = None
         view, plan = self.follow(config, providers)
+        if not self._claims.stake(view, plan):
+            view, plan = self.follow(config, providers)
         if plan.new_nodes or plan.remove_nodes:
             # Planning may have taken seconds.
             self._pauses = self._pause_store.read()
@@ -101,6 +105,7 @@ class Actuator:
         self._store.save()
         if not view.state.stale:
             keep_timers(self._env, view, plan)
+        self._claims.release(view, plan, self._store.ledger.orders)
         self._announce(view, plan, ordered)
         self._report_held(view, plan)
         self._finished = Cycle(view, plan)
@@ -112,6 +117,7 @@ class Actuator:
         ledger.forgive(self._clock.time())
         self._terminations.collect(self._clock.time())
         self._pauses = self._pause_store.read()
+        self._claims.refresh(self._clock.time())
         self._statuses = providers.read()
         seen = self._observe(config)
         self._terminations.tidy(seen)
@@ -163,7 +169,8 @@ class Actuator:
 
     def _plan(self, view: Observation, version: int) -> tuple[Observation, Plan]:
         def plan() -> tuple[Observation, Plan]:
-            remembering = view.with_memory(self._store.ledger.memory(self._pauses, view.now))
+            memory = self._store.ledger.memory(self._pauses, view.now)
+            remembering = view.with_memory(replace(memory, claimed=self._claims.yielded))
             return remembering, self._plans.plan(remembering, (version, len(view.state.nodes)))
 
         first = plan()

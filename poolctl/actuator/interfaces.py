@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from poolctl.actuator.ledger import Ledger
 from poolctl.model.cluster import ClusterState
@@ -105,6 +105,23 @@ class Pauses(Protocol):
     def read(self) -> tuple[Pause, ...]: ...
 
 
+class Claim(NamedTuple):
+    """The pod classes that another instance of poolctl is buying for."""
+
+    namespace: str
+    until: float
+    classes: Sequence[str]
+
+
+class Peers(Protocol):
+    """The instances that run the cluster's other pools. Either call may raise ApiError."""
+
+    def claims(self) -> list[Claim]: ...
+
+    def publish(self, classes: Collection[str], until: float) -> None:
+        """Replace this instance's claim."""
+
+
 class Events(Protocol):
     def send(self, about: Pod | Node, reason: str, message: str, warning: bool = False, topic: str = "") -> None:
         """Never waits or fails. An Event that repeats a recent one's object, reason and `topic` is dropped."""
@@ -141,3 +158,4 @@ class Environment:
     pauses: Pauses
     events: Events
     workers: Workers
+    peers: Peers | None = None  # None where there can be no other instance

@@ -6,6 +6,7 @@ from poolctl.actuator.api import KubeApi
 from poolctl.actuator.events import EventSender
 from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.parallel import Threads
+from poolctl.actuator.peers import LeasePeers
 from poolctl.actuator.store import LedgerStore, PauseStore
 from poolctl.kube.cache import ClusterCache
 
@@ -19,4 +20,5 @@ def live_environment(api: KubeApi, cache: ClusterCache, namespace: str) -> Envir
         pauses=PauseStore(api, namespace),
         events=EventSender(api),
         workers=Threads(),
+        peers=LeasePeers(api, namespace),
     )

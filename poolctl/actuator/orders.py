@@ -62,7 +62,7 @@ def with_first_seen(
 
 def add_orders(ledger: Ledger, orders: Iterable[Order], view: Observation) -> None:
     ledger.orders += orders
-    note_known_nodes(ledger, view)
+    _note_known_nodes(ledger, view)
 
 
 def drop_orders(ledger: Ledger, orders: Iterable[Order]) -> None:
@@ -97,7 +97,7 @@ def match_orders(ledger: Ledger, view: Observation) -> None:
     for group in view.groups:
         orders += _matched(group, by_group[group], ledger, view) if group in view.statuses else by_group[group]
     ledger.orders = sorted(orders, key=lambda order: order.at)
-    note_known_nodes(ledger, view)
+    _note_known_nodes(ledger, view)
 
 
 def _matched(group: str, orders: list[Order], ledger: Ledger, view: Observation) -> list[Order]:
@@ -149,7 +149,7 @@ def _by_offering(orders: list[Order], nodes: dict[str, Node], arrivals: set[str]
     return [order for order in dealt if order.node], sorted((o for o in dealt if not o.node), key=lambda o: o.at)
 
 
-def note_known_nodes(ledger: Ledger, view: Observation) -> None:
+def _note_known_nodes(ledger: Ledger, view: Observation) -> None:
     oldest = {order.group: order.at for order in reversed(ledger.orders) if not order.node}
     ledger.known_nodes = {
         group: sorted(node.name for node in _young(group, at, view))

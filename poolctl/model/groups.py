@@ -97,3 +97,4 @@ class Memory(_Stored, frozen=True):
     eviction_backoffs: tuple[Backoff, ...] = ()  # workloads, or all of a pool's, after an eviction that went wrong
     eviction_limits: tuple[Backoff, ...] = ()  # workloads that have been evicted as often as they may be
     offering_backoffs: tuple[Backoff, ...] = ()  # zones or machine types that the cloud would not launch
+    claimed: tuple[Backoff, ...] = ()  # pod classes that another instance of poolctl is buying for

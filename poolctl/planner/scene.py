@@ -147,7 +147,7 @@ class Scene:
 
     @cached_property
     def _class_backoffs(self) -> dict[str, Obstacle]:
-        return {
+        return {each.name: Obstacle("OtherInstance", each.message) for each in self.memory.claimed} | {
             each.name: Obstacle("PodBackoff", f"{each.message}; nothing is bought until {format_time(each.until)}")
             for each in self.memory.class_backoffs
             if self.now < each.until

@@ -29,7 +29,7 @@ class UndecidedDomain(Reason, frozen=True):
     key: str
 
     def __str__(self) -> str:
-        return f"depends on {self.key}, which the cloud picks for this group; split the group by {self.key}"
+        return f"depends on {self.key}, which the cloud picks for this group"
 
 
 class Checks(NamedTuple):

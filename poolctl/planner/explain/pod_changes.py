@@ -35,6 +35,7 @@ _TO_BUY = {
     "OtherScheduler": "see that its scheduler runs, and does not hold it in a queue",
     "Young": "wait until it is old enough to buy a node",
     "Trough": "give it a priority class that is not a trough class, so that it may buy a node",
+    "OtherInstance": "wait for the nodes that the other instance has ordered",
     "PodBackoff": "find why the scheduler refused the nodes bought for it (kubectl describe pod), or wait",
 }
 _OF_A_NODE = {

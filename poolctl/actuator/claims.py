@@ -1,0 +1,69 @@
+"""Keeping instances of poolctl that run different pools from both buying for a pod that could use either.
+
+An instance lists the pod classes that it is buying for on its Lease, and then reads the others' lists. As each writes
+before it reads, at least one of two that want the same class sees the other, and stands back. If both do, the one whose
+namespace sorts first keeps its claim and the other drops its own, so that the first buys in its next cycle. A claim
+lasts while orders for the class are open. After that, whatever still waits is anyone's to buy for.
+"""
+
+from collections.abc import Collection
+
+import structlog
+
+from poolctl.actuator.interfaces import Peers
+from poolctl.actuator.observation import Observation
+from poolctl.kube.errors import ApiError
+from poolctl.model.groups import Backoff, Order
+from poolctl.planner.result import Plan
+
+log = structlog.get_logger()
+
+
+class Claims:
+    def __init__(self, peers: Peers | None, namespace: str) -> None:
+        self._peers, self._namespace = peers, namespace
+        self._own: set[str] | None = None  # unknown at the start of a term
+        self._keeping: set[str] = set()
+        self.yielded: tuple[Backoff, ...] = ()  # the classes that are left to another instance
+
+    def refresh(self, now: float) -> None:
+        if self.yielded:
+            self._yield({each.name for each in self.yielded}, now)
+
+    def stake(self, view: Observation, plan: Plan) -> bool:
+        """Call before buying. Returns False if the plan buys for pods that turn out to be another instance's."""
+        wanted = {name for node in plan.new_nodes for name in node.pattern}.intersection(plan.fingerprints.values())
+        if not wanted:
+            return True
+        self._publish(wanted.union(self._own or ()), view)
+        self._yield(wanted.union(each.name for each in self.yielded), view.now)
+        return wanted.isdisjoint(each.name for each in self.yielded)
+
+    def release(self, view: Observation, plan: Plan, orders: Collection[Order]) -> None:
+        """Call at the end of a cycle, to drop the claims that no open order needs."""
+        needed = {name for order in orders for name in order.pattern} | self._keeping
+        kept = needed.intersection(plan.fingerprints.values() if self._own is None else self._own)
+        if kept != self._own:
+            self._publish(kept, view)
+
+    def _publish(self, classes: Collection[str], view: Observation) -> None:
+        try:
+            if self._peers:
+                self._peers.publish(classes, view.now + view.config.settings.provision_timeout)
+        except ApiError as error:
+            log.warning("could not tell other instances of poolctl what this one is buying for", error=str(error))
+        self._own = set(classes)
+
+    def _yield(self, classes: set[str], now: float) -> None:
+        try:
+            others = [each for each in self._peers.claims() if now < each.until] if self._peers else []
+        except ApiError as error:
+            # Buying twice is better than not at all.
+            log.warning("could not see what other instances of poolctl are buying for", error=str(error))
+            others = []
+        holders = {name: each for each in sorted(others, reverse=True) for name in classes.intersection(each.classes)}
+        self._keeping = {name for name, holder in holders.items() if self._namespace < holder.namespace}
+        self.yielded = tuple(
+            Backoff(name, holder.until, f"the poolctl in namespace {holder.namespace} is buying for pods like it")
+            for name, holder in sorted(holders.items())
+        )
