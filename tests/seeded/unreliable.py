@@ -1,0 +1,172 @@
+"""What stands between the controller and the fake cluster and cloud. Faults set its dials, and invariants watch it."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from poolctl.kube.errors import ApiError
+from poolctl.providers.base import SETTLE_TIME, OutcomeUnknown, ProviderError
+from poolctl.simulation.cloud import BootTime, Cloud
+from poolctl.simulation.environment import FakeWatch
+
+_WRITES = {"mark_node", "edit_node", "lift_taint", "delete_node", "nominate", "evict", "save"}
+
+
+class Crash(BaseException):
+    """The process is killed, so no handler of its own runs."""
+
+
+class Wire:
+    """Carries every write."""
+
+    def __init__(self, world):
+        self._world, self._random = world, world.random("wire")
+        self.crashes = self.losses = 0.0  # the chance of each, for one write
+
+    def downtime(self):
+        return self._random.choice((1, 15, 15, 90))
+
+    def write(self, name, call, refused, unanswered, may_land_late=False):
+        world, roll = self._world, self._random.random()
+        if not world.stormy or roll >= self.crashes + self.losses:
+            return call()
+        outcome = self._random.choice(("took effect", "had no effect", *["will land late"] * may_land_late))
+        if outcome == "took effect":
+            call()
+        elif outcome == "will land late":
+            world.clock.after(self._random.uniform(1, SETTLE_TIME - 1), partial(self._land, name, call))
+        if roll < self.crashes:
+            world.disturb(f"the controller dies in {name}, which {outcome}")
+            raise Crash
+        world.disturb(f"{name} fails, and {outcome}")
+        raise refused if outcome == "had no effect" and self._random.random() < 0.5 else unanswered
+
+    def _land(self, name, call):
+        self._world.disturb(f"{name} lands")
+        try:
+            call()
+        except ProviderError as error:
+            self._world.note(f"the cloud refuses it: {error}")
+
+
+class ConfigMaps:
+    def __init__(self):
+        self._stored = {}
+
+    def get(self, plural, namespace, name, timeout=None):
+        return self._stored.get(name)
+
+    def save(self, plural, namespace, manifest, timeout=None):
+        metadata = manifest["metadata"]
+        revision = self._stored.get(metadata["name"], {"metadata": {}})["metadata"].get("resourceVersion")
+        if metadata.get("resourceVersion") != revision:
+            raise ApiError("the ConfigMap has changed", 409)
+        saved = {**manifest, "metadata": {**metadata, "resourceVersion": str(int(revision or 0) + 1)}}
+        self._stored[metadata["name"]] = saved
+        return saved
+
+
+class UnreliableApi:
+    def __init__(self, world, api):
+        self._world, self._api = world, api
+
+    def __getattr__(self, name):
+        method = self._evict if name == "evict" else getattr(self._api, name)
+        return partial(self._write, name, method) if name in _WRITES else method
+
+    def _write(self, name, method, *arguments, **options):
+        call = partial(method, *arguments, **options)
+        return self._world.wire.write(name, call, ApiError("too many requests", 429), ApiError("no answer"))
+
+    def _evict(self, pod):
+        world, running = self._world, self._world.cluster.running
+        live, replica, siblings = world.cluster.pods.get(pod.key), running.get(pod.key), len(world.running(pod.owner))
+        self._api.evict(pod)
+        if replica and live.uid == pod.uid:
+            world.check("eviction", live)
+            world.note_eviction(live, replica, siblings)
+
+
+class LaggingWatch(FakeWatch):
+    """Each kind has a watch of its own, so the nodes may be seen as they were and the pods as they are."""
+
+    def __init__(self, cluster):
+        super().__init__(cluster)
+        self._frozen, self._changes = {}, 0
+
+    @property
+    def lagging(self):
+        return bool(self._frozen)
+
+    def freeze(self, kinds, stale=""):
+        state = self.state()
+        self._frozen = {kind: getattr(state, kind) for kind in kinds} | {"stale": stale}
+        self._changes += 1
+
+    def thaw(self):
+        self._frozen = {}
+        self._changes += 1
+
+    @property
+    def version(self):
+        return super().version + self._changes
+
+    def state(self):
+        return replace(super().state(), **self._frozen) if self._frozen else super().state()
+
+    def nodes(self):
+        return self.state().nodes
+
+    def node(self, name):
+        return next((node for node in self.nodes() if node.name == name), None)
+
+    def pod(self, namespace, name):
+        return next((pod for pod in self.state().pods if (pod.namespace, pod.name) == (namespace, name)), None)
+
+    def wait_until_seen(self, written, timeout):
+        return "pods" not in self._frozen
+
+
+class UnreliableCloud(Cloud):
+    def __init__(self, world):
+        self._world = world
+        self.quirks = []  # each turns (group, node as configured) into the node as it really is
+        self.mishaps = []  # each may take over a machine's registration, and returns whether it did
+        super().__init__(world.config, world.clock, world.cluster, BootTime(5, 25), world.seed)
+
+    def really(self, group, node):
+        for quirk in self.quirks:
+            node = quirk(group, node)
+        return node
+
+    def node_of_next_machine(self, group):
+        return self.really(group, super().node_of_next_machine(group))
+
+    def register(self, machine):
+        if machine.ended is None and not any(mishap(machine) for mishap in self.mishaps):
+            self.boot(machine)
+
+    def boot(self, machine):
+        self._world.note(f"{machine.node.name} registers in zone {machine.node.zone}")
+        super().register(machine)
+
+    def grow(self, group, seen, target):
+        def grow():
+            before = self.size(group)
+            Cloud.grow(self, group, seen, target)
+            self._world.purchases.append((self._world.clock.now, self.size(group) - before))
+            self._world.check("purchase")
+
+        self._write("grow", grow, may_land_late=True)
+
+    def cancel(self, group, seen, target):
+        return self._write("cancel", partial(super().cancel, group, seen, target))
+
+    def remove(self, group, provider_id, node):
+        # It is judged when it is sent. What changes while a call is in flight is beyond any controller.
+        if provider_id in self._world.cluster.nodes:
+            self._world.check("removal", self._world.cluster.nodes[provider_id])
+        self._write("remove", partial(super().remove, group, provider_id, node), may_land_late=True)
+
+    def _write(self, name, call, **options):
+        return self._world.wire.write(name, call, ProviderError("throttled"), OutcomeUnknown("no answer"), **options)
