@@ -1,3 +1,3 @@
-from tests.providers.conftest import grpc_server, keep
+from tests.providers.conftest import eks, grpc_server, keep, moto_url
 
-__all__ = ["grpc_server", "keep"]
+__all__ = ["eks", "grpc_server", "keep", "moto_url"]
