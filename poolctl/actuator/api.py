@@ -128,7 +128,13 @@ class KubeApi:
 
     def nominate(self, pod: Pod, node_name: str) -> Object | None:
         changes = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node_name or None}}
-        return self._patch_unless_gone(_pod_path(pod, "status"), changes)
+        try:
+            return self._patch_unless_gone(_pod_path(pod, "status"), changes)
+        except ApiError as error:
+            # From Kubernetes 1.35, this is the answer for a pod that has just been bound.
+            if error.status != 422:
+                raise
+            return None
 
     def evict(self, pod: Pod) -> None:
         eviction = {

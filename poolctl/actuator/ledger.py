@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from poolctl.model.groups import Backoff, Memory, Order, Pause
+from poolctl.model.groups import MAX_COUNT, Backoff, Memory, Order, Pause
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Owner
+from poolctl.model.times import Instant
 
 FORMAT_VERSION = 1
 # A ConfigMap holds 1 MiB.
@@ -67,7 +68,7 @@ class EvictionCount(_Stored):
 
 
 class Penalty(_Stored):
-    until: float
+    until: Instant
     failures: int
     message: str
 
@@ -83,7 +84,7 @@ class _Batch(_Stored):
     """Orders that differ only in their node."""
 
     group: str
-    at: float
+    at: Instant
     pattern: dict[str, int] = {}
     surge: bool = False
     unregistered: int = 0
@@ -192,6 +193,8 @@ def encode(ledger: Ledger) -> str:
 
 def decode(text: str) -> Ledger:
     document = msgspec.json.decode(text, type=_Document)
+    if sum(max(batch.unregistered, 0) for batch in document.orders) > MAX_COUNT:
+        raise msgspec.ValidationError(f"there are more orders than the limit of {MAX_COUNT:,}")
     orders = [
         Order(batch.group, batch.at, batch.pattern, node, batch.surge, batch.machine_type, batch.zone, batch.named)
         for batch in document.orders

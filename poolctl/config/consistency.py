@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from poolctl.config.providers import SimulatedProvider
 from poolctl.config.schema import Config, NodeGroup, Overrides, Pool
 from poolctl.config.values import near_match
 from poolctl.model import keys
 from poolctl.model.frozen import NO_LABELS
+from poolctl.model.groups import MAX_PLANNED_NODES, MAX_SLOTS
 
 Location = tuple[str | int, ...]
 
@@ -20,12 +22,19 @@ class Problem(NamedTuple):
     message: str
 
 
+class _Asked(NamedTuple):
+    amount: int
+    location: Location
+
+
 def inconsistencies(config: Config) -> Iterator[Problem]:
     yield from _missing(config)
     yield from _duplicates(config)
     yield from _references(config)
     for index, pool in enumerate(config.pools):
         yield from _pool_sizes(("pools", index), pool, may_gain_groups=bool(config.discovery))
+    yield from _too_many(list(_nodes_asked_for(config)), MAX_PLANNED_NODES, "nodes")
+    yield from _too_many(list(_slots_asked_for(config)), MAX_SLOTS, "slots")
     yield from _labels(config)
     yield from _overlaps(config)
     yield from _unpriced(config)
@@ -125,6 +134,43 @@ def _level_sizes(at: Location, level: Overrides, pool: Pool, floor: int, ceiling
             yield Problem((*at, "maxSize"), f"{most} is below {floor}, the sum of the node groups' minSize")
     if level.headroom and level.headroom.min > level.headroom.max:
         yield Problem((*at, "headroom", "min"), f"{level.headroom.min} is above max {level.headroom.max}")
+
+
+def _levels(index: int, pool: Pool) -> Iterator[tuple[Location, Overrides]]:
+    yield ("pools", index), pool
+    yield from ((("pools", index, "schedules", number), each) for number, each in enumerate(pool.schedules))
+
+
+def _nodes_asked_for(config: Config) -> Iterator[_Asked]:
+    """For each pool, the setting or the groups' settings that ask for the most."""
+    for index, pool in enumerate(config.pools):
+        ways = [
+            [_Asked(count or 0, (*at, key))]
+            for at, level in _levels(index, pool)
+            for key, count in (("minSize", level.min_size), ("minimumScaleUpStep", level.minimum_scale_up_step))
+        ]
+        ways.append([_least_size(("pools", index, "nodeGroups", j), each) for j, each in enumerate(pool.node_groups)])
+        yield from max(ways, key=lambda way: sum(each.amount for each in way))
+
+
+def _least_size(at: Location, group: NodeGroup) -> _Asked:
+    ordered = (group.provider.target_size or 0) if isinstance(group.provider, SimulatedProvider) else 0
+    return max(_Asked(group.min_size, (*at, "minSize")), _Asked(ordered, (*at, "provider", "targetSize")))
+
+
+def _slots_asked_for(config: Config) -> Iterator[_Asked]:
+    yield from (_Asked(each.count, ("capacityGroups", i, "count")) for i, each in enumerate(config.capacity_groups))
+    for index, pool in enumerate(config.pools):
+        levels = _levels(index, pool)
+        if asked := [_Asked(each.headroom.min, (*at, "headroom", "min")) for at, each in levels if each.headroom]:
+            yield max(asked)
+
+
+def _too_many(asked: list[_Asked], limit: int, nouns: str) -> Iterator[Problem]:
+    if (total := sum(each.amount for each in asked)) > limit:
+        yield Problem(
+            max(asked).location, f"the config asks for {total:,} {nouns} in all, above the limit of {limit:,}"
+        )
 
 
 def _own_labels(pool: Pool, group: NodeGroup) -> dict[str, str]:

@@ -34,6 +34,7 @@ class Lease:
     def __init__(self, api: KubeApi, namespace: str, duration: float = DEFAULT_DURATION) -> None:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self.holder = ""  # as last seen
+        self.failure = ""  # why the last attempt to read or renew it failed
         self._api, self._namespace, self._duration = api, namespace, duration
         self._terms = 0
         # On both clocks: the monotonic one stands still while a machine is suspended, and the other can be set back.
@@ -87,15 +88,14 @@ class Lease:
             log.warning("could not release the Lease; it will expire", error=str(error))
 
     def _keep(self) -> None:
-        failure = ""
         while True:
             try:
                 self._try()
-                failure = ""
+                self.failure = ""
             except Exception as error:
-                if str(error) != failure:
+                if str(error) != self.failure:
                     log.warning("could not acquire or renew the Lease", error=str(error))
-                failure = str(error)
+                self.failure = str(error)
             if self._stopping.wait(self._duration / _ROUNDS_PER_DURATION):
                 return
 

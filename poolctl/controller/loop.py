@@ -15,13 +15,14 @@ from poolctl.actuator.api import KubeApi
 from poolctl.actuator.cycle import Actuator
 from poolctl.actuator.journal import Decision
 from poolctl.actuator.live import live_environment
+from poolctl.actuator.store import Trouble
 from poolctl.config.schema import Config
 from poolctl.controller.config_file import ConfigFile, opt_in_predicates
 from poolctl.controller.groups_in_use import GroupsInUse
 from poolctl.controller.lease import Lease, NotLeader
 from poolctl.controller.metrics import Metrics
 from poolctl.controller.shadow import Shadow
-from poolctl.controller.status import Status
+from poolctl.controller.status import CREDENTIALS, LEASE, Status
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.model.errors import PoolctlError
@@ -108,6 +109,8 @@ class Loop:
             self._turn.release()
 
     def _step(self) -> None:
+        self.status.report(CREDENTIALS, self._client.credentials_failure)
+        self.status.report(LEASE, self._lease.failure)
         if not self.status.synced:
             if self._cache.synced:
                 self._begin()
@@ -139,11 +142,13 @@ class Loop:
             log.warning("lost the Lease")
             self._leading.clear()
             self._leader.close()
+            for trouble in (Trouble.STATE, Trouble.PAUSES):  # only the leader reads these
+                self.status.report(trouble, "")
         self._term, self._leader, self.status.latest = term, None, None
         self.status.leading = term is not None
         if term is not None:
             log.info("took the Lease", identity=self._lease.identity)
-            env = live_environment(KubeApi(self._client), self._cache, self._namespace)
+            env = live_environment(KubeApi(self._client), self._cache, self._namespace, self.status.report)
             self._leader = Actuator(env, self._namespace, self._note, once=False)
             self._leading.set()
         return term is not None

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from poolctl.actuator.journal import Action, Decision
 from poolctl.actuator.observation import Observation, is_held, is_leaving
 from poolctl.config.schema import Config
-from poolctl.controller.status import Status
+from poolctl.controller.status import PARTS, Status
 from poolctl.planner.result import Plan
 
 _BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
@@ -59,6 +59,9 @@ class _Gauges(Collector):
         )
         yield _gauge("discovery_errors", "Entries of `discovery` that cannot be listed.", len(status.discovery_errors))
         yield _gauge("last_success_timestamp_seconds", "When a cycle last succeeded.", status.last_success)
+        problems = status.problems
+        degraded = {(str(part),): part in problems for part in PARTS}
+        yield _labelled("degraded", "1 while something that poolctl relies on is failing.", "part", degraded)
         if latest := status.latest:
             yield from _cluster_gauges(latest.view)
             yield from _group_gauges(latest.view, latest.plan)

@@ -84,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
             encode, kind = choose_encoder(self.headers.get("Accept", ""))
             return HTTPStatus.OK, kind, encode(self.server.registry)
         if path == "/healthz":
-            return _probe(not status.stuck, f"the loop has been stuck for over {STUCK_AFTER:g}s")
+            return _health(status)
         if path == "/readyz":
             return _probe(status.synced, "the cluster has not been read yet")
         if path == "/" and self.server.dashboard:
@@ -93,6 +93,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         """Probes and scrapes would drown the log."""
+
+
+def _health(status: Status) -> tuple[HTTPStatus, str, bytes]:
+    """It fails only while nothing can be done, since that restarts the process. Lesser problems are listed."""
+    problems = [f"{part}: {' '.join(message.split())}" for part, message in status.problems.items()]
+    if status.stuck:
+        problems.append(f"the loop has been stuck for over {STUCK_AFTER:g}s")
+    if status.stuck or status.failing:
+        return _probe(False, "\n".join(problems))
+    return HTTPStatus.OK, _TEXT, "\n".join(["degraded" if problems else "ok", *problems, ""]).encode()
 
 
 def _probe(ok: bool, problem: str) -> tuple[HTTPStatus, str, bytes]:

@@ -1,15 +1,31 @@
 """What the loop has seen and done lately, for the probes, the metrics and the dashboard."""
 
+import math
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from poolctl.actuator.cycle import Cycle
 from poolctl.actuator.journal import Decision
+from poolctl.actuator.store import Trouble
 
 MAX_DECISIONS = 200
 # Far above the slowest healthy cycle, since a failed probe restarts the process.
 STUCK_AFTER = 180.0
+# The default Lease's duration. A failure that is over sooner, such as one lost answer, has changed nothing.
+FAILING_AFTER = 15.0
+# A repair is over at once, so it is shown for long enough that an alert fires and is seen.
+REPAIR_SHOWN_FOR = 3600.0
+
+CREDENTIALS, LEASE = "credentials", "lease"
+PARTS = (CREDENTIALS, LEASE, *Trouble)
+_ESSENTIAL = (LEASE, Trouble.STATE)
+
+
+class _Problem(NamedTuple):
+    message: str
+    since: float
 
 
 @dataclass
@@ -26,11 +42,32 @@ class Status:
     cycle_error: str = ""  # why the last cycle failed
     last_success: float = 0.0
     heartbeat: float = field(default_factory=time.monotonic)
+    _problems: dict[str, _Problem] = field(default_factory=dict)
     _decisions: deque[Decision] = field(default_factory=lambda: deque(maxlen=MAX_DECISIONS))
 
     @property
     def stuck(self) -> bool:
         return time.monotonic() > self.heartbeat + STUCK_AFTER
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """What is wrong with each of the PARTS."""
+        now, shown_for = time.monotonic(), dict.fromkeys(PARTS, math.inf) | {Trouble.STATE_REPAIRED: REPAIR_SHOWN_FOR}
+        return {part: each.message for part, each in self._problems.items() if now < each.since + shown_for[part]}
+
+    @property
+    def failing(self) -> bool:
+        """Whether it has been unable, for a while, to use the Lease or its stored state."""
+        began = (each.since for part, each in self._problems.items() if part in _ESSENTIAL)
+        return time.monotonic() > min(began, default=math.inf) + FAILING_AFTER
+
+    def report(self, part: str, message: str) -> None:
+        """An empty message says that the part works again."""
+        problems = dict(self._problems)
+        before = problems.pop(part, None)
+        if message:
+            problems[part] = _Problem(message, before.since if before and part in _ESSENTIAL else time.monotonic())
+        self._problems = problems
 
     @property
     def decisions(self) -> list[Decision]:

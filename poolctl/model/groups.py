@@ -12,6 +12,9 @@ from poolctl.model.taints import Taint
 from poolctl.model.times import Instant
 
 MAX_COUNT = 1_000_000
+# A plan holds each node and slot that is asked for. Kubernetes supports 5,000 nodes and 150,000 pods.
+MAX_PLANNED_NODES = 15_000
+MAX_SLOTS = 150_000
 _Size = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 
 

@@ -15,7 +15,7 @@ from poolctl.config.schema import Config
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
-from poolctl.model.groups import Machine, Order
+from poolctl.model.groups import MAX_PLANNED_NODES, Machine, Order
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.model.pod import Pod
@@ -257,7 +257,7 @@ class Scene:
         """Each machine goes where it was launched, or else where the cloud is expected to put it."""
         machines = group.machines_by_zone(self.zones_of_nodes(group)) if count > 0 else {}
         orders = sorted(orders, key=lambda order: (not order.named, not order.zone))
-        for number in range(1, count + 1):
+        for number in range(1, min(count, MAX_PLANNED_NODES) + 1):
             zones = emptiest_zones(machines)
             order = next((each for each in orders if each.named or each.zone in ("", *zones)), None)
             key = order.offering if order and group.choice(order.offering).offerings else OfferingKey()

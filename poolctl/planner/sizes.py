@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poolctl.model.groups import MAX_PLANNED_NODES
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.model.resources import format_amount
@@ -18,6 +19,7 @@ from poolctl.snapshot.node_states import NodeState
 
 _PLENTY = 10**6
 _ROUNDING = 1e-9
+_PLAN_IS_FULL = Obstacle("LimitReached", f"at most {MAX_PLANNED_NODES:,} nodes may be on order at once")
 
 
 @dataclass(eq=False)
@@ -50,6 +52,7 @@ class Sizes:
         self._staying: Counter[Group | str | tuple[str, str]] = Counter()
         self._unready: Counter[Group | str] = Counter()  # those of them that are ordered, booting or dead
         self._added: Counter[Group] = Counter()
+        self._planned = len(scene.trial) - len(scene.nodes)  # nodes that are on order, or that this plan buys
         self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in scene.groups.values()}
         self._closed = {g: g.cannot_grow(scene.memory, scene.outages, scene.now) for g in scene.groups.values()}
         # As the cloud counts them, so with those that are draining. The zone is empty where it is not predicted.
@@ -104,7 +107,11 @@ class Sizes:
 
     def room(self, group: Group) -> int:
         """How many more nodes it may have."""
-        return 0 if self._closed[group] else self.room_within_bounds(group)
+        return 0 if self._closed[group] else max(0, min(self.room_within_bounds(group), self._room_in_plan))
+
+    @property
+    def _room_in_plan(self) -> int:
+        return MAX_PLANNED_NODES - self._planned
 
     def room_within_bounds(self, group: Group) -> int:
         return max(0, min((_times(bound, weight) for bound, weight in self._bounds[group]), default=_PLENTY))
@@ -112,7 +119,7 @@ class Sizes:
     def obstacle(self, group: Group) -> Obstacle | None:
         """Why it may not have one more."""
         full = (bound.obstacle for bound, weight in self._bounds[group] if _times(bound, weight) < 1)
-        return self._closed[group] or next(full, None)
+        return self._closed[group] or next(full, _PLAN_IS_FULL if self._room_in_plan <= 0 else None)
 
     def limits(self, groups: Sequence[Group]) -> tuple[Limit, ...]:
         """`groups` has the group of each of the packer's machines."""
@@ -179,6 +186,7 @@ class Sizes:
         self._count(group, choice.zone, count)
         self._machines[group][choice.zone] += count
         self._added[group] += count
+        self._planned += count
         for bound, weight in self._bounds[group]:
             bound.left -= weight * count
 

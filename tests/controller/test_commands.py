@@ -91,11 +91,8 @@ def test_apply_and_cleanup_refuse_to_write_beside_a_running_controller(rig):
     assert [each for each in rig.proxy.requests if each.sender == "cli" and each.is_write] == []
 
 
-@pytest.mark.parametrize(
-    ("stored", "message"),
-    [('{"version": 2}', "upgrade poolctl"), ('{"version": 1, "orders": 7}', "is damaged"), ("{", "is damaged")],
-)
-def test_state_that_cannot_be_read_is_neither_used_nor_overwritten(rig, stored, message):
+def test_state_of_a_later_version_is_neither_used_nor_overwritten(rig):
+    stored, message = '{"version": 2}', "upgrade poolctl"
     rig.install()
     metadata = {"name": "poolctl-state", "namespace": NAMESPACE}
     rig.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state.json": stored}})

@@ -69,6 +69,29 @@ groups:
           summary: poolctl in {{ $labels.namespace }} cannot list node groups, so it misses new ones and, once restarted, all.
           action: The dashboard has the provider's error; check the credentials and the config's discovery.
 
+      - alert: PoolctlCannotLogIn
+        expr: max by (namespace) (poolctl_degraded{part="credentials"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: poolctl in {{ $labels.namespace }} cannot renew its credentials, and stops once the last ones expire.
+          action: The log and /healthz have the credential plug-in's error; mend that, and poolctl goes on by itself.
+
+      - alert: PoolctlCannotStore
+        expr: max by (namespace, part) (poolctl_degraded{part=~"lease|state|pauses"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: poolctl in {{ $labels.namespace }} cannot use its {{ $labels.part }}, so it removes no node and may add none.
+          action: /healthz gives the cause. For damaged pauses, set them again with `poolctl pause` or `poolctl resume`.
+
+      - alert: PoolctlStateRepaired
+        expr: max by (namespace) (poolctl_degraded{part="state_repaired"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: poolctl in {{ $labels.namespace }} found its stored state damaged, and has rewritten it.
+          action: Find what else writes to the ConfigMap poolctl-state, then delete the copy, poolctl-state-damaged-*.
+
       - alert: PoolctlGroupUnreadable
         expr: max by (namespace, group) (poolctl_group_error) == 1
         for: 10m
