@@ -31,6 +31,16 @@ def label(rig, node, labels):
     rig.api.patch("Node", node, {"metadata": {"labels": labels}})
 
 
+def after(rig, pattern, act):
+    """Act on each such request, before poolctl has its answer."""
+
+    def hook(request):
+        if request.matches(pattern):
+            act(request)
+
+    rig.install().after.append(hook)
+
+
 def undone(rig):
     return wait_for(lambda: rig.events("DrainUndone"), "a drain to be undone")[0]["message"]
 
@@ -43,15 +53,13 @@ def start_pod(rig, pod):
 def test_four_nodes_under_one_budget_become_one_with_never_two_replicas_down(rig):
     rig.start_cluster()
     # Each successor takes two seconds to start, so a node's drain takes longer than its timeout.
-    rig.configure(evictableLocalVolumes=["*"], drainTimeout="7s")
+    rig.configure(evictableLocalVolumes=["*"], drainTimeout="6s")
     deploy_over(rig, "abcd", 3, volumes=[{"name": "scratch", "emptyDir": {}}])
     rig.api.create(a_budget("web", WEB, maxUnavailable=1))
     wait_for(lambda: rig.api.get("PodDisruptionBudget", "web").get("status", {}).get("disruptionsAllowed") == 1)
     rig.plane.start_kubelet(start_after=2)
     seen = []
-    rig.proxy.after.append(
-        lambda request: (request.matches(EVICT) and seen.append((rig.running(), len(rig.tainted())))) or None
-    )
+    after(rig, EVICT, lambda request: seen.append((rig.running(), len(rig.tainted()))))
     rig.run()
     rig.settle(nodes=1, running=12, bought=0, timeout=400)
     assert len(seen) >= 9
@@ -116,7 +124,7 @@ def test_a_hold_that_comes_while_the_last_pod_is_ending_keeps_the_machine(rig, i
 
 def test_a_keep_label_that_comes_after_the_intent_is_stored_keeps_the_machine(rig):
     rig.add_nodes("idle")
-    rig.install().after.append(lambda request: (request.matches(STORE_ENDING) and label(rig, "idle", PINNED)) or None)
+    after(rig, STORE_ENDING, lambda request: label(rig, "idle", PINNED))
     rig.run()
     wait_for(lambda: rig.events("DrainUndone") or rig.proxy.sent(DELETE_NODE))
     assert rig.proxy.sent(DELETE_NODE) == []
@@ -128,11 +136,7 @@ def test_a_successor_that_the_scheduler_refuses_gets_its_node_back_and_no_more_a
     # From now on the scheduler uses only nodes with a label, which poolctl cannot know.
     rule = {"name": "NodeAffinity", "args": {"addedAffinity": node_affinity("blessed", "Exists")["nodeAffinity"]}}
     rig.plane.start_scheduler(profiles=[{"schedulerName": "default-scheduler", "pluginConfig": [rule]}])
-    rig.proxy.after.append(
-        lambda request: (
-            (request.matches(TAINT) and label(rig, request.path.rpartition("/")[2], {"blessed": ""})) or None
-        )
-    )
+    after(rig, TAINT, lambda request: label(rig, request.path.rpartition("/")[2], {"blessed": ""}))
     rig.run()
     wait_for(lambda: rig.events("DrainUndone") or rig.proxy.sent(DELETE_NODE))
     assert rig.proxy.sent(DELETE_NODE) == []
