@@ -136,7 +136,9 @@ class Growth:
         purchases, repeat = self._store.ledger.purchases, []
         for group, purchase in list(purchases.items()):
             status = view.statuses.get(group)
-            if group not in view.groups or (status and status.target_size != purchase.seen):
+            # A group that is not in the config may be back in a moment, once its discovery has answered.
+            gone = group not in view.groups and view.now > purchase.at + SETTLE_TIME
+            if gone or (status and status.target_size != purchase.seen):
                 del purchases[group]
             elif status and view.now > purchase.at + SETTLE_TIME:
                 del purchases[group]

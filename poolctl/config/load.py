@@ -72,7 +72,7 @@ def _inconsistencies_besides(problems: list[Problem], document: Any) -> Iterator
         except (LookupError, TypeError):
             return
     # Without its list of machine types, say, every reference to one would look wrong.
-    if any(len(location) == 1 or "pricePerHour" in location for location, _ in problems):
+    if any(len(at) == 1 or "pricePerHour" in at or at[:-1] == ("discovery",) for at, _ in problems):
         return
     try:
         yield from inconsistencies(Config.model_validate(rest, by_name=False))

@@ -20,10 +20,12 @@ from poolctl.model.times import parse_duration
 
 # Cluster Autoscaler's options for one group.
 UNNEEDED_TIME = "scaledownunneededtime"
+UNREADY_TIME = "scaledownunreadytime"
+PROVISION_TIME = "maxnodeprovisiontime"
 ALL_AT_ONCE = "zeroormaxnodescaling"
 _THRESHOLD = "scaledownutilizationthreshold"
 # poolctl has these two for the whole cluster.
-_TIMEOUTS = {"maxnodeprovisiontime": "provision_timeout", "scaledownunreadytime": "unready_after"}
+_TIMEOUTS = {PROVISION_TIME: "provision_timeout", UNREADY_TIME: "unready_after"}
 _DURATIONS = (UNNEEDED_TIME, *_TIMEOUTS)
 
 
@@ -97,6 +99,7 @@ def _node_group(found: FoundGroup, entry: Discovery) -> NodeGroup:
             capacity_type=found.capacity_type,
             priority=entry.priority_of(found.id),
             price_per_hour=found.price_per_hour,
+            steered=found.steered,
             provider=entry.provider_for(found.id),
             **selector,
         )

@@ -122,7 +122,7 @@ class Loop:
                 self._cycle()
 
     def _has_held_newcomers(self, leader: Actuator) -> bool:
-        return any(group.steered for _, group in self._file.config.node_groups) and leader.steering.has_newcomers()
+        return any(group.steered for _, group in self._groups.config.node_groups) and leader.steering.has_newcomers()
 
     def _begin(self) -> None:
         """Compete only with the cluster read, so that a process which cannot read it never holds the Lease."""

@@ -20,6 +20,7 @@ class FoundGroup(Struct, frozen=True, rename="camel", omit_defaults=True):
     price_per_hour: float | None = None
     node_selector: dict[str, str] = {}
     options: dict[str, str] = {}  # Cluster Autoscaler's, as they are written
+    steered: bool = False  # its template has the hold taint
     likeness: str = ""  # equal for groups of one zone each whose nodes are otherwise the same
 
 

@@ -65,6 +65,8 @@ class Discoverer:
             if listing.error:
                 effect = "the groups last found are kept" if listing.groups else "its groups are unknown"
                 errors.append(f"Listing {where} failed, so {effect}: {listing.error}")
+            elif not listing.groups:
+                warnings.append(f"{where} selects no node group.")
             groups, strangers = listing.of_this_cluster(by_id)
             if strangers:
                 warnings.append(
@@ -226,6 +228,7 @@ def _found(name: str, entry: int, group: DiscoveredGroup) -> FoundGroup:
         price_per_hour=group.price_per_hour,
         node_selector=selector,
         options=group.options,
+        steered=any(taint.key == keys.HOLD for taint in template.taints),
         likeness=_likeness(group, template, group.zones or (hint.zone,)),
     )
 

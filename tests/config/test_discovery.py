@@ -69,6 +69,12 @@ def test_a_mistake_is_named(tmp_path, text, message):
         load_config(path)
 
 
+def test_a_faulty_entry_does_not_make_the_pools_look_wrong():
+    with pytest.raises(InputError) as raised:
+        parse_config({**HEAD, "discovery": [{"type": "AWS"}], "pools": [{"name": "main", "minSize": 1}]})
+    assert "pools" not in str(raised.value)
+
+
 def test_tag_values_are_kept_as_typed_and_none_means_any(tmp_path):
     (path := tmp_path / "pools.yaml").write_text(
         f"{yaml.safe_dump(HEAD)}discovery:\n- type: aws\n  tags:\n    a:\n    b: true\n    c: 010\n"

@@ -111,7 +111,11 @@ class User:
         nodes = self.plane.api.list("Node")
         known = {node["spec"]["providerID"] for node in nodes}
         for group, taints in TAINTS.items():
-            own = {"eks.amazonaws.com/nodegroup": group, "eks.amazonaws.com/capacityType": "ON_DEMAND"}
+            own = {
+                "eks.amazonaws.com/nodegroup": group,
+                "eks.amazonaws.com/capacityType": "ON_DEMAND",
+                keys.REGION: "us-east-1",
+            }
             labels = (node["metadata"]["labels"] for node in nodes)
             zones = Counter(each[keys.ZONE] for each in labels if own.items() <= each.items())
             for machine in sorted(set(self.eks.machines(asg(group))) - known):

@@ -3,6 +3,7 @@
 import json
 import threading
 
+import grpc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +19,7 @@ from poolctl.testing import a_node, a_pod, queued_pods
 from tests.cli.running import run
 from tests.providers.configs import node_of
 from tests.providers.stand_ins.eks import ENABLED, TAGS, ZONES, asg
-from tests.providers.stand_ins.grpc_server import encode
+from tests.providers.stand_ins.grpc_server import encode, encode_node
 from tests.support.installed import Replica, grant_chart_rights
 from tests.support.processes import wait_for
 
@@ -86,9 +87,10 @@ def test_a_running_controller_follows_tags_maximums_and_deletions(control_plane,
 def test_a_servers_groups_come_and_go(grpc_server, keep):
     watched = keep(Watched(document(entry_of(grpc_server.add_group("zones/a/web")))))
     assert names(watched.now()) == ["web"]
-    grpc_server.add_group("jobs", options=encode((8, encode((1, 120)))))
+    grpc_server.add_group("jobs", options=encode((8, encode((1, 120))), (5, encode((1, 3600 * 10**9)))))
     config = with_discovered(watched.config, watched.until(lambda found: names(found) == ["jobs", "web"]))
     assert {pool.name: pool.scale_down_after for pool in config.pools} == {"jobs": 120, "web": None}
+    assert (config.settings.provision_timeout, config.settings.unready_after) == (3600, 1200)
     del grpc_server.groups["zones/a/web"]
     watched.until(lambda found: names(found) == ["jobs"])
     assert grpc_server.calls.count("NodeGroupGetOptions") == 2
@@ -151,6 +153,31 @@ def test_a_group_is_never_doubled_and_a_taken_name_is_not_reused(eks):
     )
     [found] = discover_once(config, None, ()).groups
     assert (found.id, found.name[:5], len(found.name)) == (asg("jobs"), "jobs-", 11)
+
+
+def test_a_tag_that_other_clusters_share_does_not_take_their_groups_and_one_that_none_has_is_warned_of(eks):
+    eks.add_managed("ours", 1, tags={f"{TAG_PREFIX}taint/poolctl.io/hold": ":NoSchedule"})
+    eks.add_group("theirs", 1)
+    eks.tag("theirs", {ENABLED: "true", "kubernetes.io/cluster/staging": "owned"})
+    config = parse_config(document({"type": "aws", "tags": {ENABLED: ""}}, {"type": "aws", "tags": {"typo": ""}}))
+    config = with_discovered(config, discover_once(config, None, [*map(node_of, eks.machines(asg("ours")))]))
+    assert [(group.name, group.steered) for _, group in config.node_groups] == [("ours", True)]
+    strangers, nothing = config.discovery_warnings
+    assert ("groups of staging" in strangers, nothing) == (True, "discovery[1] (aws) selects no node group.")
+
+
+def test_an_increase_in_doubt_is_not_sent_again_after_a_run_whose_discovery_failed(
+    control_plane, grpc_server, tmp_path
+):
+    template = encode((2, encode_node({}, [], {"cpu": "4", "memory": "16Gi"}, {})))
+    entry = entry_of(grpc_server.add_group("web", template=template))
+    (path := tmp_path / "pools.json").write_text(json.dumps(document(entry, settings={"youngPodThreshold": "0s"})))
+    control_plane.api.create(a_pod(cpu=3))
+    grpc_server.stall = "before"
+    for errors in ({}, {"NodeGroups": grpc.StatusCode.UNKNOWN}, {}):
+        grpc_server.errors = errors
+        run("apply", "--config", path, "--kubeconfig", control_plane.kubeconfig, "--timeout", "1s")
+    assert grpc_server.calls.count("NodeGroupIncreaseSize") == 1
 
 
 def test_similar_groups_of_one_zone_share_a_balanced_pool(eks):

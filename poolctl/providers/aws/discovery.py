@@ -77,8 +77,13 @@ def _described(
         return list(threads.map(lambda name: _discovered(groups[name], launches, connection), sorted(groups)))
 
 
+def _cluster(group: AutoScalingGroup) -> str:
+    owners = list(with_prefix("kubernetes.io/cluster/", group.tags))
+    return group.tags.get(CLUSTER_TAG) or (owners[0] if len(owners) == 1 else "")
+
+
 def _discovered(group: AutoScalingGroup, launches: Launches, connection: Mapping[str, Any]) -> DiscoveredGroup:
-    block, cluster = _block(group.name, connection), group.tags.get(CLUSTER_TAG, "")
+    block, cluster = _block(group.name, connection), _cluster(group)
     created = group.record["CreatedTime"].timestamp() if "CreatedTime" in group.record else 0.0
     try:
         group.require_usable()

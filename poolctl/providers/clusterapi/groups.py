@@ -138,7 +138,7 @@ class MachineGroup:
         if f"{GROUP}/paused" in metadata.annotations:
             raise ProviderError(f"{self} is paused by the annotation {GROUP}/paused")
         if self.scalable.status.holds("Paused"):
-            raise ProviderError(f"{self} is paused (its condition Paused is True), most likely with its Cluster")
+            raise ProviderError("the group is paused (its condition Paused is True), most likely with its Cluster")
         if metadata.annotations.get(f"{GROUP}/replicas-managed-by", "false") != "false":
             raise ProviderError(f"{self} takes its size from elsewhere (the annotation {GROUP}/replicas-managed-by)")
         for owner in metadata.owner_references:

@@ -66,7 +66,7 @@ class Management:
         paused = self._paused_clusters(namespace)
         for key, group in found.items():
             if isinstance(group, MachineGroup) and (cluster := group.scalable.spec.cluster_name) in paused:
-                found[key] = ProviderError(f"{group} is paused with its Cluster, {cluster}, which has spec.paused")
+                found[key] = ProviderError(f"the group is paused with its Cluster, {cluster}, which has spec.paused")
         return found
 
     def _paused_clusters(self, namespace: str) -> set[str]:

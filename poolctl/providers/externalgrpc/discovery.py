@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from poolctl.config.providers import ExternalGrpcProvider
+from poolctl.config.resolving import ALL_AT_ONCE, PROVISION_TIME, UNNEEDED_TIME, UNREADY_TIME
 from poolctl.model.frozen import Labels
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
@@ -21,6 +22,7 @@ from poolctl.providers.recent import TEMPLATE_LIFETIME, Recent
 
 # A server fills in what a group does not override from the defaults that it is sent. Nobody chooses this one.
 _UNSET_SECONDS = 7919
+_DURATIONS = {"unneeded": UNNEEDED_TIME, "unready": UNREADY_TIME, "provision": PROVISION_TIME}
 
 
 class ServedGroups:
@@ -70,15 +72,16 @@ def _optional(server: Connection, name: str, **fields: Any) -> Any | None:
 
 
 def _options(server: Connection, group_id: str) -> dict[str, str]:
-    defaults = {"unneeded": {"seconds": _UNSET_SECONDS}, "old_unneeded": {"nanoseconds": _UNSET_SECONDS * 10**9}}
-    found = {}
-    if (answer := _optional(server, "NodeGroupGetOptions", id=group_id, defaults=defaults)) is not None:
-        options = answer.options
-        for seconds in (options.old_unneeded.nanoseconds // 10**9, options.unneeded.seconds):
+    defaults = {field: {"seconds": _UNSET_SECONDS} for field in _DURATIONS}
+    defaults |= {f"old_{field}": {"nanoseconds": _UNSET_SECONDS * 10**9} for field in _DURATIONS}
+    if (answer := _optional(server, "NodeGroupGetOptions", id=group_id, defaults=defaults)) is None:
+        return {}
+    options = answer.options
+    found = {ALL_AT_ONCE: "true"} if options.all_or_nothing else {}
+    for field, option in _DURATIONS.items():
+        for seconds in (getattr(options, f"old_{field}").nanoseconds // 10**9, getattr(options, field).seconds):
             if seconds > 0 and seconds != _UNSET_SECONDS:
-                found["scaledownunneededtime"] = format_duration(seconds)
-        if options.all_or_nothing:
-            found["zeroormaxnodescaling"] = "true"
+                found[option] = format_duration(seconds)
     return found
 
 

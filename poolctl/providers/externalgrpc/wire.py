@@ -56,7 +56,15 @@ _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     "Price": {"price": (1, "double")},
     "OptionsQuery": {"id": (1, "string"), "defaults": (2, "Options")},
     "GroupOptions": {"options": (1, "Options")},
-    "Options": {"old_unneeded": (3, "Nanoseconds"), "all_or_nothing": (6, "bool"), "unneeded": (8, "Seconds")},
+    "Options": {
+        "old_unneeded": (3, "Nanoseconds"),
+        "old_unready": (4, "Nanoseconds"),
+        "old_provision": (5, "Nanoseconds"),
+        "all_or_nothing": (6, "bool"),
+        "unneeded": (8, "Seconds"),
+        "unready": (9, "Seconds"),
+        "provision": (10, "Seconds"),
+    },
     "Seconds": {"seconds": (1, "int64")},
     "Nanoseconds": {"nanoseconds": (1, "int64")},
 }
