@@ -11,7 +11,6 @@ from poolctl.model.node import Node
 from poolctl.model.resources import format_amount
 from poolctl.model.times import format_time
 from poolctl.planner.templates import config_digest, lacking_labels, machine_type_of, promised_labels
-from poolctl.snapshot.node_states import boot_is_in_question
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98
@@ -48,10 +47,11 @@ class NewNodeLabels:
         self._inspected = {node.uid for node in nodes}
 
     def _record_boots(self, view: Observation) -> None:
-        """So that a later fault of one of these nodes is not taken for a failed boot."""
-        unrecorded = (
-            name for name in view.group_of if boot_is_in_question(view.nodes[name], view.config.settings, view.now)
-        )
+        """So that a later fault of one of these nodes is not taken for a failed boot.
+
+        Nodes that are older than poolctl get the record too, or no edit of the config could ever overrule them.
+        """
+        unrecorded = (name for name in view.group_of if keys.BOOTED not in view.nodes[name].annotations)
         booted = [view.nodes[name] for name in unrecorded if view.is_open(name)]
 
         def record(node: Node) -> None:

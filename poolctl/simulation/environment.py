@@ -102,7 +102,7 @@ class FakeApi:
         if live := self._node(node):
             # Planning again would double a replay's work for nothing. A booted node's record is read only once the
             # node changes, and the plan that starts a timer has counted it from now, which a whole second states.
-            foreseen = {keys.BOOTED, *[keys.UNNEEDED_SINCE] * (self._clock.now % 1 == 0)}
+            foreseen = {keys.BOOTED, keys.BOOTED_AS, *[keys.UNNEEDED_SINCE] * (self._clock.now % 1 == 0)}
             quiet = not labels and all(value and key in foreseen for key, value in (annotations or {}).items())
             marks = _changed(live.annotations, annotations)
             self._cluster.put_node(replace(live, labels=_changed(live.labels, labels), annotations=marks), quiet=quiet)
