@@ -73,6 +73,12 @@ class Limits(Section):
     resources: Amounts = Field(default_factory=Resources)
 
 
+def _below_all(share: float) -> float:
+    if share >= 1:
+        raise ValueError("must be below 100%")
+    return share
+
+
 class Settings(Section):
     interval: PositiveDuration = 10.0
     young_pod_threshold: Duration = 10.0
@@ -82,6 +88,7 @@ class Settings(Section):
     predicates: Predicates = Field(default_factory=Predicates)
     scheduler: Scheduler = Field(default_factory=Scheduler)
     limits: Limits = Field(default_factory=Limits)
+    price_discount: Annotated[Share, AfterValidator(_below_all)] = 0.0  # off on-demand prices from outside the config
     # Pools and schedules may override the rest: read them through policy.pool_policy.
     scale_down: ScaleDown = "replace"
     scale_down_after: Duration = 600.0

@@ -4,6 +4,8 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from poolctl.kube.client import KubeClient
 from poolctl.kube.kinds import BY_NAME, DAEMON_SET, NODE, POD, RUNTIME_CLASS, Kind, assemble
 from poolctl.kube.live import summarize, wanted_kinds
@@ -11,6 +13,7 @@ from poolctl.kube.mirror import Mirror, Timing
 from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
+from poolctl.model.prices import Prices
 
 _STOP_TIMEOUT = 2.0
 
@@ -23,6 +26,7 @@ class ClusterCache:
         self._timing = timing or Timing()
         self._mirrors = {kind: Mirror(client, kind, self._timing) for kind in wanted_kinds(predicates)}
         self._retired_versions = 0
+        self._prices = Prices()
         self._last: tuple[int, ClusterState] | None = None
 
     def __enter__(self) -> Self:
@@ -56,6 +60,12 @@ class ClusterCache:
             self._retired_versions += before[kind].version + 1
         self._mirrors = after
 
+    def set_prices(self, prices: Prices) -> None:
+        """They become part of every later state. Call it from the thread that reads `state`."""
+        if prices is not self._prices:
+            self._prices = prices
+            self._retired_versions += 1
+
     @property
     def version(self) -> int:
         """Grows when something that the planner reads changes, and not for a heartbeat. `stale` is apart from it."""
@@ -75,7 +85,8 @@ class ClusterCache:
         # Read before the objects, so that a change or a recovery in between errs towards another look.
         stale, version, last = self.stale, self.version, self._last
         if last is None or (last[0], last[1].stale) != (version, stale):
-            self._last = last = version, assemble({kind: each.values() for kind, each in self._mirrors.items()}, stale)
+            state = assemble({kind: each.values() for kind, each in self._mirrors.items()}, stale)
+            self._last = last = version, replace(state, prices=self._prices)
         return last[1]
 
     def nodes(self) -> Sequence[Node]:

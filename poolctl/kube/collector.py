@@ -39,5 +39,10 @@ class Collector:
         extras = self.extras
         state = assemble({kind: objects.values() for kind, objects in self._objects.items()}, extras.stale)
         return replace(
-            state, groups=extras.groups, memory=extras.memory, taken=extras.taken, discovered=extras.discovered
+            state,
+            groups=extras.groups,
+            memory=extras.memory,
+            taken=extras.taken,
+            discovered=extras.discovered,
+            prices=extras.prices,
         )

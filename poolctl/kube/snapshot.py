@@ -23,6 +23,7 @@ from poolctl.model.errors import InputError
 from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
 from poolctl.model.groups import GroupStatus, Memory
 from poolctl.model.pod import Owner, Pod, PodSpec
+from poolctl.model.prices import Prices
 from poolctl.model.resources import MAX_AMOUNT, Resources
 from poolctl.model.times import format_time
 
@@ -41,6 +42,7 @@ class _Header(Struct, rename="camel"):
     groups: tuple[GroupStatus, ...] = ()
     memory: Memory = Memory()
     discovered: Findings | None = None
+    prices: Prices = Prices()
 
 
 class _Replicas(Struct, frozen=True):
@@ -55,7 +57,7 @@ class _Replicas(Struct, frozen=True):
 
 def snapshot_document(state: ClusterState, now: float) -> dict[str, Any]:
     """Plain dicts and lists, to write as JSON or YAML. Equal states give equal documents."""
-    header = _Header(format_time(now), state.stale, tuple(state.groups), state.memory, state.discovered)
+    header = _Header(format_time(now), state.stale, tuple(state.groups), state.memory, state.discovered, state.prices)
     return {
         "apiVersion": API_VERSION,
         "kind": KIND,
@@ -110,7 +112,12 @@ def restore(fields: Mapping[str, Any], parts: Sequence[bytes], collector: Collec
             raise InputError(f"{source}: is a second snapshot, of another time; give only one")
         stale = header.stale or collector.extras.stale
         collector.extras = ClusterState(
-            groups=header.groups, memory=header.memory, stale=stale, taken=taken, discovered=header.discovered
+            groups=header.groups,
+            memory=header.memory,
+            stale=stale,
+            taken=taken,
+            discovered=header.discovered,
+            prices=header.prices,
         )
         for number, content in enumerate(parts, 1):
             place = f"snapshot item {number}"

@@ -8,6 +8,7 @@ from poolctl.model.discovered import Findings
 from poolctl.model.groups import GroupStatus, Memory
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
+from poolctl.model.prices import Prices
 from poolctl.model.storage import Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume, VolumeAttachment
 from poolctl.model.workloads import DaemonSet, DisruptionBudget, Namespace, PriorityClass, Service, TopologyPolicy
 
@@ -36,3 +37,4 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     stale: str = ""  # why this may be out of date or partial; nothing is removed while it is set
     taken: float | None = None  # when the snapshot that this was read from was taken
     discovered: Findings | None = None  # None if no provider was asked for the groups of the config's `discovery`
+    prices: Prices = Prices()  # those that are not in the config

@@ -14,6 +14,7 @@ from poolctl.model.offerings import ANY_OFFERING, Offering, OfferingKey
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.model.times import format_time
+from poolctl.planner.pricing import PriceBook
 from poolctl.planner.templates import Templates, either_of
 from poolctl.snapshot.node_states import Expected
 from poolctl.snapshot.outages import Outage
@@ -28,7 +29,7 @@ class Obstacle(NamedTuple):
 
 @lru_cache(maxsize=16384)
 def rough_price(resources: Resources) -> float:
-    """About what clouds charge an hour. It ranks pods, and machines with no price, and is never shown."""
+    """About what clouds charge an hour. It ranks pods, and is never shown."""
     devices = sum(min(amount, 16) for name, amount in resources.items() if is_extended(name) and "gpu" in name)
     return resources[CPU] * 3e-5 + resources[MEMORY] / 2**30 * 4e-3 + devices * 0.5 + 1e-4
 
@@ -53,6 +54,7 @@ class Group:
     expected: Expected
     status: GroupStatus | None
     templates: Templates
+    prices: PriceBook
     fault: str  # why it must be left alone
     nodes: list[Node] = field(default_factory=list)  # those that count towards its size
     healthy: list[Node] = field(default_factory=list)
@@ -90,7 +92,7 @@ class Group:
         keys = (OfferingKey(name, zone), OfferingKey(name), OfferingKey(zone=zone))
         causes = (self.unavailable.get(each) for each in (*(key.stored_name(self.name) for key in keys), zone))
         cause = next(filter(None, causes), "")
-        return Offering(name, zone, self.spec.capacity_type, self._listed_price(name), form, cause)
+        return Offering(name, zone, self.spec.capacity_type, self.price_of(form), form, cause)
 
     @cached_property
     def zones(self) -> list[str]:
@@ -143,17 +145,12 @@ class Group:
         return self.any_offering.rank_price
 
     def price_of(self, node: Node) -> float | None:
-        known = self._listed_price(node.machine_type) if node.machine_type in self.spec.machine_types else None
-        return self.price if known is None else known
+        """None where there is only an estimate."""
+        return self.prices.of(node, self.spec).quoted
 
-    def _listed_price(self, machine_type: str) -> float | None:
-        if self.spec.price_per_hour is not None:
-            return self.spec.price_per_hour
-        return self._type_prices.get(machine_type)
-
-    @cached_property
-    def _type_prices(self) -> dict[str, float | None]:
-        return {each.name: each.price_per_hour for each in self.config.machine_types}
+    def estimate_of(self, node: Node) -> float:
+        """Its price, or else an estimate."""
+        return self.prices.of(node, self.spec).per_hour
 
     @property
     def min_size(self) -> int:
@@ -240,9 +237,15 @@ class Choice:
         return None if None in prices else max(price or 0.0 for price in prices)
 
     @cached_property
+    def estimate(self) -> float:
+        """Likewise, with estimates for the prices that are unknown."""
+        return max(self.group.estimate_of(each.template) for each in self.offerings)
+
+    @cached_property
     def rank_price(self) -> float:
         """Above zero, so that a prepaid machine is still not bought for nothing."""
-        return rough_price(self.template.allocatable) if self.price is None else max(self.price, 1e-6)
+        # Estimates are linear in size. The small addition makes one large node cheaper than two of half its size.
+        return self.estimate + 1e-4 if self.price is None else max(self.price, 1e-6)
 
 
 def _if_several(values: Iterable[str]) -> list[str]:

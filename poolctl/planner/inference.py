@@ -1,7 +1,7 @@
 """A config for a cluster that has none, from the labels that clouds and node managers put on nodes.
 
 Only names are inferred. Allocatable resources, labels and taints are left unsaid, so that each group's template is
-learnt from its own nodes, and prices stay unknown.
+learnt from its own nodes.
 """
 
 import re
@@ -19,6 +19,7 @@ from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
+from poolctl.model.prices import SPOT_LABELS, capacity_type_of, is_serverless
 
 DEFAULT_POOL = "default"
 
@@ -45,15 +46,7 @@ _CHOOSERS = ("Karpenter", "pool", "Titus")
 # Cluster API copies few labels to nodes, but always names the machine's owner in an annotation.
 _OWNER_NAME = "cluster.x-k8s.io/owner-name"
 _OWNER_KIND = "cluster.x-k8s.io/owner-kind"
-_SPOT_VALUES = {
-    "karpenter.sh/capacity-type": "spot",
-    "eks.amazonaws.com/capacityType": "SPOT",
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-}
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-_VIRTUAL = (("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet"))
 
 
 @dataclass(frozen=True)
@@ -118,7 +111,7 @@ def _origin(node: Node) -> _Origin | str:
         return _Origin(_OWN, own, "", keys.NODE_GROUP)
     if node.label(*_CONTROL_PLANE) is not None or node.annotations.get(_OWNER_KIND, "").endswith("ControlPlane"):
         return "control-plane"
-    if any(node.labels.get(key) == value for key, value in _VIRTUAL):
+    if is_serverless(node):
         return "virtual"
     pool = node.label(*keys.POOLS)
     for key, manager in _GROUP_LABELS.items():
@@ -133,7 +126,7 @@ def _origin(node: Node) -> _Origin | str:
 
 
 def _is_spot(node: Node) -> bool:
-    return any(node.labels.get(key) == value for key, value in _SPOT_VALUES.items())
+    return capacity_type_of(node) == "spot"
 
 
 def _variant(node: Node) -> _Variant:
@@ -161,7 +154,7 @@ def _named(found: Mapping[_Origin, Mapping[_Variant, list[Node]]]) -> Iterator[t
 
 def _carriers(nodes: Sequence[Node]) -> dict[tuple[str, str], set[str]]:
     carriers: dict[tuple[str, str], set[str]] = defaultdict(set)
-    selectable = {*_GROUP_LABELS, *keys.INSTANCE_TYPES, *keys.ZONES, *_SPOT_VALUES}
+    selectable = {*_GROUP_LABELS, *keys.INSTANCE_TYPES, *keys.ZONES, *SPOT_LABELS}
     for node in nodes:
         for key in selectable.intersection(node.labels):
             carriers[key, node.labels[key]].add(node.name)
@@ -177,7 +170,7 @@ def _selector(
         return None
     selector = {origin.label: origin.name}
     if split and origin.manager in _CHOOSERS:
-        for aliases in (keys.INSTANCE_TYPES, keys.ZONES, _SPOT_VALUES):
+        for aliases in (keys.INSTANCE_TYPES, keys.ZONES, SPOT_LABELS):
             shared = (key for key in aliases if key in nodes[0].labels)
             if key := next((key for key in shared if len({node.labels.get(key) for node in nodes}) == 1), None):
                 selector[key] = nodes[0].labels[key]
@@ -220,7 +213,7 @@ def _notes(
             yield f"Under {', '.join(split)} labels, each machine type and zone is planned as a group of its own."
         if any(len(group.zones) > 1 or len(group.machine_types) > 1 for _, group in config.node_groups):
             yield "Where a group has several machine types or zones, the cloud picks among them."
-        yield "Prices, size limits and groups with no nodes are unknown; `poolctl init` writes a config to fill in."
+        yield "Size limits and groups with no nodes are unknown; `poolctl init` writes a config to fill in."
     if outside:
         kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(outside.items()))
         yield f"Nodes in no group, which are room but are never added or removed: {kinds}."

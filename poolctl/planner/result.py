@@ -102,12 +102,16 @@ class PoolSummary(_Record):
 
 
 class Cost(_Record):
-    """A figure is None when a price that it needs is unknown."""
+    """The first four figures are None when a price that they need is unknown. The others then use an estimate."""
 
     current_per_hour: float | None
     target_per_hour: float | None
     added_per_hour: float | None
     added_lower_bound_per_hour: float | None
+    estimated: bool = False  # some price is unknown
+    estimated_current_per_hour: float = 0.0
+    estimated_target_per_hour: float = 0.0
+    cooldown_saving_per_hour: float = 0.0  # of the removals and replacements that only await a cool-down
 
 
 class Shortfall(_Record):

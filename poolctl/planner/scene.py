@@ -23,6 +23,7 @@ from poolctl.model.times import format_time
 from poolctl.planner.daemons import Daemons
 from poolctl.planner.groups import Choice, Group, Obstacle
 from poolctl.planner.live_nodes import SETTLING_TIME, LiveNodes
+from poolctl.planner.pricing import PriceBook
 from poolctl.planner.slot_pods import SlotPods
 from poolctl.planner.templates import Templates, lacking_labels, named
 from poolctl.predicates.fit import Fit
@@ -62,6 +63,7 @@ class Scene:
         self.states = [self.snapshot.state_of(node) for node in self.nodes]
         self.outages = find_outages(self.snapshot, self.settings, self.has_passed)
         self.policies = {pool.name: pool_policy(config, pool, now) for pool in config.pools}
+        self.prices = PriceBook(state, config)
         self.groups = self._find_groups()
         self.slot_pods = SlotPods(config, self.groups.values(), self.outages)
         for policy in self.policies.values():
@@ -201,6 +203,7 @@ class Scene:
                 self.snapshot.expected[spec.name],
                 statuses.get(spec.name),
                 templates,
+                self.prices,
                 faults.get(spec.name, ""),
                 unavailable=unavailable,
             )

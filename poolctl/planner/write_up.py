@@ -7,15 +7,15 @@ from poolctl.model.offerings import ANY_OFFERING
 from poolctl.model.times import format_time
 from poolctl.planner.accounts import pool_summaries, reservations, why_missing
 from poolctl.planner.cycle import Cycle
-from poolctl.planner.groups import total_price
 from poolctl.planner.growth.deliveries import deliveries
 from poolctl.planner.growth.landing import wanted_offerings
 from poolctl.planner.growth.refusals import Refusals
 from poolctl.planner.growth.surges import deferred_rows, is_surge
 from poolctl.planner.placing import Demand, Placer
+from poolctl.planner.plan_cost import plan_cost, spot_warnings
 from poolctl.planner.provider_warnings import provider_warnings
 from poolctl.planner.removal.blockers import freeing_settings
-from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
+from poolctl.planner.result import GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.trough import settle_trough
 
 
@@ -47,7 +47,7 @@ def write_up(cycle: Cycle) -> Plan:
         placements=[Placement(pod=pod, node=node) for pod, node in placements],
         unplaced=_unplaced(cycle),
         kept_nodes=_kept_nodes(cycle),
-        cost=_cost(cycle),
+        cost=plan_cost(cycle),
         pools=pool_summaries(scene, slots, slot_rows, changes, staying),
         capacity_groups=reservations(scene, slots, slot_rows, missing, staying),
         displaced=sorted(pod.key for pod in displaced),
@@ -137,23 +137,6 @@ def _kept_nodes(cycle: Cycle) -> list[KeptNode]:
     ]
 
 
-def _cost(cycle: Cycle) -> Cost:
-    scene = cycle.scene
-    now = {node.name: group.price_of(node) for group in scene.groups.values() for node in group.nodes}
-    ordered = [group.price for group in scene.groups.values() for _ in range(group.current - len(group.nodes))]
-    current, added = (
-        total_price([*now.values(), *ordered]),
-        total_price((each.choice if each.choice.sure else each.group).price for each in cycle.sizes.bought),
-    )
-    saved = total_price(now.get(each.name, scene.groups[each.node_group].price) for each in cycle.departures.removals)
-    return Cost(
-        current_per_hour=current,
-        target_per_hour=None if saved is None else total_price([current, added, -saved]),
-        added_per_hour=added,
-        added_lower_bound_per_hour=None if added is None else round(cycle.least_price, 6),
-    )
-
-
 def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
     scene, sizes = cycle.scene, cycle.sizes
     if scene.state.stale:
@@ -179,6 +162,7 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
         what = "The reservation" if slot.purpose == "Reservation" else "The headroom of pool"
         yield f"{what} {slot.pods[0].name} cannot be met: {message}"
     yield from _member_warnings(cycle)
+    yield from spot_warnings(scene.groups.values())
     held = (row for row, stay in cycle.departures.stays.items() if stay.why.reason in ("LocalStorage", "SystemPod"))
     yield from freeing_settings(scene, cycle.departures.budgets, held)
 

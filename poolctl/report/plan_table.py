@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from poolctl.model.cluster import ClusterState
-from poolctl.planner.result import Cost, GroupChange, KeptNode, NewNode, Plan, Removal
+from poolctl.planner.result import GroupChange, KeptNode, NewNode, Plan, Removal
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
@@ -207,7 +207,7 @@ class _Report:
         moved = len(plan.placements) - placed
         yield item(pods + (f", {moved:,} to move" if moved else ""), mark="Pods: ")
         mark = "Cost: "
-        for line in _cost_lines(plan.cost):
+        for line in _cost_lines(plan):
             yield item(line, mark=mark)
             mark = " " * len(mark)
 
@@ -227,15 +227,23 @@ def _saving(nodes: Sequence[KeptNode]) -> str:
     return f", whose removal will save {hourly(sum(savings))}" if savings else ""
 
 
-def _cost_lines(cost: Cost) -> Iterator[str]:
-    before, after = cost.current_per_hour, cost.target_per_hour
-    if before is None or after is None:
-        yield "unknown, because a node group has no pricePerHour"
+def _cost_lines(plan: Plan) -> Iterator[str]:
+    cost = plan.cost
+    before, after = cost.estimated_current_per_hour, cost.estimated_target_per_hour
+    about = "an estimated " if cost.estimated else ""
+    if not plan.node_groups:
+        yield "no node is in a group; `poolctl cost` prices those that are in none"
+    elif cost.estimated and not (before or after):
+        yield "unknown, because nothing gives a price or a size for the machines"
     elif money(after - before) == money(0):
-        yield f"{hourly(before)}, unchanged"
+        yield f"{about}{hourly(before)}, unchanged"
     else:
-        a_month = f"{'+' if after > before else '-'}{monthly(abs(after - before))}"
-        yield f"{hourly(before)} -> {hourly(after)} ({money(after - before, signed=True)}/h, about {a_month} a month)"
+        change = f"{money(after - before, signed=True)}/h, about {'+' if after > before else '-'}"
+        yield f"{about}{hourly(before)} -> {hourly(after)} ({change}{monthly(abs(after - before))} a month)"
+    if saving := cost.cooldown_saving_per_hour:
+        yield f"{about}{hourly(saving)} less (about {monthly(saving)} a month) once the cool-downs have passed"
+    if cost.estimated:
+        yield "some prices are unknown; `poolctl prices` fetches them, and --prices reads a table"
     if cost.added_per_hour:
         bound = cost.added_lower_bound_per_hour
         floor = f"; no choice of nodes could cost less than {hourly(bound)}" if bound else ""

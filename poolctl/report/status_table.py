@@ -139,8 +139,10 @@ def _summary(status: Status) -> Blocks:
         yield item(f"In no pool: {counted(outside.nodes, 'node')}, running {counted(outside.scheduled_pods, 'pod')}.")
     if outside.waiting_pods:
         yield item(f"No pool suits {counted(outside.waiting_pods, 'waiting pod')}; `poolctl plan` says why.")
-    if cost is None:
-        yield item("Cost: unknown, because a node group has no pricePerHour")
+    if not status.pools:
+        yield item("Cost: no node is in a group; `poolctl cost` prices those that are in none")
+    elif cost is None:
+        yield item("Cost: unknown, because a node group has no price; `poolctl cost` estimates it")
     else:
         yield item(f"Cost: {hourly(cost)}, about {monthly(cost)} a month")
 

@@ -53,13 +53,13 @@ def test_a_sum_may_pass_the_limit_of_one_amount(on, tmp_path):
     assert poolctl("plan", "--html", tmp_path / "plan.html").code == 0
 
 
-def test_without_a_config_it_grows_the_groups_that_it_sees_and_shows_no_money(on):
+def test_without_a_config_it_grows_the_groups_that_it_sees_and_marks_its_estimate(on):
     node = a_node("n1", machine_type="m5.xlarge", zone="z1", labels={"eks.amazonaws.com/nodegroup": "web"})
     poolctl = on(None, [node, *queued_pods(3, cpu=3)])
     plan = poolctl("plan", "-o", "json").json
     assert ([each["nodeGroup"] for each in plan["newNodes"]], plan["cost"]["addedPerHour"]) == (["web", "web"], None)
     assert "inferred from the nodes' EKS labels" in poolctl("plan").words
-    assert "$" not in poolctl("plan").out
+    assert "Cost: an estimated $0.2106/h -> $0.6317/h" in poolctl("plan").words
 
 
 @pytest.mark.parametrize("command", [("plan",), ("status",), ("explain", "node", "n1")])

@@ -111,7 +111,7 @@ def test_nodes_are_ordered_by_their_fullest_resource_and_coloured_by_their_fate(
         ("stays", "foreign: 0 of 4 cpu"),
     ]
     assert figures(page)["Nodes"] == ("6 → 5", "0 to add, 1 to remove; 1 more in no group")
-    assert figures(page)["Cost per hour"][0] == "unknown"
+    assert figures(page)["Estimated cost per hour"][0].startswith("$")
 
 
 def test_reservations_show_use_borrowing_overflow_and_what_they_lack(plan):

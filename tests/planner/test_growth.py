@@ -168,11 +168,13 @@ def test_or_from_its_provider():
     assert unplaced(planned([a_pod(cpu=1)], config)) == {"pod": "UnknownMachine"}
 
 
-def test_an_unknown_price_is_never_money():
+def test_an_unknown_price_is_null_with_an_estimate_beside_it():
     cost = planned(
         [member("n", group="bare", machine_type="x"), *queued_pods(2, cpu=4)], a_config({"name": "bare"})
     ).cost
-    assert set(cost.model_dump().values()) == {None}
+    assert {cost.current_per_hour, cost.target_per_hour, cost.added_per_hour, cost.added_lower_bound_per_hour} == {None}
+    assert cost.estimated
+    assert cost.estimated_target_per_hour == pytest.approx(2 * (4 * 0.0376 + 16 * 0.00376))
 
 
 @pytest.mark.parametrize(("age", "expected"), [(14, {}), (16, {"small": 1})])

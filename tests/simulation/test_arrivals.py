@@ -2,8 +2,9 @@ import pytest
 
 from poolctl.model.errors import InputError
 from poolctl.model.times import parse_time
-from poolctl.simulation.arrivals import reading, table
+from poolctl.simulation.arrivals import reading
 from poolctl.simulation.workload import DEFAULT_ORIGIN
+from poolctl.tables import table
 from tests.simulation.replays import a_row, as_csv, read
 
 CLEAN = "name,start,duration,cpu,memory\nweb,0,90,0.5,1Gi\njob,5400,600,2,1536Mi\n"

@@ -12,7 +12,7 @@ from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.times import parse_time
-from poolctl.planner.groups import Group, Obstacle, rough_price
+from poolctl.planner.groups import Group, Obstacle
 from poolctl.planner.removal.blockers import node_blocker, pods_blocker
 from poolctl.planner.removal.budgets import Budgets, Spending
 from poolctl.planner.removal.causes import Cause, Waiver, cause_of, waivers_of
@@ -41,8 +41,7 @@ class Candidate:
     @cached_property
     def price(self) -> float:
         """For ranking only."""
-        price = self.group.price_of(self.node)
-        return rough_price(self.node.allocatable) if price is None else max(price, 1e-6)
+        return max(self.group.estimate_of(self.node), 1e-6)
 
 
 def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:

@@ -42,7 +42,7 @@ class Replacement:
         return self.saving > 1e-9 and len(prices) > 1
 
     def saving_on(self, node: Candidate) -> float | None:
-        if node.group.price is None or any(each.price is None for each in self.successors):
+        if node.group.price_of(node.node) is None or any(each.price is None for each in self.successors):
             return None
         return round(self.saving * node.price / sum(each.price for each in self.nodes), 6)
 
@@ -95,7 +95,7 @@ class Replacer:
     def _may_go(self, candidate: Candidate) -> bool:
         """A node that was only just bought is not given up again."""
         settled = self._scene.has_passed(candidate.node.created + self._scene.settings.provision_timeout)
-        return settled and candidate.group.price is not None
+        return settled and candidate.group.price_of(candidate.node) is not None
 
     def _for_saving(self, candidates: list[Candidate]) -> Iterator[Replacement]:
         hosts = {row for each in self._guests for row in each.rows}

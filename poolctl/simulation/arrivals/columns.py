@@ -1,7 +1,6 @@
 """The columns of a file of arrivals, and the headings that name them."""
 
-import re
-from typing import NamedTuple
+from poolctl.tables.table import Column, Layout
 
 _HEADINGS = {
     "start": "start starttime arrival arrivaltime time timestamp created creationtime creationtimestamp submittime",
@@ -39,23 +38,11 @@ _UNITS = {
     **dict.fromkeys(("start", "end", "scheduled"), _TIME_UNITS | {"utc": ""}),
 }
 
-NAMES = tuple(_HEADINGS)
 REQUIRED = ("start", "cpu", "memory")
-
-
-class Column(NamedTuple):
-    name: str
-    unit: str = ""
-
-
 _BY_HEADING = {
     heading + suffix: Column(name, unit)
     for name, headings in _HEADINGS.items()
     for heading in headings.split()
     for suffix, unit in {"": "", **_UNITS.get(name, {})}.items()
 }
-
-
-def column_of(heading: str) -> Column | None:
-    """Letter case, spaces and punctuation do not count."""
-    return _BY_HEADING.get(re.sub(r"[\W_]", "", heading[:100].lower()))
+ARRIVALS = Layout("arrivals", "start,duration,cpu,memory", REQUIRED, _BY_HEADING)

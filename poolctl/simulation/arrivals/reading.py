@@ -8,11 +8,12 @@ from poolctl.config.values import quoted
 from poolctl.model.errors import InputError
 from poolctl.model.frozen import Labels
 from poolctl.model.times import format_time
-from poolctl.simulation.arrivals.cells import Cells, words, yes_or_no
+from poolctl.simulation.arrivals.columns import ARRIVALS
 from poolctl.simulation.arrivals.dates import Dates
 from poolctl.simulation.arrivals.pods import DOMAINS, Shape, pod_of
-from poolctl.simulation.arrivals.table import Table
 from poolctl.simulation.workload import DEFAULT_ORIGIN, LONGEST, Arrival, Workload
+from poolctl.tables.cells import Cells, words, yes_or_no
+from poolctl.tables.table import Table
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ _TROUGH_PRIORITY = {"best-effort-evictable": -100}
 
 def read_arrivals(path: Path, origin: float | None = None) -> Workload:
     """`origin` is the moment from which times such as 90s count. Raises InputError."""
-    table = Table(path)
+    table = Table(path, ARRIVALS)
     dates = Dates(_times(table, path))
     reader = _Reader(table, dates, DEFAULT_ORIGIN if origin is None else origin)
     arrivals, problems, pods = [], [], 0

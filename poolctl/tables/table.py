@@ -2,14 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from poolctl.config.values import near_match, quoted
 from poolctl.model.errors import InputError
-from poolctl.simulation.arrivals.columns import NAMES, REQUIRED, column_of
 
 MAX_BYTES = 64 * 2**20
 MAX_LINES = 2_000_000  # a spreadsheet may save a million empty rows
@@ -18,9 +19,27 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # lines
 
 
+class Column(NamedTuple):
+    name: str
+    unit: str = ""
+
+
+class Layout(NamedTuple):
+    """What one kind of table holds."""
+
+    contents: str  # for messages, such as "arrivals"
+    example: str  # a header
+    required: tuple[str, ...]
+    columns: Mapping[str, Column]  # by heading, in lower case and with only its letters and digits
+
+    def column_of(self, heading: str) -> Column | None:
+        """Letter case, spaces and punctuation do not count."""
+        return self.columns.get(re.sub(r"[\W_]", "", heading[:100].lower()))
+
+
 class Table:
-    def __init__(self, path: Path) -> None:
-        self._path, self._lines = path, _read_lines(path)
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self._path, self._layout, self._lines = path, layout, _read_lines(path, layout.contents)
         self._header_line, self.separator, header = self._find_header()
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{path}: has more columns than the limit of {MAX_COLUMNS}")
@@ -30,7 +49,7 @@ class Table:
         self.units: dict[str, str] = {}
         self.ignored: list[str] = []
         for index, heading in enumerate(header):
-            if (column := column_of(heading)) is None:
+            if (column := layout.column_of(heading)) is None:
                 self.ignored += [heading] * bool(heading)
             elif column.name in self._indexes:
                 both = f"{quoted(self.headings[column.name])} and {quoted(heading)}"
@@ -40,13 +59,14 @@ class Table:
             else:
                 self._indexes[column.name], self.headings[column.name] = index, heading
                 self.units[column.name] = column.unit
-        if missing := [name for name in REQUIRED if name not in self._indexes]:
+        if missing := [name for name in layout.required if name not in self._indexes]:
             found = ", ".join(map(quoted, filter(None, header[:12])))
             raise InputError(f"{path}:{self._header_line}: there is no column {' or '.join(missing)}; it has {found}")
 
     def ignored_note(self) -> str:
         def named(heading: str) -> str:
-            hint = near_match(heading, (name for name in NAMES if name not in self._indexes))
+            names = dict.fromkeys(column.name for column in self._layout.columns.values())
+            hint = near_match(heading, (name for name in names if name not in self._indexes))
             return heading[:40] + (f" ({hint[2:]})" if hint.endswith("?") else "")
 
         return f"Columns that were not read: {', '.join(map(named, self.ignored))}."
@@ -86,11 +106,12 @@ class Table:
                         cell.strip()
                         for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                     ]
-                    known = len({column.name for column in map(column_of, cells[: MAX_COLUMNS + 1]) if column})
+                    columns = map(self._layout.column_of, cells[: MAX_COLUMNS + 1])
+                    known = len({column.name for column in columns if column})
                     best = max(best, (known, number, separator, cells), key=lambda each: each[0])
         if not best[1]:
             raise InputError(
-                f"{self._path}: its first {_HEADER_WITHIN} lines have no header such as 'start,duration,cpu,memory', "
+                f"{self._path}: its first {_HEADER_WITHIN} lines have no header such as '{self._layout.example}', "
                 "separated by commas, semicolons, tabs or bars"
             )
         return best[1:]
@@ -101,16 +122,16 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0].startswith(("# ", "##")) or (cells[0].startswith("#") and not any(cells[1:]))
 
 
-def _read_lines(path: Path) -> list[str]:
+def _read_lines(path: Path, contents: str) -> list[str]:
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             text = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{path}: cannot read the arrivals: {error.strerror}") from error
+        raise InputError(f"{path}: cannot read the {contents}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: is not UTF-8 text; in a spreadsheet, save it as 'CSV UTF-8'") from error
     if len(text) > MAX_BYTES:
-        raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 2**20} MiB for arrivals")
+        raise InputError(f"{path}: is larger than the limit of {MAX_BYTES // 2**20} MiB for {contents}")
     if not text.strip():
         raise InputError(f"{path}: is empty")
     lines = list(islice(io.StringIO(text, newline=""), MAX_LINES + 1))
