@@ -43,6 +43,7 @@ class Daemons:
     def __init__(self, fit: Fit) -> None:
         self._fit, self._trial = fit, fit.trial
         self._by_look: dict[Hashable, list[PodClass]] = {}
+        self._samples: dict[Group, list[Node]] = {}
         self._running: dict[str, dict[_Identity, PodClass]] = {}
 
     def start(self, group: Group, row: int) -> None:
@@ -60,7 +61,9 @@ class Daemons:
         live = group.templates.live
         # Its answer is used for other nodes too, so it must not depend on the name.
         node = replace(node, name="", labels=Labels(node.labels | dict.fromkeys(own_keys(node), "")))
-        alike = of_type(group.healthy, node.machine_type) or group.healthy
+        if group not in self._samples:
+            self._samples[group] = live.sample(group.healthy)
+        alike = of_type(self._samples[group], node.machine_type) or self._samples[group]
         peers = live.complete([each for each in alike if each.zone == node.zone] or alike)
         found = [self._as_admitted(pod, peers) for pod in self._daemon_sets.values() if self._is_eligible(pod, node)]
         found += self._observed(live.complete(alike) or live.comparable(operating_system(node.labels)), node)

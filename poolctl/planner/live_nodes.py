@@ -39,6 +39,7 @@ class LiveNodes:
 
     def __init__(self, healthy: Sequence[Node], group_of: Mapping[str, str], now: float) -> None:
         self.all, self.group_of, self.now = healthy, group_of, now
+        self._comparable: dict[tuple[str, str], list[Node]] = {}
 
     def is_settled(self, node: Node) -> bool:
         """What it lacks by now is not just late."""
@@ -59,8 +60,10 @@ class LiveNodes:
 
     def comparable(self, system: str, machine_type: str = "") -> list[Node]:
         """Workers of any group with this operating system and, if one is given, this machine type."""
-        nodes = self._by_type.get(machine_type, []) if machine_type else self.workers
-        return [node for node in nodes if operating_system(node.labels) == system]
+        if (system, machine_type) not in self._comparable:
+            nodes = self._by_type.get(machine_type, []) if machine_type else self.workers
+            self._comparable[system, machine_type] = [each for each in nodes if operating_system(each.labels) == system]
+        return self._comparable[system, machine_type]
 
     @cached_property
     def workers(self) -> list[Node]:

@@ -98,6 +98,7 @@ class Templates:
         self._state, self._config, self.live = state, config, live
         self._labels, self._storage = NodeLabels(state, config, live), LocalStorage(state)
         self._volume_limits = {each.name: each.limits for each in state.csi_nodes}
+        self._by_system: dict[str, Node] = {}
 
     def of(
         self, pool: Pool, group: NodeGroup, nodes: Sequence[Node], expected: Expected, told: MachineTemplate | None
@@ -154,21 +155,28 @@ class Templates:
         system, machine_type = operating_system(labels), given.machine_type
         alike = of_type(nodes, machine_type)
         twins = self.live.comparable(system, machine_type) if machine_type else []
-        sample, anyone = self.live.complete(alike), self.live.comparable(system)
+        sample, anyone = self.live.complete(alike), self._common_to_all(system)
         taints = _taints(given, told, self.live.complete(node for node in nodes if not node.unschedulable), expected)
         if not nodes and labels.get(_AZURE_SPOT.key) == _AZURE_SPOT.value:
             taints.append(_AZURE_SPOT)
-        limits = {**self._limits(anyone), **told.volume_limits, **given.volume_limits}
-        declared = [set(node.features) for node in newest(nodes, _LATEST) or anyone]
+        limits = {**anyone.volume_limits, **told.volume_limits, **given.volume_limits}
         return Node(
             "",
             allocatable=Resources(sorted(self._allocatable(given, told, alike, twins).items())),
             labels=Labels(labels),
             taints=tuple(dict.fromkeys(taint for taint in taints if not expected.is_startup(taint))),
             volume_limits=FrozenMap(limits | self._limits(twins) | self._limits(sample)),
-            features=tuple(sorted(set.intersection(*declared))) if declared else (),
+            features=_shared_features(newest(nodes, _LATEST) or [anyone]),
             storage=self._storage.when_new(sample or twins),
         )
+
+    def _common_to_all(self, system: str) -> Node:
+        """The attach limits and features of a node of which nothing else is known."""
+        if system not in self._by_system:
+            nodes = self.live.comparable(system)
+            limits = FrozenMap(self._limits(nodes))
+            self._by_system[system] = Node("", volume_limits=limits, features=_shared_features(nodes))
+        return self._by_system[system]
 
     def _allocatable(
         self, given: Node, told: MachineTemplate, alike: Sequence[Node], twins: Sequence[Node]
@@ -240,6 +248,10 @@ def _taints(given: Node, told: MachineTemplate, nodes: Sequence[Node], expected:
     return list((said | lasting).values())
 
 
+def _shared_features(nodes: Sequence[Node]) -> tuple[str, ...]:
+    return tuple(name for name in nodes[0].features if all(name in node.features for node in nodes)) if nodes else ()
+
+
 def _usual(samples: Iterable[Mapping[str, int]]) -> dict[str, int]:
     """For each key that at least half of them list, its most common amount; of equally common ones, the least."""
     samples = list(samples)
@@ -261,6 +273,6 @@ def either_of(forms: Sequence[Node]) -> Node:
             for driver in sorted(drivers)
         ),
         alternatives=tuple(forms),
-        features=tuple(name for name in forms[0].features if all(name in form.features for form in forms)),
+        features=_shared_features(forms),
         storage=FrozenMap((name, min(form.storage.get(name, 0) for form in forms)) for name in forms[0].storage),
     )
