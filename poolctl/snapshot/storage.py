@@ -112,7 +112,7 @@ class Storage:
 
     def attach_limit(self, node: Node, driver: str) -> int | None:
         # A young node's CSINode exists before its drivers have registered.
-        return self._limits.get(node.name, {}).get(driver, node.volume_limits.get(driver))
+        return self._limits.get(node.name, node.volume_limits).get(driver, node.volume_limits.get(driver))
 
     @cached_property
     def stray_attachments(self) -> Counter[tuple[str, str]]:

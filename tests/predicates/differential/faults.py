@@ -26,7 +26,7 @@ FAULTS = {
         ("0.0.0.0 is one address", "ANY_ADDRESS in (self.address, other.address)", "False"),
     ],
     "kube/wire/pod_spec.py": [
-        ("hostNetwork opens no port", "spec.host_network in YES", "False"),
+        ("hostNetwork opens no port", "if spec.host_network in YES else", "if False else"),
         ("init containers hold ports", "or () if each.is_sidecar", "or ()"),
         ("sidecars hold no port", "or () if each.is_sidecar", "or () if False"),
     ],
