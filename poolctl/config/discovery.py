@@ -34,7 +34,7 @@ def _pattern(text: str) -> str:
 class DiscoverySection(Section):
     """The keys that every type has say what becomes of the groups. The others say which groups, and how to ask."""
 
-    connection_keys: ClassVar[set[str]] = set()  # those that each group's provider block gets
+    connection_keys: ClassVar[tuple[str, ...]] = ()  # those that each group's provider block gets
 
     type: str
     pool: Name | None = None
@@ -50,7 +50,7 @@ class DiscoverySection(Section):
     @property
     def connection(self) -> dict[str, Any]:
         """With the config file's keys."""
-        return self.model_dump(mode="json", include=self.connection_keys, exclude_unset=True, exclude_none=True)
+        return self.model_dump(mode="json", include=set(self.connection_keys), exclude_unset=True, exclude_none=True)
 
     def provider_for(self, group_id: str) -> Provider:
         block = {"type": self.type, **self.connection, **self._identity(group_id)}
@@ -71,7 +71,7 @@ def _some_tag(tags: dict[str, str]) -> dict[str, str]:
 
 
 class AwsDiscovery(DiscoverySection):
-    connection_keys = {"region", "timeout"}  # noqa: RUF012
+    connection_keys = ("region", "timeout")
 
     type: Literal["aws"]
     tags: Annotated[dict[Text, AnyText], AfterValidator(_some_tag)]  # an empty value matches any
@@ -83,7 +83,7 @@ class AwsDiscovery(DiscoverySection):
 
 
 class ClusterApiDiscovery(DiscoverySection):
-    connection_keys = {"kubeconfig", "context"}  # noqa: RUF012
+    connection_keys = ("kubeconfig", "context")
 
     type: Literal["clusterapi"]
     namespace: ObjectName | None = None
@@ -97,7 +97,7 @@ class ClusterApiDiscovery(DiscoverySection):
 
 
 class ExternalGrpcDiscovery(DiscoverySection):
-    connection_keys = {"address", "tls", "timeout"}  # noqa: RUF012
+    connection_keys = ("address", "tls", "timeout")
 
     type: Literal["externalgrpc"]
     address: Address

@@ -94,6 +94,11 @@ def is_name(text: str) -> bool:
     return bool(_WORD.fullmatch(text))
 
 
+def as_name(text: str) -> str:
+    """The nearest valid name."""
+    return re.sub(r"[^-A-Za-z0-9_.]", "-", text)[:63].strip("-_.") or "unnamed"
+
+
 def _label_value(text: str) -> str:
     if text and not is_name(text):
         raise ValueError(f"{quoted(text)} cannot be the value of a label; use {_WORD_RULE}")

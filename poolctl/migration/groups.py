@@ -8,6 +8,7 @@ from itertools import count
 
 from poolctl.config.resolving import ALL_AT_ONCE
 from poolctl.config.schema import NodeGroup
+from poolctl.config.values import as_name
 from poolctl.migration.notes import Notes
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
@@ -15,7 +16,7 @@ from poolctl.model.group_warnings import left_alone, once_each
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 from poolctl.planner.inference import infer
-from poolctl.providers.discovery import DiscoveredGroup, as_name, group_names, short_name
+from poolctl.providers.discovery import DiscoveredGroup, group_names, short_name
 from poolctl.report.text import counted, listed
 from poolctl.snapshot.membership import node_groups
 

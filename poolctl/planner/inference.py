@@ -4,7 +4,6 @@ Only names are inferred. Allocatable resources, labels and taints are left unsai
 learnt from its own nodes.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from poolctl.config.schema import API_VERSION, KIND, Config, MachineType, NodeGroup, Pool
-from poolctl.config.values import is_name
+from poolctl.config.values import as_name, is_name
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
@@ -90,9 +89,7 @@ def infer(state: ClusterState, *, split: bool = True) -> Inference:
         selector = _selector(origin, nodes, carriers, split=split)
         if selector is None:
             relabelled.update((node.name, name) for node in nodes)
-        pools[_as_name(origin.pool or nodes[0].label(*keys.POOLS) or DEFAULT_POOL)].append(
-            _group(name, nodes, selector)
-        )
+        pools[as_name(origin.pool or nodes[0].label(*keys.POOLS) or DEFAULT_POOL)].append(_group(name, nodes, selector))
 
     types = sorted({name for groups in pools.values() for group in groups for name in group.machine_types})
     config = Config(
@@ -133,10 +130,6 @@ def _variant(node: Node) -> _Variant:
     return _Variant(node.machine_type, node.zone, "spot" if _is_spot(node) else "")
 
 
-def _as_name(text: str) -> str:
-    return re.sub(r"[^-A-Za-z0-9_.]", "-", text)[:63].strip("-_.") or "unnamed"
-
-
 def _named(found: Mapping[_Origin, Mapping[_Variant, list[Node]]]) -> Iterator[tuple[str, _Origin, list[Node]]]:
     """A unique name for each group: its manager's, and whatever sets it apart from its siblings."""
     taken: set[str] = set()
@@ -144,7 +137,7 @@ def _named(found: Mapping[_Origin, Mapping[_Variant, list[Node]]]) -> Iterator[t
         variants = found[origin]
         differing = [index for index, values in enumerate(zip(*variants, strict=True)) if len(set(values)) > 1]
         for variant in sorted(variants):
-            name = wanted = _as_name("-".join(filter(None, (origin.name, *(variant[index] for index in differing)))))
+            name = wanted = as_name("-".join(filter(None, (origin.name, *(variant[index] for index in differing)))))
             numbers = count(2)
             while name in taken:
                 name = f"{wanted[:56]}-{next(numbers)}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from poolctl.config.resolving import with_digest
-from poolctl.config.values import is_name
+from poolctl.config.values import as_name, is_name
 from poolctl.model.groups import GroupStatus, MachineTemplate
 from poolctl.model.node import Node
 
@@ -52,10 +52,6 @@ class Finder(Protocol):
 def short_name(group_id: str) -> str:
     name = group_id.rstrip("/").rpartition("/")[2]
     return next((match[1] for pattern in _WRAPPED_NAMES if (match := re.fullmatch(pattern, name))), name)
-
-
-def as_name(text: str) -> str:
-    return re.sub(r"[^-A-Za-z0-9_.]", "-", text)[:63].strip("-_.") or "unnamed"
 
 
 def group_names(groups: Sequence[DiscoveredGroup], taken: Collection[str]) -> list[str]:

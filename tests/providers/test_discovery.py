@@ -15,8 +15,9 @@ from poolctl.model.groups import GroupStatus
 from poolctl.providers.aws.templates import TAG_PREFIX
 from poolctl.providers.discoverer import Discoverer, discover_once
 from poolctl.providers.discovery import DiscoveredGroup, group_names
-from poolctl.testing import a_node, a_pod, queued_pods
+from poolctl.testing import a_namespace, a_node, a_pod, queued_pods
 from tests.cli.running import run
+from tests.deploy.chart import template
 from tests.providers.configs import node_of
 from tests.providers.stand_ins.eks import ENABLED, TAGS, ZONES, asg
 from tests.providers.stand_ins.grpc_server import encode, encode_node
@@ -139,6 +140,20 @@ def test_cluster_api_groups_come_and_go_and_other_clusters_are_left_out(manageme
     assert config.node_groups[0][1].provider.target[3:] == ("MachineDeployment", "default", "jobs")
 
 
+def test_the_charts_rights_are_enough_to_discover_and_grow_in_any_namespace(control_plane, management, tmp_path):
+    management.add_group("web", minimum=2)
+    (path := tmp_path / "pools.json").write_text(json.dumps(document({"type": "clusterapi"})))
+    control_plane.api.create(a_namespace("poolctl"))
+    control_plane.kubectl("apply", "-f", "-", stdin=template(f"--set-file=config={path}"))
+    sizes = {
+        f"capacity.cluster-autoscaler.kubernetes.io/{key}": size for key, size in (("cpu", "4"), ("memory", "8Gi"))
+    }
+    management.api.patch("MachineDeployment", "web", {"metadata": {"annotations": sizes}})
+    kubeconfig = control_plane.service_account_kubeconfig("poolctl", "poolctl")
+    result = run("apply", "--config", path, "--kubeconfig", kubeconfig, "--namespace", "poolctl")
+    assert (result.code, management.size("web")) == (0, 2), result.err
+
+
 def test_cluster_api_that_is_not_installed_is_an_error_and_not_an_empty_list(client):
     [error] = discover_once(parse_config(document({"type": "clusterapi"})), client, ()).errors
     assert "serves no MachineDeployment" in error
@@ -169,8 +184,8 @@ def test_a_tag_that_other_clusters_share_does_not_take_their_groups_and_one_that
 def test_an_increase_in_doubt_is_not_sent_again_after_a_run_whose_discovery_failed(
     control_plane, grpc_server, tmp_path
 ):
-    template = encode((2, encode_node({}, [], {"cpu": "4", "memory": "16Gi"}, {})))
-    entry = entry_of(grpc_server.add_group("web", template=template))
+    node = encode((2, encode_node({}, [], {"cpu": "4", "memory": "16Gi"}, {})))
+    entry = entry_of(grpc_server.add_group("web", template=node))
     (path := tmp_path / "pools.json").write_text(json.dumps(document(entry, settings={"youngPodThreshold": "0s"})))
     control_plane.api.create(a_pod(cpu=3))
     grpc_server.stall = "before"
