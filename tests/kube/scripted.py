@@ -44,7 +44,7 @@ class ScriptedServer:
                 outer.calls.append(call)
                 (outer._watch if "watch" in call.query else outer._answer)(self, call.path)
 
-            do_GET = do_POST = serve
+            do_GET = do_POST = do_PATCH = serve
 
             def log_message(self, *_):
                 pass

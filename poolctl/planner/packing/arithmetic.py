@@ -30,7 +30,7 @@ def rough_log(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def rough_exp(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """(1 + x/64) to the power of 64. It is within 1% between -1 and 1, and rises from -64 on."""
-    power = 1 + values / 2**_SQUARINGS
+    power: NDArray[np.float64] = 1 + values / 2**_SQUARINGS
     for _ in range(_SQUARINGS):
         power *= power
     return power
