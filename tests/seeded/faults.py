@@ -166,31 +166,54 @@ def dead_nodes_of_no_group(world, random):
     some_time(world, random, partial(deploy, world, a_template("local", 3, node_selector=Labels({keys.ZONE: zone})), 2))
 
 
-@fault
-def node_failure(world, random):
-    def fail(name):
-        if not world.cluster.nodes[name].ready:
-            return
-        world.disturb(f"{name} turns unready")
-        change_node(world, name, partial(set_ready, False))
-        if random.random() < 0.3:
-            world.clock.after(random.choice((60, 119)), partial(recover, name))
-        world.clock.after(300, partial(evict_from_dead_node, name))
+def _fail(world, name, lasting):
+    """`lasting` is None for a node that never recovers."""
 
     def set_ready(ready, node):
         taints = tuple(each for each in node.taints if each not in _UNREADY) + _UNREADY * (not ready)
         return replace(node, ready=ready, ready_changed=world.clock.now, taints=taints)
 
-    def recover(name):
+    def recover():
         world.disturb(f"{name} recovers, if it is still there")
         change_node(world, name, partial(set_ready, True))
 
-    def evict_from_dead_node(name):
+    def evict_from_dead_node():
         """As Kubernetes does after five minutes."""
         if name in world.cluster.nodes and not world.cluster.nodes[name].ready:
-            _evict_all(world, name, lambda pod: not pod.spec.tolerations and not pod.stays_with_node)
+            world.disturb(f"the pods on {name} are deleted")
+            _evict_all(world, name, lambda pod: not pod.spec.tolerations)
 
-    on_some_node(world, random, fail)
+    if world.cluster.nodes[name].ready:
+        world.disturb(f"{name} turns unready")
+        change_node(world, name, partial(set_ready, False))
+        world.clock.after(300, evict_from_dead_node)
+        if lasting:
+            world.clock.after(lasting, recover)
+
+
+@fault
+def node_failure(world, random):
+    on_some_node(world, random, lambda name: _fail(world, name, random.choice((None, None, 60, 119))))
+
+
+@fault
+def zone_failure(world, random):
+    def fail(one):
+        zone, lasting = world.cluster.nodes[one].zone, random.choice((None, 100, 400))
+        for name in [name for name, node in world.cluster.nodes.items() if node.zone == zone]:
+            _fail(world, name, lasting)
+
+    if random.random() < 0.5:
+        on_some_node(world, random, fail)
+
+
+@fault
+def machine_is_reclaimed(world, random):
+    def reclaim(name):
+        world.disturb(f"the cloud takes {name} away")
+        world.cloud.end(name)
+
+    on_some_node(world, random, reclaim)
 
 
 def _evict_all(world, name, chosen):
