@@ -9,6 +9,7 @@ from poolctl.model.errors import InputError
 _OPENING = b"\n==== START logs for container "
 _START = re.compile(re.escape(_OPENING) + rb"(\S{1,63} of pod \S{1,317}) ====(?=\r?\n)")
 _SIGN_OFF = re.compile(rb"\nCluster info dumped to [^\n]*\s*\Z")  # older versions of kubectl end with this
+_MAY_BEGIN_A_MARK = re.compile(rb"\n([=C]|\Z)")
 _LONGEST_MARK = 512  # this much waits for the next chunk, so that a mark is never seen in halves
 
 
@@ -30,6 +31,8 @@ def without_logs(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
             yield text[at : start.start() + 1]
             at, end_mark = start.end(), b"==== END logs for container " + start[1] + b" ===="
         cut = max(at, len(text) - _LONGEST_MARK)
+        if not end_mark and not _MAY_BEGIN_A_MARK.search(text, cut):
+            cut = len(text)  # a chunk that passes whole is not copied
         yield b"\n" * text.count(b"\n", at, cut) if end_mark else text[at:cut]
         held = text[cut:]
     if end_mark:

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 
 from poolctl import Cluster
 from poolctl.actuator import ledger
@@ -45,7 +46,8 @@ def key_paths(value, path=""):
 
 
 def test_a_config_with_every_key_means_the_same():
-    assert set(recorded("words.json")["configKeys"]) <= set(key_paths(recorded("every-key.json")))
+    typed = yaml.safe_load((RELEASE / "every-key.yaml").read_text())
+    assert set(recorded("words.json")["configKeys"]) <= set(key_paths(typed))
     assert lost(recorded("every-key.json"), load_config(RELEASE / "every-key.yaml").to_mapping()) == []
     assert Cluster.from_objects([], config=RELEASE / "every-key.yaml").plan("2026-01-03T00:00:00Z").new_nodes
 
