@@ -3,7 +3,7 @@
 An instance lists the pod classes that it is buying for on its Lease, and then reads the others' lists. As each writes
 before it reads, at least one of two that want the same class sees the other, and stands back. If both do, the one whose
 namespace sorts first keeps its claim and the other drops its own, so that the first buys in its next cycle. A claim
-lasts while orders for the class are open. After that, whatever still waits is anyone's to buy for.
+lasts until its nodes have booted, when every instance sees their room. Whatever still waits is then anyone's.
 """
 
 from collections.abc import Collection
@@ -40,8 +40,9 @@ class Claims:
         return wanted.isdisjoint(each.name for each in self.yielded)
 
     def release(self, view: Observation, plan: Plan, orders: Collection[Order]) -> None:
-        """Call at the end of a cycle, to drop the claims that no open order needs."""
-        needed = {name for order in orders for name in order.pattern} | self._keeping
+        """Call at the end of a cycle, to drop the claims whose nodes have booted."""
+        coming = (order for order in orders if not (order.node in view.group_of and view.is_open(order.node)))
+        needed = {name for order in coming for name in order.pattern} | self._keeping
         kept = needed.intersection(plan.fingerprints.values() if self._own is None else self._own)
         if kept != self._own:
             self._publish(kept, view)

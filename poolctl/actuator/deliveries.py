@@ -38,7 +38,7 @@ FIRST_WAIT_AFTER_MISSES = 300.0
 MOST_IN_A_ROW = 3
 _MOST_NOTED = 50  # of one kind; it keeps the ledger small
 
-_NOTHING_KNOWN = Delivery(bound=set(), planned=set(), is_for_slots=False, shortfalls=[])
+_NOTHING_KNOWN = Delivery(bound=set(), has_room_for=set(), is_for_slots=False, shortfalls=[])
 
 
 class Deliveries:
@@ -105,7 +105,7 @@ class Deliveries:
             return False
         if (wanted.zone and not node.zone) or (wanted.machine_type and not node.machine_type):
             return False
-        forget_purpose(ledger, order, keeping=delivery.planned)
+        forget_purpose(ledger, order, keeping=delivery.has_room_for)
         pool, group = view.groups[order.group]
         picks = max(len(group.zones) * bool(wanted.zone), len(group.machine_types) * bool(wanted.machine_type), 3)
         if not delivery.shortfalls or (count := _note(ledger, name, node.name, view.now)) <= picks:
@@ -147,7 +147,7 @@ class Deliveries:
             if delivery.is_for_slots and view.now < settled:
                 continue
             closed.append(order)
-            for name in sorted(left & delivery.planned - delivery.bound):
+            for name in sorted(left & delivery.has_room_for - delivery.bound):
                 cause = f"{order.node} was bought for pods like {waiting[name][0].key}, and has room while they wait"
                 self._back_off_class(name, cause, order, ledger, view)
         drop_orders(ledger, closed)

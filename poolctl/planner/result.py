@@ -127,7 +127,7 @@ class Delivery(_Record):
     """How a node that has an open order serves the classes that it was bought for, which fingerprints name."""
 
     bound: set[str]  # those with a pod on it
-    planned: set[str]  # those whose waiting pods have room on it
+    has_room_for: set[str]  # those with pods that wait and would fit on it
     is_for_slots: bool
     shortfalls: list[Shortfall]
 

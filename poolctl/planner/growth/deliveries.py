@@ -25,13 +25,17 @@ def deliveries(scene: Scene, demands: Sequence[Demand]) -> dict[str, Delivery]:
             unserved.setdefault(name, demand)
         if demand.is_slot:
             slots.add(name)
+    waiting = {each.pod_class.fingerprint: each.pod_class for each in demands}
     found = {}
     for row, order in delivered.items():
         bound = {scene.classes.of(pod).fingerprint for pod in scene.pods_on(row)}.intersection(order.pattern)
         lacking = [unserved[name] for name in sorted(order.pattern.keys() - bound - planned[row]) if name in unserved]
+        # The plan may have put them on another node that has room too.
+        others = (waiting[name] for name in order.pattern.keys() - bound - planned[row] if name in waiting)
+        fitting = {pod.fingerprint for pod in others if scene.fit.mask(pod)[row]}
         found[scene.nodes[row].name] = Delivery(
             bound=bound,
-            planned=planned[row].intersection(order.pattern) - slots,
+            has_room_for=(planned[row].intersection(order.pattern) | fitting) - slots,
             is_for_slots=not slots.isdisjoint(order.pattern),
             shortfalls=list(_shortfalls(scene, row, order, lacking)) if lacking else [],
         )

@@ -120,7 +120,10 @@ def wanted_offerings(scene: Scene, demands: Iterable[Demand], rows: Iterable[int
 
 
 def missed_nodes(scene: Scene, demands: Iterable[Demand]) -> Iterator[tuple[int, Obstacle]]:
-    """The nodes that must stay while their group waits for a machine in another zone."""
+    """The nodes that stay while their group waits for a machine in some zone.
+
+    Those in that zone stay too, or their pods would be moved onto machines that missed and are to be given back.
+    """
     coming = range(len(scene.nodes), len(scene.trial))
     wanted = wanted_offerings(scene, demands, coming)
     wanted |= {row: order.offering for row, order in scene.orders.items() if scene.site(row).role is not Role.READY}
@@ -129,7 +132,6 @@ def missed_nodes(scene: Scene, demands: Iterable[Demand]) -> Iterator[tuple[int,
         if key.zone and (group := scene.site(row).group) and not group.names_zones:
             awaited.setdefault(group, set()).add(key.zone)
     for group, zones in awaited.items():
-        message = f"its group needs a machine in {', '.join(sorted(zones))}, and the cloud would refill this zone first"
-        for row in (scene.trial.rows[node.name] for node in group.nodes):
-            if scene.trial.nodes[row].zone not in zones:
-                yield row, Obstacle("AwaitingZone", message)
+        message = f"its group is waiting for a machine in {', '.join(sorted(zones))}"
+        obstacle = Obstacle("AwaitingZone", f"{message}, and the cloud picks by how many it has in each zone")
+        yield from ((scene.trial.rows[node.name], obstacle) for node in group.nodes)
