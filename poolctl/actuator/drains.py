@@ -389,6 +389,9 @@ class Drains:
         if self._terminations.is_under_way(node.name) or self._terminations.may_still_land(node.name, view):
             return False
         self._terminations.forget(node.name)
+        # Their successors will no longer be watched, and the next drain must not take a second replica.
+        for workload in self._successors.refused_for(node.name):
+            self._spare(workload, "the scheduler found no node for the successor of an evicted pod", view.now)
         if penalize:
             back_off(self._store.ledger.drain_backoffs, node.name, view.now, FIRST_WAIT_AFTER_UNDO, cause)
         self._store.save()

@@ -13,6 +13,9 @@ def review_replacements(ledger: Ledger, view: Observation, plan: Plan, journal: 
         return
     under_way = {kept.name for kept in plan.kept_nodes if kept.reason == "AwaitingReplacement" or kept.unneeded}
     under_way.update(removal.name for removal in plan.remove_nodes if not removal.waits_for)
+    if any(each.reason == "Replaced" for each in plan.remove_nodes) or any(map(is_leaving, view.state.nodes)):
+        # Where the others' pods land is still open. Half a replacement saves nothing, and would be bought again.
+        under_way.update(kept.name for kept in plan.kept_nodes if kept.reason == "ArrivalOrder")
     for name, since in list(ledger.replacing.items()):
         node = view.nodes.get(name)
         if node is None or is_leaving(node):

@@ -118,8 +118,19 @@ class Templates:
         for machine_type, zone in product(types, zones):
             given = _configured(self._config, pool, group, machine_type, zone)
             form = self._completed(given, since_edit or nodes, expected, told, spot=group.capacity_type == "spot")
-            forms.append(_overruled(form, given) if edited else form)
+            outdated = edited or (not nodes and self._twins_predate_an_edit(form))
+            forms.append(_overruled(form, given) if outdated else form)
         return forms[0] if len(forms) == 1 else either_of(forms)
+
+    def _twins_predate_an_edit(self, form: Node) -> bool:
+        """An empty group learns from other groups' nodes, which must not overrule an edit either."""
+        twins = self.live.comparable(operating_system(form.labels), form.machine_type) if form.machine_type else []
+        booted_as = {node.annotations.get(keys.BOOTED_AS) for node in twins}
+        return bool(twins) and None not in booted_as and booted_as.isdisjoint(self._digests)
+
+    @cached_property
+    def _digests(self) -> set[str]:
+        return {config_digest(self._config, pool, group) for pool, group in self._config.node_groups}
 
     def as_settled(self, node: Node, template: Node) -> Node:
         """A young node, with what its drivers have yet to add and report."""

@@ -111,7 +111,7 @@ def no_machine_ends_before_its_pods_run_again(world, node):
 @holds_at("eviction")
 def draining_stops_once_a_pod_is_stranded(world, pod):
     for each in _stranded(world) if _is_optional(world.cluster.nodes[pod.node_name]) else ():
-        related = each.pod.owner == pod.owner or each.pod.node_name == pod.node_name
+        related = each.pod.owner == pod.owner or (each.pod.node_name == pod.node_name and not each.offered_back)
         if related and world.clock.now > each.replica.since + NOTICE:
             return f"{pod.key} is evicted while the successor of {each.pod.key} still waits"
     return None
@@ -167,7 +167,7 @@ def the_cluster_stays_small(world):
 
 @holds_at("end")
 def the_cluster_comes_to_rest(world):
-    if world.last_action > world.clock.now - 3600:
+    if not world.at_rest:
         return "the controller has not been quiet for an hour"
     for node in world.cluster.nodes.values():
         if taints := [each.key for each in node.taints if each.key.startswith("poolctl.io/")]:

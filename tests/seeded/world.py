@@ -24,7 +24,8 @@ from tests.seeded import invariants
 from tests.seeded.unreliable import ConfigMaps, Crash, LaggingWatch, UnreliableApi, UnreliableCloud, Wire
 
 STORM = 600
-QUIET = 3600
+# Just short of the hour for which evictions are counted, so that a loop which only that limit stops is no rest.
+QUIET = 3540
 LONGEST_CALM = 6 * 3600
 
 
@@ -84,6 +85,10 @@ class World:
     @property
     def stormy(self):
         return self.clock.now < self.calm_at
+
+    @property
+    def at_rest(self):
+        return self.last_action + QUIET <= self.clock.now
 
     def check(self, moment, *arguments):
         for invariant in invariants.BY_MOMENT[moment]:
