@@ -55,6 +55,14 @@ def test_no_removal_rests_on_a_guess_and_a_wrong_one_is_dropped(grpc_server, fle
     assert alive(status(fleet)) == kept
 
 
+def test_an_instance_that_is_booting_is_not_taken_for_the_one_that_is_terminating(grpc_server, fleet_of, control_plane):
+    block, group, *_ = terminating_unseen(grpc_server, control_plane)
+    group.size, fleet = 3, fleet_of(web=block)
+    assert len(alive(status(fleet))) == 3
+    group.instances["test://booting"] = NO_STATE
+    assert (len(alive(status(fleet))), "test://booting" in alive(status(fleet))) == (3, True)
+
+
 @pytest.mark.parametrize("code", ["UNKNOWN", "ABORTED"])
 def test_an_error_reply_may_still_take_effect(grpc_server, fleet_of, code):
     fleet = fleet_of(web=grpc_server.add_group("web", 1))

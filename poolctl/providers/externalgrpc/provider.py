@@ -58,7 +58,7 @@ class ExternalGrpc(Provider):
         found = self._read(group)
         if needs_growth(found.size, seen, target):
             require_within_maximum(target, found.max_size)
-            self._terminating.note_growth(found)
+            self._terminating.remember(found)
             # The key has the size, so growth from a size that shows the earlier call's effect need not wait.
             with self._unanswered.sending((group, "grow", found.size)):
                 self._write(found, "NodeGroupIncreaseSize", delta=target - found.size)

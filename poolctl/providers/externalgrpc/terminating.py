@@ -14,7 +14,8 @@ from poolctl.model.node import Node
 from poolctl.providers.externalgrpc.groups import ServerGroup
 from poolctl.providers.recent import Recent
 
-_LISTING_TIME = 900.0  # the default provisionTimeout: a new instance is listed well before it registers
+_LISTING_TIME = 900.0  # the default provisionTimeout, within which a new instance is listed and registers
+_NO_NODE = 3  # as a soundness: below it, a Node shows a sign
 _DRAINED = (*keys.SCALING_DOWN, "ToBeDeletedByClusterAutoscaler")
 
 
@@ -22,19 +23,30 @@ class Terminating:
     def __init__(self, nodes: Callable[[], Sequence[Node]]) -> None:
         self._nodes = nodes
         self._before_growth: Recent[ServerGroup] = Recent(_LISTING_TIME)
+        self._listed: dict[str, set[str]] = {}  # by group, as last read
+        self._new: Recent[bool] = Recent(_LISTING_TIME)
 
-    def note_growth(self, group: ServerGroup) -> None:
+    def remember(self, group: ServerGroup) -> None:
         """Call before growth, since a raised size hides the surplus until the new instances are listed."""
         if self._surplus(group)[0] <= _excess(group):
             self._before_growth.put(group.id, group)
 
     def marked(self, group: ServerGroup) -> ServerGroup:
         """The group, with as many instances `deleting` as it has beyond its size."""
+        alive = _living(group)
+        for each in alive - self._listed.get(group.id, alive):
+            self._new.put(each, True)
+        self._listed[group.id] = alive
         count, suspects = self._surplus(group)
         if count <= 0 or not suspects:
             return group
         nodes = {node.provider_id: node for node in self._nodes()}
-        going = set(sorted(suspects, key=lambda each: (_soundness(nodes.get(each)), each))[:count])
+        soundness = {each: _soundness(nodes.get(each), self._new.get(each)) for each in suspects}
+        going = set(sorted(suspects, key=lambda each: (soundness[each], each))[:count])
+        # Growth may also come from elsewhere, or from before a restart. But with no sign on the Nodes, the surplus
+        # may only be a size that lags, and is not worth remembering.
+        if all(soundness[each] < _NO_NODE for each in going):
+            self.remember(group)
         machines = (Machine(m.provider_id, "deleting") if m.provider_id in going else m for m in group.machines)
         return replace(group, machines=tuple(machines))
 
@@ -57,12 +69,12 @@ def _excess(group: ServerGroup) -> int:
     return group.alive + len(group.failed) - group.size
 
 
-def _soundness(node: Node | None) -> int:
-    """Lowest for the likeliest to be terminating. An instance with no Node may also be booting."""
-    if node is None:
-        return 2
-    if any(taint.key in _DRAINED for taint in node.taints):
+def _soundness(node: Node | None, new: bool | None) -> int:
+    """Lowest for the likeliest to be terminating. A new instance with no working Node is more likely booting."""
+    if node and any(taint.key in _DRAINED for taint in node.taints):
         return 0
-    if not node.ready:
-        return 1
-    return 3 if node.unschedulable else 4
+    if new:
+        return 5
+    if node is None:
+        return _NO_NODE
+    return 1 if not node.ready else 2 if node.unschedulable else 4
