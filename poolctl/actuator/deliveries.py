@@ -10,7 +10,7 @@ bought for. Whatever the cause of a failure, buying the same again would fail th
 | The cloud picked another zone or machine type                       | That offering      | See `_missed`          |
 | It could not hold the pods or slots even if it were empty           | Their class        | At once                |
 | The scheduler leaves them waiting, although there is room           | Their class        | After `PATIENCE`       |
-| Other pods took their room                                          | Their class        | The third in a row     |
+| Other pods took their room, or keep them off by a topology rule     | Their class        | The third in a row     |
 """
 
 from collections import defaultdict
@@ -196,9 +196,11 @@ class Deliveries:
 
 def _failure(order: Order, shortfall: Shortfall, ledger: Ledger, view: Observation) -> str:
     """What went wrong, once that is enough to stop buying for the class."""
-    if shortfall.cause and not shortfall.bought_elsewhere:
+    if shortfall.would_recur:
         return f"but cannot hold them ({shortfall.cause})"
-    if order.surge or (count := _note(ledger, shortfall.fingerprint, repr(order.at), view.now)) < MOST_IN_A_ROW:
+    if order.surge and not shortfall.cause:
+        return ""
+    if (count := _note(ledger, shortfall.fingerprint, repr(order.at), view.now)) < MOST_IN_A_ROW:
         return ""
     # Pods that were waiting all along, as in a surge, run out by themselves. Only newer ones can go on for ever.
     began = float(ledger.setbacks[shortfall.fingerprint].items[0])

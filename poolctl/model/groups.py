@@ -35,6 +35,7 @@ class MachineTemplate(_Stored, frozen=True):
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     volume_limits: dict[str, int] = {}
+    zones: tuple[str, ...] = ()  # those that the cloud picks from, if there are several
 
 
 class GroupStatus(_Stored, frozen=True):

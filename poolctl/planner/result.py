@@ -120,7 +120,7 @@ class Shortfall(_Record):
     fingerprint: str
     who: str
     cause: str  # why the node could not take it anyway; empty if others have taken its room
-    bought_elsewhere: bool  # the plan now buys for it in other groups only
+    would_recur: bool  # the cause is the node itself and not other pods, and the plan has no other group to turn to
 
 
 class Delivery(_Record):

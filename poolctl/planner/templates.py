@@ -112,8 +112,9 @@ class Templates:
         types = group.machine_types or sorted({node.machine_type for node in nodes}) or [hint.machine_type]
         seen = sorted({node.zone for node in nodes})
         # Nodes that all turn up elsewhere show that the config has the zones wrong.
-        misplaced = bool(seen) and all(seen) and not edited and not set(seen) & set(group.zones)
-        zones = seen if misplaced else group.zones or seen or [hint.zone]
+        said = group.zones or sorted(told.zones)
+        misplaced = bool(seen) and all(seen) and not edited and not set(seen) & set(said)
+        zones = seen if misplaced else said or seen or [hint.zone]
         forms = []
         for machine_type, zone in product(types, zones):
             given = _configured(self._config, pool, group, machine_type, zone)

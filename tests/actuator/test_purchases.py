@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -43,13 +44,15 @@ def labelled(node, key, value):
     return replace(node, labels=Labels({**node.labels, key: value}))
 
 
-def replayed(arrivals, config, change=lambda node: node, length=HOUR, seed=0, own_rule=None):
+def replayed(arrivals, config, change=lambda node: node, length=HOUR, seed=0, own_rule=None, events=()):
     """`change` makes each machine what it really is."""
     conditions = Conditions(length, BootTime(40, 80), seed=seed)
     replay = Replay(Workload("test", arrivals, DEFAULT_ORIGIN), parse_config(config), conditions)
     as_configured = replay.cloud.node_of_next_machine
     replay.cloud.node_of_next_machine = lambda group: change(as_configured(group))
     replay._scheduler.own_rule = own_rule
+    for after, event in events:
+        replay.clock.at(DEFAULT_ORIGIN + after, partial(event, replay.cluster))
     replay.run("test")
     return replay
 
@@ -115,6 +118,19 @@ def test_a_machine_type_is_had_by_trying(seed):
     picky = arriving("picky", nodeSelector={keys.INSTANCE_TYPE: "large"})
     replay = replayed([picky], a_config(a_group(machineType=["small", "large"])), seed=seed)
     assert ([node.machine_type for node in replay.cluster.nodes.values()], reasons(replay)) == (["large"], set())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_marked_node_is_replaced_in_its_zone_at_the_first_try(seed):
+    marked = []
+
+    def mark(cluster):
+        marked.extend(cluster.nodes)
+        cluster.put_node(labelled(cluster.nodes[marked[0]], keys.REMOVABLE[0], ""))
+
+    replay = replayed([in_zone("b")], a_config(WIDE), seed=seed, events=[(1800, mark)])
+    assert (zones(replay), reasons(replay), replay.cluster.nodes.keys() & marked) == ({"b": 1}, set(), set())
+    assert len({each.ordered for each in replay.cloud.bought if each.ordered >= DEFAULT_ORIGIN + 1800}) == 1
 
 
 def test_a_balanced_reservation_comes_to_rest():

@@ -34,8 +34,8 @@ def aws(keep, monkeypatch):
 class Buyer:
     """Plans and buys for two pods that need the last zone, and one that runs anywhere."""
 
-    def __init__(self, block):
-        self.config, self.ledger = a_config({"web": block}, zone=ZONES), Ledger()
+    def __init__(self, block, zones=ZONES):
+        self.config, self.ledger = a_config({"web": block}, zone=zones), Ledger()
         self.providers = open_providers(self.config, None, "default", lambda: None)
         env = mock.Mock(store=mock.Mock(ledger=self.ledger), workers=Threads())
         self.growth = Growth(env, mock.Mock(), defers=False)
@@ -135,3 +135,9 @@ def test_simulated_machines_go_where_they_are_told_or_to_the_emptiest_zone(simul
     assert len(fleet.launch("web", 6, OfferingKey(zone=C), 3)) == 1
     zones = sorted(node["metadata"]["labels"][keys.ZONE] for node in control_plane.api.list("Node"))
     assert zones == [A, A, B, B, C, C, C]
+
+
+def test_a_group_whose_config_lists_no_zone_spans_those_of_aws(aws):
+    buyer = Buyer(aws.add_wide_group("web"), zones=[])
+    buyer.buy()
+    assert aws.launched == [C, C, A]

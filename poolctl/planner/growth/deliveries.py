@@ -54,8 +54,8 @@ def _shortfalls(scene: Scene, row: int, order: Order, demands: Sequence[Demand])
         with trial.what_if():
             for each, count in others:
                 trial.add(each, row, -count)
-            # Rules on other pods count only if nothing else explains why an idle node is bought again.
-            if in_service and (not scene.fit.has_room(pod)[row] or (role is Role.READY and groups and not others)):
+            unfit = in_service and not scene.fit.has_room(pod)[row]
+            if unfit or (in_service and role is Role.READY and groups and not others):
                 cause = next(map(str, scene.fit.reasons(pod, row)), "")
         # A slot is there to be taken, and a pod that came after the order has no claim to its node.
         if cause or not (demand.is_slot or demand.pods[0].created > order.at):
@@ -63,5 +63,5 @@ def _shortfalls(scene: Scene, row: int, order: Order, demands: Sequence[Demand])
                 fingerprint=pod.fingerprint,
                 who=f"the idle slots of {demand.pods[0].name}" if demand.is_slot else f"pods like {demand.pods[0].key}",
                 cause=cause,
-                bought_elsewhere=bool(groups) and order.group not in groups,
+                would_recur=unfit and (not groups or order.group in groups),
             )

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from poolctl.model.groups import GroupStatus, Machine, MachineTemplate
 from poolctl.providers.aws.api import Aws, Record, cause_of
 from poolctl.providers.base import NotNow, ProviderError
@@ -97,7 +99,7 @@ class AutoScalingGroup:
             machines=tuple(instance.machine() for instance in self.instances),
             min_size=self.min_size,
             max_size=self.max_size,
-            template=template,
+            template=replace(template, zones=self.zones) if len(self.zones) > 1 else template,
             warnings=(*self._warnings(), *filter(None, warnings)),
         )
 
