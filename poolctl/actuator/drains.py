@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from poolctl.actuator.interfaces import Environment, EvictionRefused
 from poolctl.actuator.journal import Action, Journal
-from poolctl.actuator.ledger import Move, back_off, is_backed_off
+from poolctl.actuator.ledger import Ledger, Move, back_off, is_backed_off
 from poolctl.actuator.observation import Observation, find_taint, is_leaving
 from poolctl.actuator.pauses import removal_pause
 from poolctl.actuator.successors import Failure, Successors
@@ -235,7 +235,7 @@ class Drains:
     def _give_back(self, failure: Failure, nodes: list[Node], view: Observation) -> None:
         """The back-offs stop the other drains that have such pods, at their next recheck."""
         backoffs = self._store.ledger.eviction_backoffs
-        self._spare(failure.workload, failure.message, view.now)
+        spare_workload(self._store.ledger, failure.workload, failure.message, view.now)
         for node in nodes:
             if failure.refused and node.name in view.group_of:
                 pool = view.groups[view.group_of[node.name]][0].name
@@ -246,10 +246,6 @@ class Drains:
             progress.rechecked = min(progress.rechecked, view.now - _RECHECK_EVERY)
         for node in nodes:
             self.undo(node, view, failure.message)
-
-    def _spare(self, workload: str, cause: str, now: float) -> None:
-        backoffs = self._store.ledger.eviction_backoffs
-        back_off(backoffs, workload, now, _FIRST_WAIT_FOR_WORKLOAD, cause, _LONGEST_WAIT_FOR_WORKLOAD)
 
     def _may_go_on(self, node: Node, pods: list[Pod], view: Observation, pauses: Sequence[Pause]) -> bool:
         group, progress = view.group_of.get(node.name), self._progress[node.uid]
@@ -296,7 +292,7 @@ class Drains:
         )
         cause = f"it made no progress for {format_duration(timeout)}: {obstacle}"
         for workload in self._successors.missing_for(node.name):
-            self._spare(workload, cause, view.now)
+            spare_workload(self._store.ledger, workload, cause, view.now)
         return self.undo(node, view, cause)
 
     def _next_evictions(
@@ -391,7 +387,12 @@ class Drains:
         self._terminations.forget(node.name)
         # Their successors will no longer be watched, and the next drain must not take a second replica.
         for workload in self._successors.refused_for(node.name):
-            self._spare(workload, "the scheduler found no node for the successor of an evicted pod", view.now)
+            spare_workload(
+                self._store.ledger,
+                workload,
+                "the scheduler found no node for the successor of an evicted pod",
+                view.now,
+            )
         if penalize:
             back_off(self._store.ledger.drain_backoffs, node.name, view.now, FIRST_WAIT_AFTER_UNDO, cause)
         self._store.save()
@@ -403,6 +404,10 @@ class Drains:
             self._journal.record(Action.DRAIN_UNDONE, view.group_of.get(each.name, ""), f"keeping it: {cause}", each)
 
         return self._workers.write_each(untaint, [node])
+
+
+def spare_workload(ledger: Ledger, workload: str, cause: str, now: float) -> None:
+    back_off(ledger.eviction_backoffs, workload, now, _FIRST_WAIT_FOR_WORKLOAD, cause, _LONGEST_WAIT_FOR_WORKLOAD)
 
 
 def _began(node: Node) -> float | None:

@@ -1,9 +1,10 @@
 """Giving up on a replacement whose successors are not coming."""
 
-from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO
+from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO, spare_workload
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, back_off
 from poolctl.actuator.observation import Observation, is_leaving
+from poolctl.model.evictions import must_move, workload_of
 from poolctl.planner.result import Plan
 
 
@@ -13,9 +14,7 @@ def review_replacements(ledger: Ledger, view: Observation, plan: Plan, journal: 
         return
     under_way = {kept.name for kept in plan.kept_nodes if kept.reason == "AwaitingReplacement" or kept.unneeded}
     under_way.update(removal.name for removal in plan.remove_nodes if not removal.waits_for)
-    if any(each.reason == "Replaced" for each in plan.remove_nodes) or any(map(is_leaving, view.state.nodes)):
-        # Where the others' pods land is still open. Half a replacement saves nothing, and would be bought again.
-        under_way.update(kept.name for kept in plan.kept_nodes if kept.reason == "ArrivalOrder")
+    mispredicted = {kept.name: kept.message for kept in plan.kept_nodes if kept.reason == "ArrivalOrder"}
     for name, since in list(ledger.replacing.items()):
         node = view.nodes.get(name)
         if node is None or is_leaving(node):
@@ -25,3 +24,7 @@ def review_replacements(ledger: Ledger, view: Observation, plan: Plan, journal: 
             message = "its replacement was given up: the new nodes failed, came too late or were needed for other pods"
             back_off(ledger.drain_backoffs, name, view.now, FIRST_WAIT_AFTER_UNDO, message)
             journal.record(Action.DRAIN_UNDONE, view.group_of.get(name, ""), message, node)
+            # The successors came and will not do. The same ones would be bought again, whichever node the pods are on.
+            for pod in view.state.pods if name in mispredicted else ():
+                if pod.node_name == name and pod.owner and must_move(pod):
+                    spare_workload(ledger, workload_of(pod), f"a replacement failed: {mispredicted[name]}", view.now)
