@@ -9,7 +9,7 @@ RUN python -m pip --python /opt/poolctl/bin/python install --no-cache-dir --only
 
 FROM ${BASE}
 COPY --from=build /opt/poolctl /opt/poolctl
-ENV PATH=/opt/poolctl/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/poolctl/bin:$PATH PYTHONUNBUFFERED=1 XDG_CACHE_HOME=/tmp/cache
 # A number, so that the kubelet can tell that it is not root.
 USER 65532:65532
 EXPOSE 8080

@@ -13,7 +13,7 @@ def _no_real_accounts(tmp_path_factory):
     nothing = str(tmp_path_factory.mktemp("accounts") / "absent")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("AWS_", "KUBERNETES_", "HELM_KUBE")):
+            if name.startswith(("AWS_", "POOLCTL_AZURE", "POOLCTL_GOOGLE", "KUBERNETES_", "HELM_KUBE")):
                 patch.delenv(name)
         for name in ("KUBECONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
             patch.setenv(name, nothing)
@@ -21,6 +21,8 @@ def _no_real_accounts(tmp_path_factory):
         patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
         patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("POOLCTL_OFFLINE", "true")
+        patch.setenv("XDG_CACHE_HOME", nothing)
         yield
 
 

@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
-from poolctl.cli import apply, cleanup, explain, init, pause, plan, run, simulate, snapshot, status, validate
+from poolctl.cli import (
+    apply,
+    cleanup,
+    cost,
+    explain,
+    init,
+    pause,
+    plan,
+    prices,
+    run,
+    simulate,
+    snapshot,
+    status,
+    validate,
+)
 from poolctl.cli.options import SHARED_FLAGS, SHARED_VALUES, examples
 from poolctl.model.errors import InputError, PoolctlError
 from poolctl.report.text import printable
@@ -32,6 +46,8 @@ app = typer.Typer(
 app.command(epilog=plan.EXAMPLES)(plan.plan)
 app.command(epilog=status.EXAMPLES)(status.status)
 app.add_typer(explain.app)
+app.command(epilog=cost.EXAMPLES)(cost.cost)
+app.command(epilog=prices.EXAMPLES)(prices.prices)
 app.command(epilog=snapshot.EXAMPLES)(snapshot.snapshot)
 app.command(epilog=apply.EXAMPLES)(apply.apply)
 app.command(epilog=run.EXAMPLES)(run.run)

@@ -34,6 +34,7 @@ def apply(
     It takes the Lease, so it refuses to run beside `poolctl run`. It waits for its drains and for steered nodes, but
     not for other machines to boot. It prints the plan that it carried out.
     """
+    from poolctl.cli.inputs import given_prices
     from poolctl.cli.logs import configure_logging
     from poolctl.controller.once import apply_once
 
@@ -41,8 +42,9 @@ def apply(
         raise InputError("apply always writes; `poolctl plan` shows what it would do")
     configure_logging(logging.DEBUG if source.verbose else logging.INFO)
     config, seconds = writing_config(source, allow_simulated), patience("--timeout", timeout, least=1)
+    prices = given_prices(source)
     client, namespace = connect(source)
-    (view, plan), problems = apply_once(config, client, namespace, seconds, stop_on_signal())
+    (view, plan), problems = apply_once(config, client, namespace, seconds, stop_on_signal(), prices)
     if output is Format.TABLE:
         from poolctl.report.plan_table import plan_report
 

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import structlog
+from msgspec.structs import replace
 
 from poolctl.cli.logs import configure_logging, progress
 from poolctl.cli.options import Source
@@ -17,6 +19,7 @@ from poolctl.config.load import load_config
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import InputError
+from poolctl.model.prices import Prices
 
 if TYPE_CHECKING:
     from poolctl.planner.result import Plan
@@ -77,10 +80,11 @@ def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
     configure_logging(logging.DEBUG if source.verbose else logging.WARNING)
     now = moment(source.now)
     config = checked_config(source.config) if source.config else None
+    given = given_prices(source)
     if source.demo:
         from poolctl.cli import demo
 
-        return demo.cluster(), config or demo.config(), demo.NOW if now is None else now
+        return replace(demo.cluster(), prices=given), config or demo.config(), demo.NOW if now is None else now
 
     # What is read lives until the command ends, so collecting garbage meanwhile would only cost time.
     gc.disable()
@@ -94,7 +98,30 @@ def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
     if now is None:
         # Whole seconds, as Kubernetes and snapshots write times.
         now = time.time() // 1 if state.taken is None else state.taken
-    return state, config, now
+    return replace(state, prices=_all_prices(given, state, config)), config, now
+
+
+def given_prices(source: Source) -> Prices:
+    """Those of the command line."""
+    discount = None
+    if source.discount is not None:
+        if not (match := re.fullmatch(r"\s*([0-9]{1,2}(?:[.,][0-9]{1,6})?)\s*%\s*", source.discount)):
+            raise InputError(f"--discount: {source.discount!r} is not a share below 100%; write it like 12%")
+        discount = float(match[1].replace(",", ".")) / 100
+    if source.prices is None:
+        return Prices(discount=discount)
+
+    from poolctl.prices.table import read_price_table
+
+    return Prices((read_price_table(source.prices),), discount)
+
+
+def _all_prices(given: Prices, state: ClusterState, config: Config | None) -> Prices:
+    """A snapshot that has prices keeps to them, so that it plans alike everywhere."""
+    from poolctl.prices.cache import cached_prices
+
+    known = state.prices.lists or cached_prices(state.nodes, config)
+    return Prices((*given.lists, *known), state.prices.discount if given.discount is None else given.discount)
 
 
 def make_plan(inputs: Inputs) -> "Plan":

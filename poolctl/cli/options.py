@@ -13,7 +13,18 @@ import typer
 from poolctl.model.errors import InputError
 
 SHARED_FLAGS = ("--demo", "--dry-run", "--all", "-v", "--verbose")
-SHARED_VALUES = ("--config", "--from", "--now", "-o", "--output", "--kubeconfig", "--context", "--namespace")
+SHARED_VALUES = (
+    "--config",
+    "--from",
+    "--now",
+    "-o",
+    "--output",
+    "--kubeconfig",
+    "--context",
+    "--namespace",
+    "--prices",
+    "--discount",
+)
 
 
 class Format(StrEnum):
@@ -33,6 +44,14 @@ Dumps = Annotated[
         help="Read a dump, manifests or a folder instead of a live cluster. Repeatable; - is standard input.",
         show_default=False,
     ),
+]
+PriceFile = Annotated[
+    Path | None,
+    typer.Option("--prices", metavar="FILE", help="A CSV table of prices: name, usd_per_hour.", show_default=False),
+]
+Discount = Annotated[
+    str | None,
+    typer.Option("--discount", metavar="PERCENT", help="Take this off on-demand prices, like 12%.", show_default=False),
 ]
 Demo = Annotated[bool, typer.Option("--demo", help="Use the built-in example cluster.")]
 Now = Annotated[
@@ -82,6 +101,8 @@ class Source:
     context: Context = None
     namespace: Namespace = None
     verbose: Verbose = False
+    prices: PriceFile = None
+    discount: Discount = None
 
     def __post_init__(self) -> None:
         if self.demo and self.dumps:

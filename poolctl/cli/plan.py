@@ -31,7 +31,7 @@ def plan(
     from poolctl.cli.inputs import make_plan, read_inputs
 
     if html:
-        check_page_path(html, source.config, source.kubeconfig, *source.dumps or ())
+        check_page_path(html, source.config, source.kubeconfig, source.prices, *source.dumps or ())
     inputs = read_inputs(source)
     result = make_plan(inputs)
     if html:

@@ -75,7 +75,7 @@ def prices(
         fetched = for_planning(lists, machine_types_of(state.nodes, config))
         renewed = {(each.source, each.region) for each in fetched}
         kept = [each for each in state.prices.lists if (each.source, each.region) not in renewed]
-        report = node_prices(replace(state, prices=replace(state.prices, lists=(*kept, *fetched))), config)
+        report = node_prices(replace(state, prices=replace(state.prices, lists=(*kept, *fetched))), config, inputs.now)
     if output is Format.TABLE:
         write_report(prices_report(report, everything=everything))
     else:

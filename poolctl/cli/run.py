@@ -41,6 +41,7 @@ def run(
     """
     import structlog
 
+    from poolctl.cli.inputs import given_prices
     from poolctl.cli.logs import configure_logging
     from poolctl.controller.config_file import ConfigFile
     from poolctl.controller.loop import Loop
@@ -54,8 +55,9 @@ def run(
         return live_config(source) if dry_run else writing_config(source, allow_simulated)
 
     file = ConfigFile(config_path(source), load)
+    prices = given_prices(source)
     client, namespace = connect(source, read_only=dry_run)
-    loop, stop, log = Loop(file, client, namespace, duration, dry_run), stop_on_signal(), structlog.get_logger()
+    loop, stop, log = Loop(file, client, namespace, duration, dry_run, prices), stop_on_signal(), structlog.get_logger()
     with closing(Server(address, loop.status, loop.metrics.registry, Dashboard().page)) as server:
         log.info("started", host=server.server_address[0], port=server.server_address[1], dry_run=dry_run)
         loop.start()

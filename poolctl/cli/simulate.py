@@ -52,6 +52,8 @@ def simulate(
         ),
     ] = None,
     seed: Annotated[int, typer.Option("--seed", metavar="N", help="For boot times and the scheduler's ties.")] = 0,
+    prices: options.PriceFile = None,
+    discount: options.Discount = None,
     output: options.Output = Format.TABLE,
     html: Html = None,
     everything: options.Everything = False,
@@ -72,11 +74,14 @@ def simulate(
       report,1h30m,20m,1,4,16Gi
     """
     from poolctl.cli import simulate_inputs, simulate_runs
+    from poolctl.cli.inputs import given_prices
 
     simulate_inputs.check_sources(arrivals, configs or [], demo=demo, dumps=bool(dumps))
     if html:
-        check_page_path(html, arrivals, *(configs or []))
-    conditions = simulate_inputs.conditions(length, boot_time, stop_time, seed)
+        check_page_path(html, prices, arrivals, *(configs or []))
+    conditions = simulate_inputs.conditions(
+        length, boot_time, stop_time, seed, given_prices(options.Source(prices=prices, discount=discount))
+    )
     named = simulate_inputs.named_configs(configs or [])
     result = simulate_runs.run_all(simulate_inputs.workload(arrivals, now), named, conditions, verbose=verbose)
     # The page first: a reader that closes the pipe early must not cost it. Neither failure may lose the other.

@@ -8,6 +8,7 @@ from poolctl.cli.inputs import checked_config
 from poolctl.cli.times import duration, moment
 from poolctl.config.schema import Config
 from poolctl.model.errors import InputError
+from poolctl.model.prices import Prices
 from poolctl.simulation import demo as example
 from poolctl.simulation.arrivals.reading import read_arrivals
 from poolctl.simulation.cloud import BootTime, undescribed
@@ -49,7 +50,7 @@ def _replayable(path: Path) -> Config:
     return config
 
 
-def conditions(length: str | None, boot_time: str | None, stop_time: str, seed: int) -> Conditions:
+def conditions(length: str | None, boot_time: str | None, stop_time: str, seed: int, prices: Prices) -> Conditions:
     seconds = None if length is None else _span("--for", length)
     if seconds is not None and seconds < 1:
         raise InputError("--for: must be at least 1s")
@@ -57,7 +58,7 @@ def conditions(length: str | None, boot_time: str | None, stop_time: str, seed: 
     if boot_time is not None:
         bounds = [_span("--boot-time", each) for each in boot_time.split("-", 1)]
         boot = BootTime(min(bounds), max(bounds))
-    return Conditions(seconds, boot, _span("--stop-time", stop_time), seed)
+    return Conditions(seconds, boot, _span("--stop-time", stop_time), seed, prices=prices)
 
 
 def _span(option: str, text: str) -> float:

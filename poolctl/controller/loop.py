@@ -26,6 +26,8 @@ from poolctl.controller.status import CREDENTIALS, LEASE, Status
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.model.errors import PoolctlError
+from poolctl.model.prices import Prices
+from poolctl.prices.refresher import Refresher
 from poolctl.providers.loading import open_providers
 from poolctl.providers.provider_set import ProviderSet
 
@@ -40,7 +42,7 @@ class Loop:
     """Cycles, and the short steps between them, take turns on one thread. So they never overlap and share no locks."""
 
     def __init__(
-        self, file: ConfigFile, client: KubeClient, namespace: str, lease_duration: float, dry_run: bool
+        self, file: ConfigFile, client: KubeClient, namespace: str, lease_duration: float, dry_run: bool, prices: Prices
     ) -> None:
         self.status = Status(dry_run=dry_run)
         self.metrics = Metrics(self.status)
@@ -52,6 +54,7 @@ class Loop:
         self._cache = ClusterCache(client, opt_in_predicates(file.config))
         self._groups = GroupsInUse(file.config, client, self._open_providers, self._leading)
         self._shadow = Shadow(self._client, self._cache, namespace) if dry_run else None
+        self._prices = Refresher(prices)
         self._leader: Actuator | None = None
         self._cycle_ids = itertools.count(1)
         self._next_step = self._next_early_cycle = 0.0
@@ -163,6 +166,7 @@ class Loop:
         # A standby discovers too, so that it knows the groups if it takes over while a provider is down.
         if self.status.synced:
             self._update_groups(self._file.config)
+            self._cache.set_prices(self._prices.current(self._cache.nodes(), self._groups.config, time.time()))
         self._follow_lease()
         actor = self._shadow or self._leader
         # A reloaded config may need kinds that have yet to be read.

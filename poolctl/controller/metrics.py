@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels come only from the config and from fixed words, never from pods or nodes."""
+"""Prometheus metrics. Labels come only from the config and from fixed words, but for a bounded number of namespaces."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from poolctl.actuator.journal import Action, Decision
 from poolctl.actuator.observation import Observation, is_held, is_leaving
 from poolctl.config.schema import Config
+from poolctl.controller.cost_metrics import CostFigures, CostMeter
 from poolctl.controller.status import PARTS, Status
 from poolctl.planner.result import Plan
 
@@ -48,7 +49,7 @@ class _Gauges(Collector):
     """Worked out at each scrape, so that a group or a reason that has gone leaves no series behind."""
 
     def __init__(self, status: Status) -> None:
-        self._status = status
+        self._status, self._cost = status, CostMeter()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         status = self._status
@@ -66,6 +67,7 @@ class _Gauges(Collector):
             yield from _cluster_gauges(latest.view)
             yield from _group_gauges(latest.view, latest.plan)
             yield from _plan_gauges(latest.plan)
+            yield from _cost_gauges(self._cost.figures(latest), latest.view)
 
 
 def _cluster_gauges(view: Observation) -> Iterator[GaugeMetricFamily]:
@@ -117,6 +119,16 @@ def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
         for kind, count in (("reserved", each.count), ("idle", each.idle_slots), ("missing", each.missing_slots))
     }
     yield _labelled("reservation_slots", "Slots of a capacity group.", "pool capacity_group kind", slots)
+
+
+def _cost_gauges(cost: CostFigures, view: Observation) -> Iterator[GaugeMetricFamily]:
+    namespaces = {(name,): price for name, price in cost.by_namespace.items()}
+    yield _labelled("namespace_cost_per_hour", "What a namespace's pods request, in dollars.", "namespace", namespaces)
+    apart = {(kind,): price for kind, price in cost.apart.items()}
+    yield _labelled("overhead_cost_per_hour", "Idle room, daemons and unused reservations.", "kind", apart)
+    yield _gauge("estimated_cost_per_hour", "The part of the bill whose prices are estimated.", cost.estimated)
+    fetched = {(each.source, each.region): each.fetched for each in view.state.prices.lists}
+    yield _labelled("prices_timestamp_seconds", "When the prices in use were fetched.", "source region", fetched)
 
 
 def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:

@@ -26,6 +26,8 @@ from poolctl.kube.kinds import RUNTIME_CLASS
 from poolctl.kube.live import explain, wanted_kinds
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import PoolctlError
+from poolctl.model.prices import Prices
+from poolctl.prices.cache import cached_prices
 from poolctl.providers.discoverer import discover_once
 from poolctl.providers.loading import open_providers, read_groups
 from poolctl.providers.provider_set import ProviderSet
@@ -43,7 +45,9 @@ class Applied(NamedTuple):
     problems: list[str]  # the parts of the plan that were not carried out
 
 
-def apply_once(config: Config, client: KubeClient, namespace: str, timeout: float, stop: threading.Event) -> Applied:
+def apply_once(
+    config: Config, client: KubeClient, namespace: str, timeout: float, stop: threading.Event, prices: Prices
+) -> Applied:
     """Whatever is unfinished after `timeout` seconds, or once `stop` is set, is undone."""
     decisions: list[Decision] = []
     with _holding_lease(client, namespace) as check, ExitStack() as stack:
@@ -55,6 +59,7 @@ def apply_once(config: Config, client: KubeClient, namespace: str, timeout: floa
         providers.catch_up()
         cache = stack.enter_context(ClusterCache(client, opt_in_predicates(config)))
         _wait_until_read(cache, stop)
+        cache.set_prices(Prices((*prices.lists, *cached_prices(cache.nodes(), config)), prices.discount))
         leader = Actuator(live_environment(KubeApi(guarded), cache, namespace), namespace, decisions.append, once=True)
         stack.callback(leader.close)
         cause = "poolctl apply failed"

@@ -56,7 +56,9 @@ def fetch_on_demand(region: str, fetch: Fetch) -> list[Quote]:
         wanted = _FILTERS | {"regionCode": region, "productFamily": family, "tenancy": tenancy}
         filters = [{"Type": "TERM_MATCH", "Field": field, "Value": value} for field, value in wanted.items()]
         home = _HOMES.get(region[:2], "us-east-1")
-        for text in _items(home, fetch, "pricing", "get_products", "PriceList", ServiceCode="AmazonEC2", Filters=filters):
+        for text in _items(
+            home, fetch, "pricing", "get_products", "PriceList", ServiceCode="AmazonEC2", Filters=filters
+        ):
             try:
                 item = msgspec.json.decode(text, type=_Item, strict=False)
             except ValueError as error:
@@ -72,7 +74,10 @@ def fetch_spot(region: str, fetch: Fetch) -> list[Quote]:
     latest: dict[tuple[str, str], tuple[datetime, float]] = {}
     for entry in _items(region, fetch, "ec2", "describe_spot_price_history", "SpotPriceHistory", **request):
         try:
-            key, seen = (entry["InstanceType"], entry["AvailabilityZone"]), (entry["Timestamp"], float(entry["SpotPrice"]))
+            key, seen = (
+                (entry["InstanceType"], entry["AvailabilityZone"]),
+                (entry["Timestamp"], float(entry["SpotPrice"])),
+            )
         except (KeyError, ValueError) as error:
             raise PriceError(f"a spot price cannot be read: {error}") from error
         if is_price(seen[1]):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 
-_HOURS_A_MONTH = 730
+HOURS_A_MONTH = 730
 
 
 def printable(text: str) -> str:
@@ -50,4 +50,4 @@ def hourly(amount: float | None) -> str:
 
 
 def monthly(per_hour: float) -> str:
-    return f"${per_hour * _HOURS_A_MONTH:,.0f}"
+    return f"${per_hour * HOURS_A_MONTH:,.0f}"

@@ -1,16 +1,13 @@
 """Pods by the workload that a person would name: a Deployment rather than its ReplicaSets and pods."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from poolctl.model.pod import Pod
 from poolctl.report.text import amounts, counted
-from poolctl.snapshot.pod_facts import application
+from poolctl.snapshot.workload_names import SERIAL, workload_name
 
-# A last word with a digit in it, or five of the letters that Kubernetes uses for generated names.
-_SERIAL = re.compile(r"(?<=-)(?:[a-z]*[0-9][a-z0-9]*|[bcdfghjklmnpqrstvwxz]{5})$")
 _SHORTEST_SERIES = 6
 
 
@@ -32,11 +29,11 @@ def by_workload(pods: Iterable[Pod]) -> list[Workload]:
     """The largest first. Many numbered workloads of one pod each, such as a CronJob's Jobs, count as one."""
     found: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
-        found[f"{pod.namespace}/{_workload_name(pod)}"].append(pod)
+        found[f"{pod.namespace}/{workload_name(pod)}"].append(pod)
     series: dict[str, list[str]] = defaultdict(list)
     for name, members in found.items():
         if len(members) == 1:
-            series[_SERIAL.sub("*", name)].append(name)
+            series[SERIAL.sub("*", name)].append(name)
     for stem, names in series.items():
         if len(names) >= _SHORTEST_SERIES:
             members = [found.pop(name)[0] for name in sorted(names)]
@@ -46,11 +43,3 @@ def by_workload(pods: Iterable[Pod]) -> list[Workload]:
         for name, members in found.items()
     )
     return sorted(workloads, key=lambda workload: (-len(workload.pods), workload.name))
-
-
-def _workload_name(pod: Pod) -> str:
-    if pod.owner is None:
-        return application(pod, fallback=_SERIAL.sub("*", pod.name))
-    if pod.owner.kind == "ReplicaSet" and (revision := pod.labels.get("pod-template-hash")):
-        return pod.owner.name.removesuffix(f"-{revision}")
-    return pod.owner.name

@@ -17,6 +17,7 @@ from poolctl.model.groups import Machine as ListedMachine
 from poolctl.model.node import Node
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources
 from poolctl.model.taints import Taint
+from poolctl.planner.pricing import PriceBook
 from poolctl.planner.templates import configured_node
 from poolctl.providers.base import Provider, needs_growth, size_after_cancel
 from poolctl.simulation.clock import Clock
@@ -68,6 +69,7 @@ class Cloud(Provider):
         self.groups = {group.name: group for _, group in config.node_groups}
         self._pools = {group.name: pool for pool, group in config.node_groups}
         self._config, self._clock, self._cluster, self._boot = config, clock, cluster, boot
+        self._prices = PriceBook(cluster.declared, config)
         self._random = Random(seed)
         self._serials = itertools.count(1)
         self._listed: dict[str, dict[str, ListedMachine]] = {name: {} for name in self.groups}
@@ -118,9 +120,7 @@ class Cloud(Provider):
     def start(self, group: str) -> Machine:
         """A machine that is paid for from now, and has yet to register."""
         node = self.node_of_next_machine(group)
-        price = self.groups[group].price_per_hour
-        if price is None:
-            price = self._config.machine_type(node.machine_type).price_per_hour
+        price = self._prices.of(node, self.groups[group]).quoted
         machine = self.machines[node.name] = Machine(node, group, price, self._clock.now)
         self._listed[group][node.name] = ListedMachine(node.name, "creating", self._clock.now)
         self.bought.append(machine)

@@ -1,10 +1,13 @@
 """Replaying one workload under one config. The same input and seed give the same result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec.structs import replace
+
 from poolctl.config.schema import Config
+from poolctl.model.prices import Prices
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.cloud import BootTime, Cloud
 from poolctl.simulation.cluster import Cluster
@@ -28,6 +31,7 @@ class Conditions:
     stop_time: float = 10.0
     seed: int = 0
     skipping: bool = True
+    prices: Prices = field(default_factory=Prices)
 
 
 class Replay:
@@ -36,6 +40,7 @@ class Replay:
         self.end = workload.start + (conditions.length or workload.length)
         self.clock = Clock(workload.start)
         self.cluster = Cluster(self.clock, conditions.stop_time)
+        self.cluster.declared = replace(self.cluster.declared, prices=conditions.prices)
         self.cloud = Cloud(config, self.clock, self.cluster, conditions.boot_time, conditions.seed)
         self._scheduler = Scheduler(self.cluster, config.settings, conditions.seed)
         self._record = Record(self.cluster)

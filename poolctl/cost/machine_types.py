@@ -1,0 +1,200 @@
+"""What other machine types would save. Sizes pick a few types for each group, and the planner then packs its pods.
+
+Only quoted prices count: an estimate never justifies a replacement.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from poolctl.config.schema import Config, MachineType, NodeGroup
+from poolctl.cost.bill import Billed, bill_of, total_of
+from poolctl.cost.result import Saving
+from poolctl.cost.settling import Effort, Settled, overridden
+from poolctl.model import keys
+from poolctl.model.evictions import must_move
+from poolctl.model.frozen import Labels
+from poolctl.model.groups import GroupStatus, MachineTemplate
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.prices import gpus_in
+from poolctl.model.resources import CPU, MEMORY, PODS, Resources
+from poolctl.planner.outcome import carry_out
+from poolctl.planner.pricing import PriceBook
+
+_TRIED = 3  # types for each group
+_LEAST_SAVING = 0.05  # of the group's price; less is not worth a migration
+# Burstable machines cannot keep up what they offer, and a1 and the first four generations are much slower.
+_UNSUITABLE = re.compile(r"t[0-9][a-z]?\.|a1\.|[a-z]+[1-4][a-z]*\.|standard_b|e2-(micro|small|medium)", re.IGNORECASE)
+_OF_THE_TYPE = re.compile("instance-|machine-family|sku-")
+
+
+class _Type(NamedTuple):
+    name: str
+    allocatable: Resources
+    arch: str  # empty if unknown
+
+
+class _Fleet(NamedTuple):
+    """One group at rest."""
+
+    group: NodeGroup
+    nodes: list[Billed]
+    pods: list[Pod]
+
+    @property
+    def per_hour(self) -> float:
+        return sum(each.price.per_hour for each in self.nodes)
+
+
+def catalogue(settled: Settled) -> list[_Type]:
+    """The machine types whose size is known. A GPU's count says too little to swap it for another."""
+    found = {
+        quote.name: _Type(quote.name, Resources(quote.allocatable), quote.arch)
+        for each in reversed(settled.state.prices.lists)
+        for quote in each.quotes
+        if quote.allocatable and not _UNSUITABLE.match(quote.name)
+    }
+    for each in settled.config.machine_types:
+        if each.allocatable:
+            found[each.name] = _Type(each.name, each.allocatable, each.labels.get(keys.ARCH, ""))
+    usable = (each for each in found.values() if each.allocatable[CPU] and each.allocatable[MEMORY])
+    return sorted((each for each in usable if not gpus_in(each.allocatable)), key=lambda each: each.name)
+
+
+def type_savings(settled: Settled, now: float, effort: Effort) -> Iterator[Saving]:
+    types, book = catalogue(settled), PriceBook(settled.state, settled.config)
+    for fleet in _fleets(settled) if types else ():
+        enough = fleet.per_hour * _LEAST_SAVING
+        hopes = [each for each in sorted(_hopes(fleet, types, book), reverse=True)[:_TRIED] if each[0] >= enough]
+        if hopes and not effort.allows(settled.state):
+            yield _saving(fleet, hopes[0][1], hopes[0][0], None)
+            continue
+        best = None
+        for hope, kind in hopes:
+            if hope > (best.per_hour if best else 0) and effort.allows(settled.state):
+                effort.spend(settled.state)
+                found = _planned(settled, fleet, kind, now)
+                if found and found.per_hour >= max(enough, best.per_hour if best else 0):
+                    best = found
+        if best:
+            yield best
+
+
+def _fleets(settled: Settled) -> list[_Fleet]:
+    """The dearest first."""
+    fleets = {group.name: _Fleet(group, [], []) for _, group in settled.config.node_groups}
+    for each in settled.bill.values():
+        if each.group:
+            fleets[each.group].nodes.append(each)
+    for pod in settled.state.pods:
+        if not pod.finished and (billed := settled.bill.get(pod.node_name)) and billed.group:
+            fleets[billed.group].pods.append(pod)
+    usable = (
+        fleet
+        for fleet in fleets.values()
+        if fleet.nodes
+        and all(each.price.quoted is not None and not gpus_in(each.node.allocatable) for each in fleet.nodes)
+    )
+    return sorted(usable, key=lambda fleet: -fleet.per_hour)
+
+
+def _hopes(fleet: _Fleet, types: Sequence[_Type], book: PriceBook) -> Iterator[tuple[float, _Type]]:
+    """What each type would save if the pods packed perfectly, on at least one node in each of the group's zones."""
+    sample, zones = fleet.nodes[0].node, len({each.node.zone for each in fleet.nodes})
+    own = {each.node.machine_type for each in fleet.nodes}
+    moving = [pod.spec.requests | {PODS: 1} for pod in fleet.pods if must_move(pod)]
+    staying = [pod.spec.requests | {PODS: 1} for pod in fleet.pods if not must_move(pod)]
+    names = (CPU, MEMORY, PODS)
+    daemons = [sum(each.get(name, 0) for each in staying) / len(fleet.nodes) for name in names]
+    totals = [sum(each.get(name, 0) for each in moving) for name in names]
+    largest = [max((each.get(name, 0) for each in moving), default=0) for name in names]
+    for kind in types if moving else ():
+        if kind.name in own or (kind.arch or "amd64") != sample.labels.get(keys.ARCH, "amd64"):
+            continue
+        offered = _offered(kind, sample)
+        room = [offered[name] - taken for name, taken in zip(names, daemons, strict=True)]
+        if all(left > 0 and left >= most for left, most in zip(room, largest, strict=True)):
+            labels = Labels({**sample.labels, keys.INSTANCE_TYPE: kind.name})
+            price = book.of(replace(sample, labels=labels), _retyped(fleet, kind))
+            count = max(zones, *(math.ceil(total / left) for total, left in zip(totals, room, strict=True)))
+            if price.quoted is not None and not price.on_demand_for_spot:
+                yield fleet.per_hour - count * price.per_hour, kind
+
+
+def _offered(kind: _Type, sample: Node) -> Resources:
+    return Resources(sample.allocatable | kind.allocatable)
+
+
+def _retyped(fleet: _Fleet, kind: _Type) -> NodeGroup:
+    update = {
+        "machine_types": (kind.name,),
+        "zones": tuple(sorted({each.node.zone for each in fleet.nodes} - {""})),
+        "price_per_hour": None,
+        "max_size": None,
+        "node_selector": Labels({keys.NODE_GROUP: fleet.group.name}),
+    }
+    # The selector's own labels come back with those that the nodes share.
+    return fleet.group.model_copy(update=update)
+
+
+def _planned(settled: Settled, fleet: _Fleet, kind: _Type, now: float) -> Saving | None:
+    """Take the group's nodes away, and buy for their pods again, from this group alone."""
+    state, old = settled.state, {each.node.name for each in fleet.nodes}
+    pods = [
+        replace(pod, node_name="", phase="Pending", unschedulable=True, created=0.0) if pod.node_name in old else pod
+        for pod in state.pods
+        if pod.node_name and not (pod.node_name in old and (pod.finished or not must_move(pod)))
+    ]
+    statuses = [
+        GroupStatus(each.name, template=_template(fleet, kind), min_size=each.min_size)
+        if each.name == fleet.group.name
+        else replace(each, max_size=0)
+        for each in state.groups
+    ]
+    nodes = [node for node in state.nodes if node.name not in old]
+    config = overridden(_with_type(settled.config, fleet, kind), scale_down="never")
+    plan, after, _, _ = carry_out(replace(state, nodes=nodes, pods=pods, groups=statuses), config, now)
+    lacking = (sum(each.missing_slots for each in one.capacity_groups) for one in (plan, settled.last))
+    if plan.unplaced or not plan.new_nodes or next(lacking) > next(lacking):
+        return None
+    return _saving(fleet, kind, settled.per_hour - total_of(bill_of(after, config)), len(plan.new_nodes))
+
+
+def _template(fleet: _Fleet, kind: _Type) -> MachineTemplate:
+    first, *rest = (each.node for each in fleet.nodes)
+    shared = set(first.labels.items()).intersection(*(node.labels.items() for node in rest))
+    return MachineTemplate(
+        allocatable=dict(_offered(kind, first)),
+        labels={key: value for key, value in sorted(shared) if value != first.name and not _OF_THE_TYPE.search(key)},
+        taints=tuple(taint for taint in first.taints if all(taint in node.taints for node in rest)),
+    )
+
+
+def _with_type(config: Config, fleet: _Fleet, kind: _Type) -> Config:
+    def groups(members: Sequence[NodeGroup]) -> tuple[NodeGroup, ...]:
+        return tuple(_retyped(fleet, kind) if each.name == fleet.group.name else each for each in members)
+
+    types = {kind.name: MachineType(name=kind.name)} | {each.name: each for each in config.machine_types}
+    pools = tuple(pool.model_copy(update={"node_groups": groups(pool.node_groups)}) for pool in config.pools)
+    return config.model_copy(update={"machine_types": tuple(types.values()), "pools": pools})
+
+
+def _saving(fleet: _Fleet, kind: _Type, saved: float, count: int | None) -> Saving:
+    old: dict[str, int] = defaultdict(int)
+    for each in fleet.nodes:
+        old[each.node.machine_type] += 1
+    before = " and ".join(f"{number:,} {name}" for name, number in sorted(old.items()))
+    return Saving(
+        kind="MachineType",
+        per_hour=round(saved, 6),
+        what=f"The pods of {fleet.group.name} fit on {f'{count:,} ' if count else ''}{kind.name}, in place of {before}",
+        step=f"Add a node group of {kind.name}, and retire {fleet.group.name}.",
+        nodes=[each.node.name for each in fleet.nodes],
+        machine_type=kind.name,
+        at_most=count is None,
+    )

@@ -1,0 +1,113 @@
+"""Where a cluster comes to rest under poolctl: plan, carry the plan out on a copy, and repeat.
+
+Cool-downs have passed, and a budget recovers between rounds. The clock stands still, so today's schedules apply.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from poolctl.config.schema import Config, Overrides
+from poolctl.config.values import DrainLimit
+from poolctl.cost.bill import Bill, bill_of, total_of
+from poolctl.model.cluster import ClusterState
+from poolctl.model.groups import MAX_COUNT
+from poolctl.model.pod import Pod
+from poolctl.model.workloads import DisruptionBudget
+from poolctl.planner.outcome import ForSale, carry_out
+from poolctl.planner.result import Plan
+
+# Drain limits and budgets decide which nodes leave together, and so where a small cluster ends up. A large one would
+# need hundreds of rounds under them, so there, and after this many rounds, they no longer slow anything down.
+_PACED_NODES = 100
+_PACED_ROUNDS = 10
+_MOST_ROUNDS = 60
+_LONG_AGO = 366 * 86400.0
+
+
+@dataclass
+class Effort:
+    """Counted work, so that equal input gives an equal report. A unit is about 25 microseconds."""
+
+    left: int = 750_000
+
+    def allows(self, state: ClusterState, rounds: int = 1) -> bool:
+        return rounds * _work(state) <= self.left
+
+    def spend(self, state: ClusterState) -> None:
+        self.left -= _work(state)
+
+
+def _work(state: ClusterState) -> int:
+    return 4_000 + len(state.pods) + 20 * len(state.nodes)
+
+
+@dataclass
+class Settled:
+    state: ClusterState
+    config: Config
+    first: Plan
+    last: Plan
+    bill: Bill
+    at_rest: bool
+    for_sale: list[ForSale]
+    replaced: set[str] = field(default_factory=set)  # the nodes that gave way to others
+    successors: set[str] = field(default_factory=set)
+
+    @property
+    def per_hour(self) -> float:
+        return total_of(self.bill)
+
+
+def overridden(config: Config, **values: Any) -> Config:
+    """With these values in force in every pool, whatever its schedules say."""
+    assert values.keys() <= Overrides.model_fields.keys()
+    pools = tuple(
+        pool.model_copy(update=values | {"schedules": tuple(each.model_copy(update=values) for each in pool.schedules)})
+        for pool in config.pools
+    )
+    return config.model_copy(update={"pools": pools})
+
+
+def settle(state: ClusterState, config: Config, now: float, effort: Effort) -> Settled:
+    """It plans at least once."""
+    paced = overridden(config, scale_down_after=0.0)
+    unpaced = overridden(paced, max_concurrent_drains=DrainLimit.parse("100%"))
+    pods = [_waited(pod, now) if pod.waiting else pod for pod in state.pods]
+    starting: dict[str, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        if pod.phase == "Pending" and not pod.deleting:
+            starting[pod.namespace].append(pod)
+    state = replace(state, pods=pods, budgets=[_recovered(each, starting[each.namespace]) for each in state.budgets])
+    plans, for_sale, replaced, successors = list[Plan](), list[ForSale](), set[str](), set[str]()
+    while True:
+        hurry = len(state.nodes) > _PACED_NODES or len(plans) >= _PACED_ROUNDS
+        if hurry:
+            budgets = [replace(each, allowed=MAX_COUNT) if each.allowed > 0 else each for each in state.budgets]
+            state = replace(state, budgets=budgets)
+        effort.spend(state)
+        plan, state, changed, offers = carry_out(state, unpaced if hurry else paced, now)
+        plans.append(plan)
+        for_sale = for_sale or offers
+        replaced.update(each.name for each in plan.remove_nodes if each.waits_for)
+        successors.update(name for each in plan.remove_nodes for name in each.waits_for)
+        if not changed or len(plans) >= _MOST_ROUNDS or not effort.allows(state):
+            bill = bill_of(state, config)
+            return Settled(state, config, plans[0], plan, bill, not changed, for_sale, replaced, successors)
+
+
+def _waited(pod: Pod, now: float) -> Pod:
+    """Long enough for any scale-up delay, and in the same order as before."""
+    return replace(pod, created=min(pod.created, now) - _LONG_AGO)
+
+
+def _recovered(budget: DisruptionBudget, pending: list[Pod]) -> DisruptionBudget:
+    """One that allows nothing opens only if enough of its pods have yet to start."""
+    if budget.allowed > 0 or budget.selector is None:
+        return replace(budget, stale=False)
+    starting = sum(budget.selector.matches(pod.labels) for pod in pending)
+    healthy = budget.current_healthy + starting
+    opened = max(healthy - budget.desired_healthy, 0) if starting else 0
+    return replace(budget, stale=False, current_healthy=healthy, allowed=opened)
