@@ -116,15 +116,15 @@ def test_pauses_add_up_and_are_lifted_singly_or_together(rig):
 
 def test_a_pause_stops_a_running_controller_until_it_is_resumed(rig):
     rig.succeed("pause")
-    rig.add_nodes("tiny", cpu=1)
+    rig.add_nodes("cordoned", unschedulable=True)
     rig.add_waiting(1)
     replica = rig.run()
     replica.wait_for_cycles(5)
-    assert (rig.bought(), list(rig.nodes()), replica.metric("poolctl_paused", scope="all")) == (0, ["tiny"], 1)
+    assert (rig.bought(), list(rig.nodes()), replica.metric("poolctl_paused", scope="all")) == (0, ["cordoned"], 1)
     rig.succeed("pause", "--only", "removals")
     wait_for(rig.bought)
     replica.wait_for_cycles(5)
-    assert ("tiny" in rig.nodes(), rig.tainted()) == (True, [])
+    assert ("cordoned" in rig.nodes(), rig.tainted()) == (True, [])
     rig.succeed("resume")
     rig.settle(nodes=1, running=0, bought=1)
 

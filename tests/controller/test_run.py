@@ -18,10 +18,10 @@ from tests.support.processes import wait_for
 
 def test_a_shadow_says_what_it_would_do_and_writes_nothing(rig):
     rig.install("dryRun")
-    rig.add_nodes("tiny", cpu=1)
+    rig.add_nodes("cordoned", unschedulable=True)
     rig.add_waiting(2)
     replica = rig.run("--dry-run")
-    wait_for(lambda: replica.logged(event="would remove a node", detail="tiny: Empty"))
+    wait_for(lambda: replica.logged(event="would remove a node", detail="cordoned: Empty"))
     replica.wait_for_cycles(2)
     assert len(replica.logged(event="would grow a group", detail="from 1 to 3")) == 1
     assert (replica.metric("poolctl_dry_run"), replica.metric("poolctl_leader")) == (1, 0)
