@@ -5,13 +5,13 @@ Only quoted prices count: an estimate never justifies a replacement.
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from poolctl.config.schema import Config, MachineType, NodeGroup
+from poolctl.config.values import is_name
 from poolctl.cost.bill import Billed, bill_of, total_of
 from poolctl.cost.result import Saving
 from poolctl.cost.settling import Effort, Settled, overridden
@@ -51,6 +51,12 @@ class _Fleet(NamedTuple):
         return sum(each.price.per_hour for each in self.nodes)
 
 
+class _Packing(NamedTuple):
+    kind: _Type
+    nodes: int
+    per_hour: float
+
+
 def catalogue(settled: Settled) -> list[_Type]:
     """The machine types whose size is known. A GPU's count says too little to swap it for another."""
     found = {
@@ -70,19 +76,21 @@ def type_savings(settled: Settled, now: float, effort: Effort) -> Iterator[Savin
     types, book = catalogue(settled), PriceBook(settled.state, settled.config)
     for fleet in _fleets(settled) if types else ():
         enough = fleet.per_hour * _LEAST_SAVING
-        hopes = [each for each in sorted(_hopes(fleet, types, book), reverse=True)[:_TRIED] if each[0] >= enough]
-        if hopes and not effort.allows(settled.state):
-            yield _saving(fleet, hopes[0][1], hopes[0][0], None)
+        hopes = sorted(_hopes(fleet, types, book), key=lambda each: (each[0], each[1].name))[:_TRIED]
+        hopes = [(price, kind) for price, kind in hopes if price <= fleet.per_hour - enough]
+        if not hopes:
             continue
-        best = None
-        for hope, kind in hopes:
-            if hope > (best.per_hour if best else 0) and effort.allows(settled.state):
-                effort.spend(settled.state)
-                found = _planned(settled, fleet, kind, now)
-                if found and found.per_hour >= max(enough, best.per_hour if best else 0):
-                    best = found
-        if best:
-            yield best
+        if not effort.allows(settled.state, 1 + len(hopes)):
+            yield _saving(fleet, hopes[0][1], fleet.per_hour - hopes[0][0], None)
+            continue
+        # What only a fresh packing saves is no merit of the other type.
+        sample = fleet.nodes[0].node
+        same = _planned(settled, fleet, _Type(sample.machine_type, sample.allocatable, ""), now, effort)
+        to_beat = min(fleet.per_hour, same.per_hour) if same else fleet.per_hour
+        packings = (_planned(settled, fleet, kind, now, effort) for price, kind in hopes if price <= to_beat - enough)
+        best = min(filter(None, packings), key=lambda each: each.per_hour, default=None)
+        if best and to_beat - best.per_hour >= max(enough, 1e-6):
+            yield _saving(fleet, best.kind, to_beat - best.per_hour, best.nodes)
 
 
 def _fleets(settled: Settled) -> list[_Fleet]:
@@ -98,13 +106,14 @@ def _fleets(settled: Settled) -> list[_Fleet]:
         fleet
         for fleet in fleets.values()
         if fleet.nodes
+        and is_name(fleet.nodes[0].node.machine_type)
         and all(each.price.quoted is not None and not gpus_in(each.node.allocatable) for each in fleet.nodes)
     )
     return sorted(usable, key=lambda fleet: -fleet.per_hour)
 
 
 def _hopes(fleet: _Fleet, types: Sequence[_Type], book: PriceBook) -> Iterator[tuple[float, _Type]]:
-    """What each type would save if the pods packed perfectly, on at least one node in each of the group's zones."""
+    """What each type would cost if the pods packed perfectly, on at least one node in each of the group's zones."""
     sample, zones = fleet.nodes[0].node, len({each.node.zone for each in fleet.nodes})
     own = {each.node.machine_type for each in fleet.nodes}
     moving = [pod.spec.requests | {PODS: 1} for pod in fleet.pods if must_move(pod)]
@@ -123,7 +132,7 @@ def _hopes(fleet: _Fleet, types: Sequence[_Type], book: PriceBook) -> Iterator[t
             price = book.of(replace(sample, labels=labels), _retyped(fleet, kind))
             count = max(zones, *(math.ceil(total / left) for total, left in zip(totals, room, strict=True)))
             if price.quoted is not None and not price.on_demand_for_spot:
-                yield fleet.per_hour - count * price.per_hour, kind
+                yield count * price.per_hour, kind
 
 
 def _offered(kind: _Type, sample: Node) -> Resources:
@@ -134,7 +143,7 @@ def _retyped(fleet: _Fleet, kind: _Type) -> NodeGroup:
     update = {
         "machine_types": (kind.name,),
         "zones": tuple(sorted({each.node.zone for each in fleet.nodes} - {""})),
-        "price_per_hour": None,
+        "price_per_hour": fleet.group.price_per_hour if kind.name == fleet.nodes[0].node.machine_type else None,
         "max_size": None,
         "node_selector": Labels({keys.NODE_GROUP: fleet.group.name}),
     }
@@ -142,8 +151,9 @@ def _retyped(fleet: _Fleet, kind: _Type) -> NodeGroup:
     return fleet.group.model_copy(update=update)
 
 
-def _planned(settled: Settled, fleet: _Fleet, kind: _Type, now: float) -> Saving | None:
+def _planned(settled: Settled, fleet: _Fleet, kind: _Type, now: float, effort: Effort) -> _Packing | None:
     """Take the group's nodes away, and buy for their pods again, from this group alone."""
+    effort.spend(settled.state)
     state, old = settled.state, {each.node.name for each in fleet.nodes}
     pods = [
         replace(pod, node_name="", phase="Pending", unschedulable=True, created=0.0) if pod.node_name in old else pod
@@ -162,7 +172,8 @@ def _planned(settled: Settled, fleet: _Fleet, kind: _Type, now: float) -> Saving
     lacking = (sum(each.missing_slots for each in one.capacity_groups) for one in (plan, settled.last))
     if plan.unplaced or not plan.new_nodes or next(lacking) > next(lacking):
         return None
-    return _saving(fleet, kind, settled.per_hour - total_of(bill_of(after, config)), len(plan.new_nodes))
+    others = settled.per_hour - fleet.per_hour
+    return _Packing(kind, len(plan.new_nodes), total_of(bill_of(after, config)) - others)
 
 
 def _template(fleet: _Fleet, kind: _Type) -> MachineTemplate:
@@ -185,14 +196,12 @@ def _with_type(config: Config, fleet: _Fleet, kind: _Type) -> Config:
 
 
 def _saving(fleet: _Fleet, kind: _Type, saved: float, count: int | None) -> Saving:
-    old: dict[str, int] = defaultdict(int)
-    for each in fleet.nodes:
-        old[each.node.machine_type] += 1
-    before = " and ".join(f"{number:,} {name}" for name, number in sorted(old.items()))
+    before = " and ".join(sorted({each.node.machine_type for each in fleet.nodes}))
+    after = f"{count:,} {kind.name}" if count else kind.name
     return Saving(
         kind="MachineType",
         per_hour=round(saved, 6),
-        what=f"The pods of {fleet.group.name} fit on {f'{count:,} ' if count else ''}{kind.name}, in place of {before}",
+        what=f"The pods of {fleet.group.name} cost less on {after} than on {before}",
         step=f"Add a node group of {kind.name}, and retire {fleet.group.name}.",
         nodes=[each.node.name for each in fleet.nodes],
         machine_type=kind.name,

@@ -103,7 +103,10 @@ def _items(region: str, fetch: Fetch, service: str, operation: str, key: str, **
             for number in count(1):
                 fetch.begin_page(number)
                 page = aws.read(service, operation, **request)
-                yield from page.get(key, ())
+                # botocore reads a body that it cannot parse as an empty answer, which would pass for the last page.
+                if key not in page:
+                    raise PriceError(f"AWS did not answer {operation} with a page of prices")
+                yield from page[key]
                 if not page.get("NextToken"):
                     return
                 request["NextToken"] = page["NextToken"]

@@ -1,0 +1,3 @@
+from tests.cli.conftest import on
+
+__all__ = ["on"]
