@@ -17,6 +17,7 @@ CLUSTERS = {
     "surge-5000": partial(clusters.surge, nodes=5000),
     "half-empty": partial(clusters.half_empty, nodes=5000),
     "half-empty-at-once": partial(clusters.half_empty, nodes=5000, maxConcurrentDrains="100%"),
+    "steady": partial(clusters.steady, nodes=5000),
     "different": partial(clusters.all_different, nodes=50, waiting=5000),
 }
 
@@ -97,6 +98,21 @@ def _different(options):
     return _result("5,000 pods that all differ, the planner alone", _planned(options, "different", whole=False))
 
 
+def _cost(name, options):
+    cluster, config, dump = _inputs(options, name, "lean")
+    command = POOLCTL, "cost", "--config", config, "--from", dump, "--now", NOW, "-o", "json"
+    run = timing.middle(
+        partial(timing.timed, *command, "--prices", options.data / "aws-machine-types.csv"), options.runs
+    )
+    cost = json.loads(run.output)
+    total, settled = cost["totalPerHour"], cost["settledPerHour"]
+    assert abs(sum(each["perHour"] for each in cost["shares"]) + cost["idlePerHour"] - total) < 1e-3
+    assert 0 < cost["lowerBoundPerHour"] <= settled <= total
+    work = f"`cost` on 5,000 nodes and {len(cluster.pods):,} pods ({run.cpu_seconds:.1f} s of CPU): "
+    work += f"settles at {settled / total:.1%} of the bill{'' if cost['atRest'] else ' or less'}"
+    return _result(work, run, 30, 1024)
+
+
 def _quiet(options):
     quiet, changed = quiet_cycles(clusters.steady(options.data, 5000), options.scratch)
     return _result(
@@ -117,6 +133,7 @@ TABLES = [
             Row("speed-removals-at-once", partial(_removals, "half-empty-at-once", "no drain limit")),
             Row("speed-tenfold", _tenfold),
             Row("speed-different", _different),
+            *(Row(f"cost-{name}", partial(_cost, name)) for name in ("steady", "half-empty")),
             Row("quiet-cycle", _quiet),
         ],
     )

@@ -10,7 +10,8 @@ _LAUNCH = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_maxrss, used.ru_utime + used.ru_stime)
 """
 # These print how long one step takes, in a process of its own so that nothing is warm.
 _JSON_LOAD = """
@@ -39,13 +40,14 @@ class Run(NamedTuple):
     seconds: float
     mebibytes: float
     output: str
+    cpu_seconds: float = 0.0  # of the whole process
 
 
 def timed(*command):
     launcher = [sys.executable, "-c", _LAUNCH, *map(str, command)]
     output = subprocess.run(launcher, stdout=subprocess.PIPE, text=True, check=True).stdout
-    output, seconds, kibibytes = output.rsplit(maxsplit=2)
-    return Run(float(seconds), int(kibibytes) / 1024, output)
+    output, seconds, kibibytes, cpu = output.rsplit(maxsplit=3)
+    return Run(float(seconds), int(kibibytes) / 1024, output, float(cpu))
 
 
 def _step(script, *arguments):
@@ -67,4 +69,5 @@ def middle(measure, runs):
     """The median time and the highest memory of so many runs, which must all give the same output."""
     found = [measure() for _ in range(runs)]
     assert len({each.output for each in found}) == 1, "the same input gave different plans"
-    return Run(median(each.seconds for each in found), max(each.mebibytes for each in found), found[0].output)
+    seconds, cpu = median(each.seconds for each in found), median(each.cpu_seconds for each in found)
+    return Run(seconds, max(each.mebibytes for each in found), found[0].output, cpu)
