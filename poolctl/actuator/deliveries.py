@@ -53,17 +53,17 @@ class Deliveries:
 
     def review(self, ledger: Ledger, view: Observation, plan: Plan) -> bool:
         """Drop the orders that are served. Returns whether a back-off began or ended, which outdates the plan."""
-        if view.state.stale:
-            return False
         before = _penalties(ledger)
         delivered = [order for order in ledger.orders if order.node in view.group_of]
-        _forget_returned_misses(ledger, view)
-        self._review_boots(delivered, ledger, view)
+        # Buying goes on while the state is stale, so its bounds must too. Only what counts on time passing waits.
+        if not view.state.stale:
+            _forget_returned_misses(ledger, view)
+            self._review_boots(delivered, ledger, view)
         for order in delivered:
             delivery = plan.deliveries.get(order.node, _NOTHING_KNOWN)
             if not self._missed(order, delivery, ledger, view):
                 self._review_fit(order, delivery, ledger, view)
-        if delivered:
+        if delivered and not view.state.stale:
             self._close_served(ledger, view, plan)
         self._tell_pods(view, plan)
         return _penalties(ledger) != before

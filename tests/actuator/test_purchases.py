@@ -139,6 +139,13 @@ def test_a_balanced_reservation_comes_to_rest():
     assert (sorted(zones(replay).values()), len(replay.cloud.bought)) == ([1, 1, 2], 4)
 
 
+def test_slots_that_must_be_apart_are_not_bought_for_without_end_in_one_zone():
+    reservation = {"name": "pay", "pool": "main", "count": 2, "resources": {"cpu": 3}, "zoneBalance": True}
+    replay = replayed([], a_config(WIDE, reserve=[reservation]), lambda node: labelled(node, keys.ZONE, "a"))
+    # One slot has its node, and each of the two other zones is tried three times.
+    assert len(replay.cloud.bought) <= 1 + 2 * 3 * 4
+
+
 DIFFERENCES = {
     "smaller": lambda node: replace(node, allocatable=Resources({**node.allocatable, "cpu": 3000})),
     "another-label": lambda node: labelled(node, "disk", "slow"),

@@ -234,3 +234,16 @@ def test_however_ties_fall_the_pods_are_served_in_a_few_rounds(seed):
             counts[zone] += 1
             objects.append(member(f"new-{counts.total()}", zone=zone))
     pytest.fail("it is still buying")
+
+
+def test_explain_does_not_make_a_pod_depend_on_a_zone_when_any_would_do():
+    state = state_of([*full("abc"), *spread(1)])
+    pod = next(each for each in state.pods if each.name == "web-0")
+    assert "whichever zone" in explain_pod(state, parse_config(a_config(wide())), NOW, pod).message
+
+
+def test_a_pod_that_is_too_large_for_some_types_buys_only_one_that_the_cloud_has_launched():
+    config, big = a_config(a_group("mixed", ["small", "large"])), a_pod("big", cpu=6)
+    assert "the smallest has 4" in planned([big], config).unplaced[0].message
+    seen = [member("old", "large", group="mixed"), a_pod("full", cpu=16, node="old")]
+    assert added(planned([*seen, big], config)) == {"mixed": 1}

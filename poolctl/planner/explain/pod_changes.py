@@ -59,7 +59,7 @@ _OF_A_GROUP = {
     "GroupBackoff": "wait for the back-off of {group} to end",
     "ZoneOutage": "wait for the outage to end, or add a group in another zone to pool {pool}",
     "OfferingUnavailable": "wait for the next try, or add a group for that zone or machine type alone to pool {pool}",
-    "CloudPicks": "add a group for that zone alone to pool {pool}",
+    "CloudPicks": "give {group} room for the machines that come first, or pool {pool} a group for that zone alone",
     "GroupError": "repair the provider of {group}",
     "UnknownMachine": "give the machine type of {group} an allocatable",
     "LimitReached": "raise the limit in settings.limits",

@@ -14,6 +14,7 @@ from poolctl.planner.explain.pod_changes import changes_for, shortage
 from poolctl.planner.explain.records import Cause, ExistingNodes, GroupVerdict, PodExplanation, RuledOut
 from poolctl.planner.groups import Choice, Group
 from poolctl.planner.growth.choices import needs_of
+from poolctl.planner.growth.landing import suits_every_zone
 from poolctl.planner.growth.refusals import Refusals, Verdict
 from poolctl.planner.result import Plan
 from poolctl.planner.scene import Role, Scene
@@ -83,6 +84,8 @@ def _what_is_expected(cycle: Cycle, row: int, choice: Choice) -> str:
     order = cycle.scene.orders.get(row)
     if order.named if order else choice.sure:
         return f", which is launched as {choice.key}"
+    if suits_every_zone(cycle.scene, row, [each for each in cycle.waiting.all if row in each.rows]):
+        return ", in whichever zone the cloud picks"
     used = {row for demand in (*cycle.waiting.all, *cycle.moves) for row in demand.rows}
     first = sum(each.group is choice.group and each.row < row and each.row not in used for each in cycle.sizes.bought)
     how = "it fills the emptiest zone" if not choice.key.machine_type else "nothing says which type it picks"
@@ -165,7 +168,10 @@ def _groups(scene: Scene, pod: Pod, verdicts: list[Verdict], chosen: Group | Non
 def _on_new_node(reason: Reason, choice: Choice) -> str:
     if not isinstance(reason, InsufficientResource) or reason.resource == PODS:
         return str(reason)
-    name, machine = reason.resource, choice.template.machine_type or "its machine"
+    name, machine = (
+        reason.resource,
+        choice.template.machine_type or ("its smallest machine type" if choice.group.machine_types else "its machine"),
+    )
     needs, has, left = (
         format_amount(name, max(0, amount))
         for amount in (reason.requested, reason.capacity, reason.capacity - reason.used)

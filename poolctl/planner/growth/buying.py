@@ -4,17 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from poolctl.model.offerings import OfferingKey
 from poolctl.planner.groups import Choice, Group
 from poolctl.planner.growth.choices import choices_in, needs_of
-from poolctl.planner.growth.landing import Landing
+from poolctl.planner.growth.landing import Landing, suits_every_zone
 from poolctl.planner.growth.offers import grows_for, loose_rations, offer
 from poolctl.planner.growth.problems import Pattern, is_local, quotas_of
 from poolctl.planner.growth.proposals import Proposed, for_host_mates, node_by_node, optimised, with_room
 from poolctl.planner.placing import Demand, Placer, Purpose, largest_first, shortfall
-from poolctl.planner.scene import Role, Scene
+from poolctl.planner.scene import Scene
 from poolctl.planner.sizes import Bought, Sizes
 from poolctl.predicates.base import Constraint
 from poolctl.snapshot.trial import Mask
@@ -245,18 +242,8 @@ class _Purchase:
             if not node.choice.sure:
                 needs = self._needs[node.group]
                 pods = {d: count for d in self._demands if d.pod_class in needs and (count := d.rows.count(node.row))}
-                if pods and not (len(bought) <= _TRIED_IN_EVERY_ZONE and self._suits_every_zone(node, list(pods))):
+                if pods and not (
+                    len(bought) <= _TRIED_IN_EVERY_ZONE and suits_every_zone(self._scene, node.row, list(pods))
+                ):
                     worth += sum(each.worth * count for each, count in pods.items())
         return round(worth, 9)
-
-    def _suits_every_zone(self, node: Bought, demands: list[Demand]) -> bool:
-        scene, placer, placed = self._scene, self._placer, [len(each.rows) for each in demands]
-        for zone in node.group.zones:
-            with scene.trial.what_if():
-                for each in demands:
-                    placer.lift(each, node.row)
-                row = scene.add_node(node.group.choice(OfferingKey(zone=zone)), Role.NEW, "probe")
-                placer.pack(demands, np.arange(row + 1) == row)
-                if any(len(each.rows) < before for each, before in zip(demands, placed, strict=True)):
-                    return False
-        return not node.choice.key.machine_type

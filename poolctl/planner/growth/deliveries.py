@@ -58,7 +58,11 @@ def _shortfalls(scene: Scene, row: int, order: Order, demands: Sequence[Demand])
             if unfit or (in_service and role is Role.READY and groups and not others):
                 cause = next(map(str, scene.fit.reasons(pod, row)), "")
         # A slot is there to be taken, and a pod that came after the order has no claim to its node.
-        if cause or not (demand.is_slot or demand.pods[0].created > order.at):
+        if (
+            cause
+            or not order.offering.covers(trial.nodes[row])
+            or not (demand.is_slot or demand.pods[0].created > order.at)
+        ):
             yield Shortfall(
                 fingerprint=pod.fingerprint,
                 who=f"the idle slots of {demand.pods[0].name}" if demand.is_slot else f"pods like {demand.pods[0].key}",

@@ -10,12 +10,14 @@ actuator/deliveries.py bounds how often.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.planner.groups import Choice, Group, Obstacle
 from poolctl.planner.growth.choices import Needs, needs_of
 from poolctl.planner.growth.problems import is_local
 from poolctl.planner.growth.proposals import Proposed
-from poolctl.planner.placing import Demand
+from poolctl.planner.placing import Demand, Placer
 from poolctl.planner.scene import Role, Scene
 from poolctl.planner.sizes import Sizes
 
@@ -88,6 +90,22 @@ def _in_landing_order(
 def _must_be_certain(node: Proposed) -> bool:
     """A replacement is not tried again in the next cycle, so it cannot leave a tie to chance."""
     return all(each.purpose == "Replacement" for each in node.pattern)
+
+
+def suits_every_zone(scene: Scene, row: int, demands: Sequence[Demand]) -> bool:
+    """Whether the pods that these demands have on a machine to come would fit it wherever it lands."""
+    choice, placer, placed = scene.expected_as(row), Placer(scene), [len(each.rows) for each in demands]
+    if choice is None or choice.key.machine_type:
+        return False
+    for zone in choice.group.zones:
+        with scene.trial.what_if():
+            for each in demands:
+                placer.lift(each, row)
+            probe = scene.add_node(choice.group.choice(OfferingKey(zone=zone)), Role.NEW, "probe")
+            placer.pack(demands, np.arange(probe + 1) == probe)
+            if any(len(each.rows) < before for each, before in zip(demands, placed, strict=True)):
+                return False
+    return True
 
 
 def why_not_launched(sizes: Sizes, choice: Choice) -> Obstacle | None:

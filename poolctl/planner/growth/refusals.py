@@ -119,6 +119,8 @@ def _too_large(reason: InsufficientResource, closest: Verdict, verdicts: list[Ve
     if name == PODS:
         return f"daemons take all {reason.capacity} pod slots of {closest.group.name}"
     needs, has = (format_amount(name, amount) for amount in (reason.requested, max(0, reason.capacity - reason.used)))
+    if any(each.template.allocatable[name] > reason.capacity for each in closest.choice.offerings):
+        return f"needs {needs} {name}; the cloud picks among the types of {closest.group.name}; the smallest has {has}"
     if not any(each.choice.template.allocatable[name] for each in verdicts):
         return f"needs {needs} {name}; no machine type offers any"
     is_largest = all(each.choice.template.allocatable[name] <= reason.capacity for each in verdicts)
