@@ -65,6 +65,8 @@ def boot_time(group: NodeGroup, given: BootTime | None) -> BootTime:
 class Cloud(Provider):
     """The provider of every group, whatever the config names. Like Auto Scaling, it fills a group's emptiest zone."""
 
+    writes_absolute_size = True
+
     def __init__(self, config: Config, clock: Clock, cluster: Cluster, boot: BootTime | None, seed: int) -> None:
         self.groups = {group.name: group for _, group in config.node_groups}
         self._pools = {group.name: pool for pool, group in config.node_groups}
@@ -154,6 +156,9 @@ class Cloud(Provider):
         machine.ended = self._clock.now
         del self._listed[machine.group][name]
         self._count(machine, -1)
+        self.deregister(name)
+
+    def deregister(self, name: str) -> None:
         if name in self._cluster.nodes:
             self._cluster.remove_node(name)
 

@@ -223,6 +223,50 @@ def _evict_all(world, name, chosen):
 
 
 @fault
+def nodes_outlive_their_machines(world, random):
+    """No cloud controller deletes them. They look Ready for a while, and are left to poolctl or to the calm."""
+
+    def linger(name):
+        world.wake()
+        if name in world.cluster.nodes:
+            world.clock.after(40, lambda: name in world.cluster.nodes and _fail(world, name, None))
+            world.clock.at(world.calm_at, lambda: name in world.cluster.nodes and world.cluster.remove_node(name))
+
+    world.cloud.on_end = linger
+
+
+@fault
+def provider_outage(world, random):
+    def begin(_=None):
+        group = random.choice(list(world.cloud.groups))
+        world.disturb(f"{group} cannot be read")
+        world.cloud.unreadable.add(group)
+        world.clock.after(random.choice((20, 59)), end)
+
+    def end():
+        world.disturb("the provider answers again")
+        world.cloud.unreadable.clear()
+
+    random.choice((during_a_drain, some_time))(world, random, begin)
+
+
+@fault
+def slow_agents(world, random):
+    """New nodes are Ready some time before their network agent lifts its taint."""
+    taint = Taint("node.cilium.io/agent-not-ready")
+
+    def lift(node):
+        return replace(node, taints=tuple(each for each in node.taints if each != taint))
+
+    def register_tainted(machine):
+        machine.node = replace(machine.node, taints=(*machine.node.taints, taint))
+        world.clock.after(random.choice((10, 45, 80)), partial(change_node, world, machine.node.name, lift))
+        return False
+
+    world.cloud.mishaps.insert(0, register_tainted)
+
+
+@fault
 def scheduler_with_its_own_rule(world, random):
     """One workload may not join a node that is there at the start, or any node at all, until the calm."""
     app = random.choice(world.cluster.replicas).arrival.pod.name

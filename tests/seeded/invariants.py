@@ -74,7 +74,7 @@ def no_machine_ends_with_a_volume(world, node):
 @holds_at("removal")
 def no_machine_ends_while_a_pod_needs_it(world, node):
     cluster = world.cluster
-    coming = any(name not in cluster.nodes or _is_held(cluster.nodes[name]) for name in world.cloud.machines)
+    coming = any(name not in cluster.nodes or _is_booting(cluster.nodes[name]) for name in world.cloud.machines)
     if not _is_optional(node) or node.unschedulable or coming or world.scheduler.own_rule:
         return None
     nodes = [replace(each, taints=()) if each is node else each for each in cluster.nodes.values()]
@@ -208,8 +208,8 @@ def reservations_are_met(world):
     return f"slots are missing: {missing}" if any(missing.values()) else None
 
 
-def _is_held(node):
-    return any(each.key == keys.HOLD for each in node.taints)
+def _is_booting(node):
+    return any(each.key == keys.HOLD or each.key.endswith("not-ready") for each in node.taints)
 
 
 def _waiting(world):

@@ -5,11 +5,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from poolctl.kube.errors import ApiError
+from poolctl.model.groups import GroupStatus
 from poolctl.providers.base import SETTLE_TIME, OutcomeUnknown, ProviderError
 from poolctl.simulation.cloud import BootTime, Cloud
 from poolctl.simulation.environment import FakeWatch
 
 _WRITES = {"mark_node", "edit_node", "lift_taint", "delete_node", "nominate", "evict", "save"}
+_READS = {"get_node", "list_nodes", "pods_on", "unbound_pods", "list_volumes", "wanted_replicas", "get"}
 
 
 class Crash(BaseException):
@@ -21,10 +23,16 @@ class Wire:
 
     def __init__(self, world):
         self._world, self._random = world, world.random("wire")
-        self.crashes = self.losses = 0.0  # the chance of each, for one write
+        self._reads = world.random("reads")
+        self.crashes = self.losses = 0.0  # the chance of each, for one call
 
     def downtime(self):
         return self._random.choice((1, 15, 15, 90))
+
+    def loses_a_read(self):
+        if lost := self._world.stormy and self._reads.random() < self.losses:
+            self._world.disturb("a read fails")
+        return lost
 
     def write(self, name, call, refused, unanswered, may_land_late=False):
         world, roll = self._world, self._random.random()
@@ -71,6 +79,8 @@ class UnreliableApi:
         self._world, self._api = world, api
 
     def __getattr__(self, name):
+        if name in _READS and self._world.wire.loses_a_read():
+            raise ApiError("no answer")
         method = self._evict if name == "evict" else getattr(self._api, name)
         return partial(self._write, name, method) if name in _WRITES else method
 
@@ -132,6 +142,8 @@ class UnreliableCloud(Cloud):
         self._world = world
         self.quirks = []  # each turns (group, node as configured) into the node as it really is
         self.mishaps = []  # each may take over a machine's registration, and returns whether it did
+        self.on_end = None  # takes over the deletion of an ended machine's Node
+        self.unreadable = set()  # groups
         super().__init__(world.config, world.clock, world.cluster, BootTime(5, 25), world.seed)
 
     def really(self, group, node):
@@ -150,6 +162,15 @@ class UnreliableCloud(Cloud):
         self._world.note(f"{machine.node.name} registers in zone {machine.node.zone}")
         super().register(machine)
 
+    def deregister(self, name):
+        (self.on_end or super().deregister)(name)
+
+    def read(self):
+        return [
+            GroupStatus(each.name, error="no answer") if each.name in self.unreadable else each
+            for each in super().read()
+        ]
+
     def grow(self, group, seen, target):
         def grow():
             before = self.size(group)
@@ -164,7 +185,7 @@ class UnreliableCloud(Cloud):
 
     def remove(self, group, provider_id, node):
         # It is judged when it is sent. What changes while a call is in flight is beyond any controller.
-        if provider_id in self._world.cluster.nodes:
+        if provider_id in self.machines and provider_id in self._world.cluster.nodes:
             self._world.check("removal", self._world.cluster.nodes[provider_id])
         self._write("remove", partial(super().remove, group, provider_id, node), may_land_late=True)
 
