@@ -26,7 +26,7 @@ from poolctl.model.resources import CPU, MEMORY, PODS, Resources
 from poolctl.planner.outcome import carry_out
 from poolctl.planner.pricing import PriceBook
 
-_TRIED = 3  # types for each group
+_TRIED = 2  # types for each group, in each of two rankings
 _LEAST_SAVING = 0.05  # of the group's price; less is not worth a migration
 # Burstable machines cannot keep up what they offer, and a1 and the first four generations are much slower.
 _UNSUITABLE = re.compile(r"t[0-9][a-z]?\.|a1\.|[a-z]+[1-4][a-z]*\.|standard_b|e2-(micro|small|medium)", re.IGNORECASE)
@@ -75,22 +75,29 @@ def catalogue(settled: Settled) -> list[_Type]:
 def type_savings(settled: Settled, now: float, effort: Effort) -> Iterator[Saving]:
     types, book = catalogue(settled), PriceBook(settled.state, settled.config)
     for fleet in _fleets(settled) if types else ():
-        enough = fleet.per_hour * _LEAST_SAVING
-        hopes = sorted(_hopes(fleet, types, book), key=lambda each: (each[0], each[1].name))[:_TRIED]
-        hopes = [(price, kind) for price, kind in hopes if price <= fleet.per_hour - enough]
-        if not hopes:
+        enough, hopes = max(fleet.per_hour * _LEAST_SAVING, 1e-6), list(_hopes(fleet, types, book))
+        best = min(hopes, key=lambda each: each.per_hour, default=None)
+        if best is None or best.per_hour > fleet.per_hour - enough:
             continue
-        if not effort.allows(settled.state, 1 + len(hopes)):
-            yield _saving(fleet, hopes[0][1], fleet.per_hour - hopes[0][0], None)
+        if not effort.allows(settled.state, 1 + _TRIED):
+            yield _saving(fleet, best.kind, fleet.per_hour - best.per_hour, None)
             continue
         # What only a fresh packing saves is no merit of the other type.
         sample = fleet.nodes[0].node
         same = _planned(settled, fleet, _Type(sample.machine_type, sample.allocatable, ""), now, effort)
         to_beat = min(fleet.per_hour, same.per_hour) if same else fleet.per_hour
-        packings = (_planned(settled, fleet, kind, now, effort) for price, kind in hopes if price <= to_beat - enough)
+        hopes = [each for each in hopes if each.per_hour <= to_beat - enough]
+        # Pods that keep apart need as many nodes whatever their type.
+        kinds = dict.fromkeys([*_cheapest(hopes, 1), *_cheapest(hopes, same.nodes if same else len(fleet.nodes))])
+        packings = (_planned(settled, fleet, kind, now, effort) for kind in kinds if effort.allows(settled.state))
         best = min(filter(None, packings), key=lambda each: each.per_hour, default=None)
-        if best and to_beat - best.per_hour >= max(enough, 1e-6):
+        if best and best.per_hour <= to_beat - enough:
             yield _saving(fleet, best.kind, to_beat - best.per_hour, best.nodes)
+
+
+def _cheapest(hopes: Sequence[_Packing], least_nodes: int) -> list[_Type]:
+    ranked = sorted(hopes, key=lambda each: (round(each.per_hour * max(least_nodes / each.nodes, 1), 6), each.nodes))
+    return [each.kind for each in ranked[:_TRIED]]
 
 
 def _fleets(settled: Settled) -> list[_Fleet]:
@@ -112,9 +119,9 @@ def _fleets(settled: Settled) -> list[_Fleet]:
     return sorted(usable, key=lambda fleet: -fleet.per_hour)
 
 
-def _hopes(fleet: _Fleet, types: Sequence[_Type], book: PriceBook) -> Iterator[tuple[float, _Type]]:
-    """What each type would cost if the pods packed perfectly, on at least one node in each of the group's zones."""
-    sample, zones = fleet.nodes[0].node, len({each.node.zone for each in fleet.nodes})
+def _hopes(fleet: _Fleet, types: Sequence[_Type], book: PriceBook) -> Iterator[_Packing]:
+    """What each type would cost if the pods packed perfectly."""
+    sample = fleet.nodes[0].node
     own = {each.node.machine_type for each in fleet.nodes}
     moving = [pod.spec.requests | {PODS: 1} for pod in fleet.pods if must_move(pod)]
     staying = [pod.spec.requests | {PODS: 1} for pod in fleet.pods if not must_move(pod)]
@@ -130,9 +137,9 @@ def _hopes(fleet: _Fleet, types: Sequence[_Type], book: PriceBook) -> Iterator[t
         if all(left > 0 and left >= most for left, most in zip(room, largest, strict=True)):
             labels = Labels({**sample.labels, keys.INSTANCE_TYPE: kind.name})
             price = book.of(replace(sample, labels=labels), _retyped(fleet, kind))
-            count = max(zones, *(math.ceil(total / left) for total, left in zip(totals, room, strict=True)))
+            count = max(math.ceil(total / left) for total, left in zip(totals, room, strict=True))
             if price.quoted is not None and not price.on_demand_for_spot:
-                yield count * price.per_hour, kind
+                yield _Packing(kind, count, count * price.per_hour)
 
 
 def _offered(kind: _Type, sample: Node) -> Resources:

@@ -52,8 +52,8 @@ def price_notes(state: ClusterState, config: Config, bill: Bill, now: float) -> 
     if guessed:
         types = named(sorted({each.node.machine_type or "nodes with no type" for each in guessed}))
         yield (
-            f"The prices of {len(guessed):,} of {len(bill):,} nodes are estimated ({types}), from ${CORE_RATE} a core, "
-            f"${GIB_RATE} a GiB and ${GPU_RATE} a GPU, each an hour. "
+            f"The prices of {len(guessed):,} of {len(bill):,} nodes are estimated ({types}). The rates are "
+            f"${CORE_RATE} a core, ${GIB_RATE} a GiB and ${GPU_RATE} a GPU, each an hour. "
             "`poolctl prices` fetches real ones, and --prices reads a table."
         )
     if spot := sum(each.capacity_type == "spot" for each in guessed):

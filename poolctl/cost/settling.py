@@ -29,9 +29,10 @@ _LONG_AGO = 366 * 86400.0
 
 @dataclass
 class Effort:
-    """Counted work, so that equal input gives an equal report. A unit is about 25 microseconds."""
+    """Counted work, so that equal input gives an equal report."""
 
-    left: int = 750_000
+    # Planning 5,000 nodes takes about 35 microseconds a unit, so this is two or three rounds in under 20 s.
+    left: int = 500_000
 
     def allows(self, state: ClusterState, rounds: int = 1) -> bool:
         return rounds * _work(state) <= self.left

@@ -62,9 +62,9 @@ class Services:
             product("m6i.2xlarge", 0.46, 8, 32, "eu-central-1"),
             product("m6i.2xlarge", 0.42, 8, 32, tenancy="Dedicated"),
             product("c6i.xlarge", 0.17, 4, 8),
-            product("m6a.xlarge", 0.1728, 4, 16),
-            product("m6g.xlarge", 0.154, 4, 16, physicalProcessor="AWS Graviton2 Processor"),
-            product("t3a.xlarge", 0.1504, 4, 16),
+            product("m6a.2xlarge", 0.3, 8, 32),
+            product("m6g.2xlarge", 0.2, 8, 32, physicalProcessor="AWS Graviton2 Processor"),
+            product("t3a.2xlarge", 0.2, 8, 32),
             product("p5e.48xlarge", 0, 192, 2048, gpu="8"),
             product("m6i.metal", 6.144, 128, 512, tenancy="Dedicated", productFamily="Compute Instance (bare metal)"),
         ]

@@ -151,10 +151,10 @@ def test_a_snapshot_keeps_its_prices(services, on, tmp_path):
 
 
 def test_fetched_sizes_suggest_a_type_of_the_same_architecture_that_is_not_burstable(services, on):
-    poolctl = on(None, eks())
+    poolctl = on(None, [each for each in eks() if not each["metadata"]["name"].startswith("web-7d9f8b6c5-5")])
     poolctl("prices")
     savings = [each for each in poolctl("cost", "-o", "json").json["savings"] if each["kind"] == "MachineType"]
-    assert [each["machineType"] for each in savings] in (["m6a.xlarge"], ["c6i.xlarge"])
+    assert [(each["machineType"], each["perHour"]) for each in savings] == [("m6a.2xlarge", 0.084)]
 
 
 @pytest.mark.parametrize(
