@@ -56,7 +56,7 @@ def _group_advice(config: Config) -> Iterator[tuple[str, str]]:
                 "has no allocatable cpu or memory: it can grow only once a node or its provider gives them",
             )
         if group.price_per_hour is None and (not known or any(each.price_per_hour is None for each in known)):
-            yield group.name, "has no pricePerHour: costs that include it are shown as unknown"
+            yield group.name, "has no pricePerHour: its price is looked up, or else estimated"
 
 
 def _too_large(config: Config, pool: Pool, shape: Resources) -> bool:

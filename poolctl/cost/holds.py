@@ -1,6 +1,5 @@
 """What each hold costs: lift it on a copy of the settled cluster, settle again, and compare the bills."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from poolctl.model.evictions import DRAIN_TAINT, must_move
 from poolctl.model.frozen import Labels
 from poolctl.model.groups import Memory
 from poolctl.model.pod import Owner, Pod
+from poolctl.planner.removal.local_volumes import may_be_local
 
 Lifted = tuple[ClusterState, Config]
 _POD_OPT_OUTS = (keys.SAFE_TO_EVICT, keys.DO_NOT_DISRUPT)
@@ -31,6 +31,7 @@ class Hold:
     step: str
     lift: Callable[[ClusterState, Config], Lifted]
     by_pod: Callable[[Pod, ClusterState], bool] = lambda pod, state: False
+    occurs: Callable[[ClusterState], bool] = lambda state: True  # where a reason stands for several holds
 
 
 def _setting(**values: object) -> Callable[[ClusterState, Config], Lifted]:
@@ -75,6 +76,11 @@ def _nodes_opted_in(state: ClusterState, config: Config) -> Lifted:
     return replace(state, nodes=nodes), config
 
 
+def _volumes_shared(state: ClusterState, config: Config) -> Lifted:
+    volumes = [replace(each, node_affinity=None) if may_be_local(each) else each for each in state.volumes]
+    return replace(state, volumes=volumes), config
+
+
 def _budgets_open(state: ClusterState, config: Config) -> Lifted:
     return replace(state, budgets=[replace(each, allowed=max(each.allowed, 1)) for each in state.budgets]), config
 
@@ -100,6 +106,14 @@ HOLDS = (
         "If their contents may be lost, set evictableLocalVolumes: ['*'].",
         _setting(evictable_local_volumes=("*",)),
         lambda pod, _: bool(pod.spec.local_volumes),
+        lambda state: any(pod.spec.local_volumes and must_move(pod) for pod in state.pods),
+    ),
+    Hold(
+        ("LocalStorage",),
+        "persistent volumes on nodes' own disks",
+        "Delete the claims that are not needed, and move the others to network storage.",
+        _volumes_shared,
+        occurs=lambda state: any(map(may_be_local, state.volumes)),
     ),
     Hold(
         ("SystemPod",),
@@ -183,11 +197,9 @@ def hold_savings(settled: Settled, now: float, effort: Effort) -> Iterator[Savin
 
 def _held_nodes(settled: Settled) -> dict[Hold, list[str]]:
     """The holds on the dearest nodes first."""
-    by_reason = {reason: hold for hold in HOLDS for reason in hold.reasons}
-    held = defaultdict(list)
-    for kept in settled.last.kept_nodes:
-        if kept.reason in by_reason and kept.name in settled.bill:
-            held[by_reason[kept.reason]].append(kept.name)
+    kept = [each for each in settled.last.kept_nodes if each.name in settled.bill]
+    named = ((hold, [each.name for each in kept if each.reason in hold.reasons]) for hold in HOLDS)
+    held = {hold: nodes for hold, nodes in named if nodes and hold.occurs(settled.state)}
     return dict(sorted(held.items(), key=lambda pair: -sum(settled.bill[name].price.per_hour for name in pair[1])))
 
 
@@ -223,7 +235,7 @@ def _described(settled: Settled, holds: Sequence[Hold], nodes: list[str], saved:
         per_hour=round(saved, 6),
         what=f"{who[0].upper()}{who[1:]} keep {len(nodes):,} node{'' if len(nodes) == 1 else 's'}",
         step=" ".join(each.step for each in holds),
-        reasons=[each.reasons[0] for each in holds],
+        reasons=list(dict.fromkeys(each.reasons[0] for each in holds)),
         nodes=nodes,
         workloads=sorted({workload_of(pod) for pod in pods if any(each.by_pod(pod, state) for each in holds)}),
     )

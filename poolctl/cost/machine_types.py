@@ -75,9 +75,9 @@ def catalogue(settled: Settled) -> list[_Type]:
 def type_savings(settled: Settled, now: float, effort: Effort) -> Iterator[Saving]:
     types, book = catalogue(settled), PriceBook(settled.state, settled.config)
     for fleet in _fleets(settled) if types else ():
-        enough, hopes = max(fleet.per_hour * _LEAST_SAVING, 1e-6), list(_hopes(fleet, types, book))
+        hopes = list(_hopes(fleet, types, book))
         best = min(hopes, key=lambda each: each.per_hour, default=None)
-        if best is None or best.per_hour > fleet.per_hour - enough:
+        if best is None or not _is_cheaper(best, fleet.per_hour):
             continue
         if not effort.allows(settled.state, 1 + _TRIED):
             yield _saving(fleet, best.kind, fleet.per_hour - best.per_hour, None)
@@ -86,13 +86,17 @@ def type_savings(settled: Settled, now: float, effort: Effort) -> Iterator[Savin
         sample = fleet.nodes[0].node
         same = _planned(settled, fleet, _Type(sample.machine_type, sample.allocatable, ""), now, effort)
         to_beat = min(fleet.per_hour, same.per_hour) if same else fleet.per_hour
-        hopes = [each for each in hopes if each.per_hour <= to_beat - enough]
+        hopes = [each for each in hopes if _is_cheaper(each, to_beat)]
         # Pods that keep apart need as many nodes whatever their type.
         kinds = dict.fromkeys([*_cheapest(hopes, 1), *_cheapest(hopes, same.nodes if same else len(fleet.nodes))])
         packings = (_planned(settled, fleet, kind, now, effort) for kind in kinds if effort.allows(settled.state))
         best = min(filter(None, packings), key=lambda each: each.per_hour, default=None)
-        if best and best.per_hour <= to_beat - enough:
+        if best and _is_cheaper(best, to_beat):
             yield _saving(fleet, best.kind, to_beat - best.per_hour, best.nodes)
+
+
+def _is_cheaper(packing: _Packing, price: float) -> bool:
+    return packing.per_hour < price * (1 - _LEAST_SAVING) - 1e-6
 
 
 def _cheapest(hopes: Sequence[_Packing], least_nodes: int) -> list[_Type]:

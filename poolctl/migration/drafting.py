@@ -169,7 +169,7 @@ def _note_gaps(members: Sequence[Member], written: Sequence[Member], notes: Note
             group for group, traits in written if len(group.nodes) == 1 and (traits.labels or traits.taints)
         ],
         "Prices are unknown for {}. Set `pricePerHour` on each machine type, or on a spot or prepaid group. Until "
-        "then machines are ranked by size and costs are not shown.": [g for g in groups if not g.found.price_per_hour],
+        "then they are looked up, or else estimated.": [g for g in groups if not g.found.price_per_hour],
     }
     notes.to_do += (text.format(listed([each.name for each in which], 5)) for text, which in gaps.items() if which)
 

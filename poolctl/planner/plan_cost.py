@@ -63,5 +63,5 @@ def spot_warnings(groups: Iterable[Group]) -> Iterator[str]:
     if names:
         yield (
             f"Spot machines in {named(names)} are billed at the config's on-demand price. "
-            "Give a spot group its own pricePerHour, or run `poolctl prices`."
+            "Give a spot group its own pricePerHour, or leave prices out to have them looked up."
         )

@@ -45,11 +45,10 @@ class PriceBook:
         spot = capacity == "spot"
         if group and group.price_per_hour is not None:
             return Price(group.price_per_hour, CONFIG, spot and group.capacity_type != "spot")
-        # A machine type's price in the config is its on-demand one, so a spot quote comes before it.
-        if spot and (found := self._listed(node, "spot")):
-            return found
         if (typed := self._types.get(node.machine_type)) is not None:
             return Price(typed, CONFIG, spot)
+        if spot and (found := self._listed(node, "spot")):
+            return found
         on_demand = self._listed(node, "on-demand")
         if on_demand and not spot:
             return Price(round(on_demand.per_hour * (1 - self.discount), 9), on_demand.source)

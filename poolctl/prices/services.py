@@ -77,22 +77,21 @@ def markets_of(nodes: Sequence[Node], config: Config | None, *, only_unpriced: b
     group_of = node_groups(ClusterState(nodes=nodes), config) if config else {}
     typed = {each.name for each in config.machine_types if each.price_per_hour is not None} if config else set()
 
-    def needs(group: NodeGroup | None, machine_types: Iterable[str], spot: bool) -> bool:
+    def needs(group: NodeGroup | None, machine_types: Iterable[str]) -> bool:
         if group and group.provider and group.provider.type == "simulated":
             return False
-        # A machine type's price in the config is its on-demand one.
-        priced = (group and group.price_per_hour is not None) or (typed.issuperset(machine_types) and not spot)
+        priced = (group and group.price_per_hour is not None) or typed.issuperset(machine_types)
         return not (only_unpriced and priced)
 
     def places() -> Iterator[tuple[str, str, bool]]:
         for node in nodes:
             group = groups.get(group_of.get(node.name, ""))
             spot = capacity_type_of(node, group.capacity_type if group else "on-demand") == "spot"
-            if node.machine_type and not is_serverless(node) and needs(group, [node.machine_type], spot):
+            if node.machine_type and not is_serverless(node) and needs(group, [node.machine_type]):
                 yield _cloud_of(node), region_of(node), spot
         for group in groups.values():
             spot = group.capacity_type == "spot"
-            if group.provider and group.provider.type == "aws" and needs(group, group.machine_types or [""], spot):
+            if group.provider and group.provider.type == "aws" and needs(group, group.machine_types or [""]):
                 region = getattr(group.provider, "region", "") or region_of_zone(next(iter(group.zones), ""))
                 yield "aws", region or next((region_of(each) for each in nodes if _cloud_of(each) == "aws"), ""), spot
 

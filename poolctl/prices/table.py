@@ -78,6 +78,8 @@ class _RowReader:
         self._table, self._cells = table, Cells(table.separator)
 
     def quotes(self, row: Mapping[str, str]) -> list[Quote]:
+        if row.get("name", "").lower() in ("total", "grand total", "sum"):
+            return []
         if not is_name(name := row.get("name", "")) or not name:
             raise ValueError(f"{self._table.headings['name']}: {quoted(name)} is not the name of a machine type")
         price = self._cell(row, "usd_per_hour", self._price)
@@ -93,8 +95,10 @@ class _RowReader:
     def _allocatable(self, row: Mapping[str, str]) -> dict[str, int]:
         cells, units = self._cells, self._table.units
         amounts = {
-            CPU: self._cell(row, "cpu", lambda text: cells.cpu(text, units["cpu"])),
-            MEMORY: self._cell(row, "memory", lambda text: cells.memory(text, units["memory"])),
+            CPU: self._cell(row, "cpu", lambda text: cells.cpu(_whole(text, units["cpu"]), units["cpu"])),
+            MEMORY: self._cell(
+                row, "memory", lambda text: cells.memory(_whole(text, units["memory"]), units["memory"])
+            ),
             PODS: self._cell(row, "pods", lambda text: cells.integer(text, 0, 10_000)),
             "nvidia.com/gpu": self._cell(row, "gpus", lambda text: cells.integer(text, 0, 10_000)),
         }
@@ -113,6 +117,11 @@ class _RowReader:
         if number is None or not 0 <= number <= MAX_PRICE:
             raise ValueError(f"{quoted(text)} is not a price in US dollars; write it like 0.384")
         return float(abs(number))
+
+
+def _whole(text: str, unit: str) -> str:
+    """Millicores and MiB have no fractions, so 191,450 and 191.450 have one reading."""
+    return re.sub("[.,]", "", text) if unit in ("m", "Mi") and re.fullmatch("[0-9]+[.,][0-9]{3}", text) else text
 
 
 def _capacity_type(text: str) -> CapacityType:

@@ -101,7 +101,9 @@ def _groups(groups: Sequence[GroupVerdict], everything: bool) -> Blocks:
 
 
 def node_report(node: NodeExplanation, *, everything: bool = False) -> Blocks:
-    price = node.price_per_hour
+    price, about = node.price_per_hour, ""
+    if price is None:
+        price, about = node.estimated_price_per_hour, "an estimated "
     yield from _answer(f"Node {node.node} {_NODE_OUTCOMES[node.outcome]}", node.reason, node.message)
     yield from _facts(
         (
@@ -110,7 +112,7 @@ def node_report(node: NodeExplanation, *, everything: bool = False) -> Blocks:
             ("Machine", " in ".join(filter(None, (node.machine_type, node.zone)))),
             ("State", node.state),
             ("Requested", "; ".join(_use(node))),
-            ("Cost", "unknown" if price is None else f"{hourly(price)}, about {monthly(price)} a month"),
+            ("Cost", "unknown" if price is None else f"{about}{hourly(price)}, about {monthly(price)} a month"),
             ("Will save", hourly(node.saves_per_hour) if node.saves_per_hour else ""),
             ("Leaves at", f"{node.leaves_at}, if it stays unneeded" if node.leaves_at else ""),
             ("Waits for", ", ".join(node.waits_for)),

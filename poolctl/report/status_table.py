@@ -141,8 +141,10 @@ def _summary(status: Status) -> Blocks:
         yield item(f"No pool suits {counted(outside.waiting_pods, 'waiting pod')}; `poolctl plan` says why.")
     if not status.pools:
         yield item("Cost: no node is in a group; `poolctl cost` prices those that are in none")
+    elif cost is None and (guess := status.estimated_cost_per_hour):
+        yield item(f"Cost: an estimated {hourly(guess)}, about {monthly(guess)} a month")
     elif cost is None:
-        yield item("Cost: unknown, because a node group has no price; `poolctl cost` estimates it")
+        yield item("Cost: unknown, because nothing gives a price or a size for the machines")
     else:
         yield item(f"Cost: {hourly(cost)}, about {monthly(cost)} a month")
 

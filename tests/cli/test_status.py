@@ -149,10 +149,10 @@ def test_each_form_of_pod_adds_to_the_last(on):
     assert poolctl("status", "--pods", "compact", "--pool", "ml", "-o", "json").json["pods"] == []
 
 
-def test_without_a_config_no_money_is_shown(on):
+def test_without_a_config_the_cost_is_a_marked_estimate(on):
     poolctl = on(None, [a_node("n1", machine_type="m5.large", labels={"eks.amazonaws.com/nodegroup": "web"})])
     assert "inferred from the nodes' EKS labels" in poolctl("status", "--nodes").words
-    assert "$" not in poolctl("status", "--nodes").out
+    assert "Cost: an estimated $0.2106/h" in poolctl("status", "--nodes").out
     assert poolctl("status", "-o", "json").json["costPerHour"] is None
 
 

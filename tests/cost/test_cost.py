@@ -11,7 +11,7 @@ from poolctl.config.load import parse_config
 from poolctl.cost import analysis
 from poolctl.cost.settling import Effort
 from poolctl.model import keys
-from poolctl.testing import a_budget, a_daemon_set, a_node, a_pod, queued_pods
+from poolctl.testing import a_budget, a_daemon_set, a_node, a_pod, a_volume, queued_pods
 from tests.cli.running import run
 from tests.cost.clouds import SCRATCH, aks, eks, gke
 from tests.planner.plans import NOW, a_config, a_group, a_reservation, member, state_of
@@ -136,6 +136,7 @@ def test_replacements_and_growth_are_told_apart():
     ("reason", "objects", "pool"),
     [
         ("LocalStorage", spread_out(3, volumes=SCRATCH), {}),
+        ("LocalStorage", [*spread_out(3), *(a_volume(f"v{n}", node=f"n{n}", claim=f"a/c{n}") for n in range(3))], {}),
         ("SystemPod", spread_out(3, namespace="kube-system"), {}),
         ("BarePod", spread_out(3, owner=None), {}),
         ("PodOptedOut", spread_out(3, annotations={keys.DO_NOT_DISRUPT: "true"}), {}),
@@ -188,6 +189,13 @@ def test_nothing_known_is_not_shown_as_free(on, objects, tmp_path):
     for command in ("cost", "plan", "status"):
         assert not re.search(r"\$0(\.00)?(?![.0-9])", poolctl(command).words)
     assert poolctl("cost", "--html", tmp_path / "cost.html").code == 0
+
+
+def test_status_and_explain_mark_their_estimates(on):
+    poolctl = on(None, [member("n")])
+    assert "Cost: an estimated $0.2106/h" in poolctl("status").words
+    assert "an estimated $0.2106/h" in poolctl("explain", "node", "n").words
+    assert poolctl("status", "-o", "json").json["costPerHour"] is None
 
 
 def test_csv_adds_up_and_keeps_formulas_as_text(on):

@@ -33,7 +33,7 @@ BY_ZONE = [*ON_DEMAND, Quote("small", 0.11, "spot", "us-east-1a"), Quote("small"
         pytest.param(unpriced(), prices(fetched=ON_DEMAND), {}, 0.3, 0.3, id="then-service"),
         pytest.param(unpriced(), prices(fetched=ON_DEMAND[1:]), {}, None, SMALL, id="another-region"),
         pytest.param(unpriced(), prices(fetched=BY_ZONE), SPOT, 0.12, 0.12, id="spot-by-its-own-label-and-zone"),
-        pytest.param(a_config(), prices(fetched=BY_ZONE), SPOT, 0.12, 0.12, id="spot-before-its-type"),
+        pytest.param(a_config(), prices(fetched=BY_ZONE), SPOT, 0.2, 0.2, id="config-first-for-spot-too"),
         pytest.param(unpriced(), prices(fetched=ON_DEMAND), SPOT, None, 0.12, id="spot-is-not-on-demand"),
         pytest.param(unpriced(), prices(fetched=ON_DEMAND), {"kubernetes.io/os": "windows"}, None, SMALL, id="windows"),
         pytest.param(

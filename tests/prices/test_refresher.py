@@ -62,7 +62,7 @@ def test_a_cache_that_cannot_be_written_costs_no_prices(services, cluster, tmp_p
     ("group", "typed", "offline", "fetches"),
     [
         pytest.param({}, False, "", True, id="unpriced"),
-        pytest.param({"capacityType": "spot"}, True, "", True, id="spot-with-an-on-demand-price"),
+        pytest.param({"capacityType": "spot"}, True, "", False, id="spot-with-a-priced-type"),
         pytest.param({}, True, "", False, id="priced-type"),
         pytest.param({"pricePerHour": 0.1, "capacityType": "spot"}, False, "", False, id="priced-group"),
         pytest.param({"provider": {"type": "simulated"}}, False, "", False, id="simulated"),

@@ -24,6 +24,8 @@ def read(tmp_path):
     [
         pytest.param("name,usd_per_hour\nm6i.8xlarge,1.536\n", id="clean"),
         pytest.param("\ufeffname;usd_per_hour\r\nm6i.8xlarge;1,536\r\n;\r\n", id="european"),
+        pytest.param("name,usd_per_hour\nm6i.8xlarge,1.536\nTotal,1.536\n", id="total"),
+        pytest.param("name;usd_per_hour;allocatable_cpu_milli\nm6i.8xlarge;1,536;31.850\n", id="thousands"),
         pytest.param("name;usd_per_hour\nm6i.8xlarge;1.536\n", id="semicolons-and-points"),
         pytest.param('Our prices,,\n\nInstance Type,Note,USD per hour\n m6i.8xlarge ,"a, b", $1.5360 \n', id="titled"),
         pytest.param("name\tusd_per_hour\nm6i.8xlarge\t1,536 USD\nm6i.8xlarge\t1.536E+00\n", id="repeated"),

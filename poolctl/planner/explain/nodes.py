@@ -120,6 +120,9 @@ class NodeExplainer:
             allocatable=node.allocatable.to_quantities(),
             requested=requested_on(scene, row).to_quantities() if is_real else {},
             price_per_hour=group.price_of(node) if group else None,
+            estimated_price_per_hour=group.estimate_of(node) or None
+            if group and group.price_of(node) is None
+            else None,
             pods=list(_residents(scene, self._plan, row)),
         )
 

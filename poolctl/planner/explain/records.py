@@ -89,6 +89,7 @@ class NodeExplanation(_Record, frozen=True, kw_only=True):
     allocatable: dict[str, str] = {}
     requested: dict[str, str] = {}
     price_per_hour: float | None = None
+    estimated_price_per_hour: float | None = None  # where the price is unknown
     saves_per_hour: float | None = None  # set when only a timer or the drain limit keeps it
     leaves_at: str | None = None  # when its cool-down ends
     waits_for: list[str] = []

@@ -81,6 +81,12 @@ class LocalVolumes:
         return [row for value in rule.values for row in self._rows_by_value[rule.key].get(value, ())]
 
 
+def may_be_local(volume: Volume) -> bool:
+    """Its node affinity names more than a place."""
+    rules = (rule for term in volume.node_affinity or () for rule in (*term.fields, *term.expressions))
+    return not all(_NOT_OF_ONE_MACHINE.fullmatch(rule.key) for rule in rules)
+
+
 def _bound_volumes(scene: Scene) -> list[tuple[Volume, str]]:
     """Those with a node affinity, each with its claim. An ephemeral volume ends with its pod, so it is left out."""
     volumes = [each for each in scene.state.volumes if each.node_affinity]

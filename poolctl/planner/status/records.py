@@ -99,5 +99,6 @@ class Status(_Record, frozen=True, kw_only=True):
     capacity_groups: list[Reservation]
     outside: Outside
     cost_per_hour: float | None
+    estimated_cost_per_hour: float  # with an estimate for each price that is unknown
     warnings: list[str]
     nodes: list[NodeReport]

@@ -70,6 +70,7 @@ class Survey:
             capacity_groups=[each for each in accounts if not pools or each.pool in pools],
             outside=self._outside(),
             cost_per_hour=total_price(each.cost_per_hour for each in reports),
+            estimated_cost_per_hour=_estimated_cost(group for each in shown for group in scene.groups_of(each.name)),
             warnings=list(dict.fromkeys(self._warnings([each.name for each in shown]))),
             nodes=nodes,
         )
@@ -236,3 +237,11 @@ def _group(group: Group) -> GroupReport:
 
 def _total(parts: Iterable[Quantities]) -> Quantities:
     return Resources.total(map(Resources.from_sums, parts)).to_quantities()
+
+
+def _estimated_cost(groups: Iterable[Group]) -> float:
+    def cost(group: Group) -> float:
+        ordered = group.current - len(group.nodes)
+        return sum(map(group.estimate_of, group.nodes)) + ordered * group.any_offering.estimate
+
+    return round(sum(map(cost, groups)), 6)
