@@ -7,6 +7,9 @@ from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.model.evictions import must_move, workload_of
 from poolctl.planner.result import Plan
 
+# Each try buys machines, so one that keeps failing is repeated only a few times a day.
+_LONGEST_WAIT = 6 * 3600.0
+
 
 def review_replacements(ledger: Ledger, view: Observation, plan: Plan, journal: Journal) -> None:
     """Keep in `ledger.replacing` only the nodes that the plan still means to replace."""
@@ -22,7 +25,7 @@ def review_replacements(ledger: Ledger, view: Observation, plan: Plan, journal: 
         elif name not in under_way or view.now > since + view.config.settings.provision_timeout:
             del ledger.replacing[name]
             message = "its replacement was given up: the new nodes failed, came too late or were needed for other pods"
-            back_off(ledger.drain_backoffs, name, view.now, FIRST_WAIT_AFTER_UNDO, message)
+            back_off(ledger.drain_backoffs, name, view.now, FIRST_WAIT_AFTER_UNDO, message, _LONGEST_WAIT)
             journal.record(Action.DRAIN_UNDONE, view.group_of.get(name, ""), message, node)
             # The successors came and will not do. The same ones would be bought again, whichever node the pods are on.
             for pod in view.state.pods if name in mispredicted else ():
