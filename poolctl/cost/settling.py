@@ -4,17 +4,20 @@ Cool-downs have passed, and a budget recovers between rounds. The clock stands s
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
 
-from poolctl.config.schema import Config, Overrides
+from poolctl.config.schema import Config, MachineType, Overrides
 from poolctl.config.values import DrainLimit
 from poolctl.cost.bill import Bill, bill_of, total_of
 from poolctl.model.cluster import ClusterState
 from poolctl.model.groups import MAX_COUNT
+from poolctl.model.node import Node
 from poolctl.model.pod import Pod
+from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.model.workloads import DisruptionBudget
 from poolctl.planner.outcome import ForSale, carry_out
 from poolctl.planner.result import Plan
@@ -31,7 +34,7 @@ _LONG_AGO = 366 * 86400.0
 class Effort:
     """Counted work, so that equal input gives an equal report."""
 
-    # Planning 5,000 nodes takes about 35 microseconds a unit, so this is two or three rounds in under 20 s.
+    # Planning 5,000 nodes takes about 40 microseconds a unit, so this is two or three rounds in about 20 s.
     left: int = 500_000
 
     def allows(self, state: ClusterState, rounds: int = 1) -> bool:
@@ -74,6 +77,7 @@ def overridden(config: Config, **values: Any) -> Config:
 
 def settle(state: ClusterState, config: Config, now: float, effort: Effort) -> Settled:
     """It plans at least once."""
+    config = _as_seen(config, state.nodes)
     paced = overridden(config, scale_down_after=0.0)
     unpaced = overridden(paced, max_concurrent_drains=DrainLimit.parse("100%"))
     pods = [_waited(pod, now) if pod.waiting else pod for pod in state.pods]
@@ -97,6 +101,19 @@ def settle(state: ClusterState, config: Config, now: float, effort: Effort) -> S
         if not changed or len(plans) >= _MOST_ROUNDS or not effort.allows(state):
             bill = bill_of(state, config)
             return Settled(state, config, plans[0], plan, bill, not changed, for_sale, replaced, successors)
+
+
+def _as_seen(config: Config, nodes: Sequence[Node]) -> Config:
+    """A machine type that offers less than the config says still does once its last node has gone."""
+    seen: dict[str, Resources] = defaultdict(Resources)
+    for name, allocatable in {(node.machine_type, node.allocatable) for node in nodes if node.ready}:
+        seen[name] = seen[name].maximum(allocatable)
+
+    def lowered(kind: MachineType) -> MachineType:
+        less = {name: real for name in (CPU, MEMORY) if 0 < (real := seen[kind.name][name]) < kind.allocatable[name]}
+        return kind.model_copy(update={"allocatable": Resources(kind.allocatable | less)})
+
+    return config.model_copy(update={"machine_types": tuple(map(lowered, config.machine_types))})
 
 
 def _waited(pod: Pod, now: float) -> Pod:

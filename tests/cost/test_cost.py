@@ -155,6 +155,11 @@ def test_what_a_hold_costs(reason, objects, pool):
     assert (cost.settled_per_hour, savings(cost)[0]) == (0.6, ("Hold", reason, 0.4))
 
 
+def test_a_type_that_offers_less_than_the_config_says_is_not_bought_once_its_nodes_are_gone():
+    objects = [member("n", memory="15Gi"), a_pod(memory="15500Mi", created=NOW)]
+    assert cost_of(objects, a_config(a_group("small"), a_group("large"))).settled_per_hour == 0.7
+
+
 def test_a_hold_on_full_nodes_costs_nothing():
     assert savings(cost_of(spread_out(3, cpu=3, volumes=SCRATCH))) == []
 
