@@ -91,7 +91,12 @@ class _Batch(_Stored):
     nodes: list[str] = []
     machine_type: str = ""
     zone: str = ""
+    capacity_type: str = ""
     named: bool = False
+
+    @property
+    def offering(self) -> OfferingKey:
+        return OfferingKey(self.machine_type, self.zone, self.capacity_type)
 
 
 class _Facts(_Stored):
@@ -196,7 +201,7 @@ def decode(text: str) -> Ledger:
     if sum(max(batch.unregistered, 0) for batch in document.orders) > MAX_COUNT:
         raise msgspec.ValidationError(f"there are more orders than the limit of {MAX_COUNT:,}")
     orders = [
-        Order(batch.group, batch.at, batch.pattern, node, batch.surge, batch.machine_type, batch.zone, batch.named)
+        Order(batch.group, batch.at, batch.pattern, node, batch.surge, *batch.offering, batch.named)
         for batch in document.orders
         for node in (*batch.nodes, *[""] * batch.unregistered)
     ]

@@ -50,6 +50,8 @@ def _group_advice(config: Config) -> Iterator[tuple[str, str]]:
         known = [types[name] for name in group.machine_types]
         if group.provider is None:
             yield group.name, "has no provider: it can be planned, but apply and run refuse it"
+        if group.choose:
+            continue
         if not known or not all(CPU in each.allocatable and MEMORY in each.allocatable for each in known):
             yield (
                 group.name,

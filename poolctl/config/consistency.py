@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from poolctl.config.providers import SimulatedProvider
+from poolctl.config.providers import Ec2Provider, PluginProvider, SimulatedProvider
 from poolctl.config.schema import Config, NodeGroup, Overrides, Pool
 from poolctl.config.values import near_match
 from poolctl.model import keys
@@ -35,6 +35,7 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
         yield from _pool_sizes(("pools", index), pool, may_gain_groups=bool(config.discovery))
     yield from _too_many(list(_nodes_asked_for(config)), MAX_PLANNED_NODES, "nodes")
     yield from _too_many(list(_slots_asked_for(config)), MAX_SLOTS, "slots")
+    yield from _choosing(config)
     yield from _labels(config)
     yield from _overlaps(config)
     yield from _unpriced(config)
@@ -173,6 +174,31 @@ def _too_many(asked: list[_Asked], limit: int, nouns: str) -> Iterator[Problem]:
         )
 
 
+def _choosing(config: Config) -> Iterator[Problem]:
+    for at, pool, group in _groups(config):
+        if not group.choose:
+            if isinstance(group.provider, Ec2Provider):
+                yield Problem((*at, "choose"), "is required with the ec2 provider; `choose: {}` allows any type")
+            continue
+        for field, key, instead in (
+            ("machine_types", "machineType", "use choose.machineTypes"),
+            ("zones", "zone", "use choose.zones"),
+            ("capacity_type", "capacityType", "use choose.capacityTypes"),
+            ("price_per_hour", "pricePerHour", "give each machine type its own, under machineTypes"),
+        ):
+            if field in group.model_fields_set:
+                yield Problem((*at, key), f"cannot be set in a group that chooses; {instead}")
+        if group.provider and not isinstance(group.provider, SimulatedProvider | Ec2Provider | PluginProvider):
+            message = f"the {group.provider.type} provider cannot launch a machine type of poolctl's choice; ec2 can"
+            yield Problem((*at, "choose"), message)
+        for key in (keys.INSTANCE_TYPE, keys.ZONE, keys.CAPACITY_TYPE):
+            if key in group.labels or key in pool.labels:
+                where = at if key in group.labels else at[:2]
+                yield Problem(
+                    (*where, "labels", key), f"differs by machine in {group.name}; narrow its `choose` instead"
+                )
+
+
 def _own_labels(pool: Pool, group: NodeGroup) -> dict[str, str]:
     """The labels that follow from where a group stands in the config."""
     labels = {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
@@ -226,5 +252,7 @@ def _unpriced(config: Config) -> Iterator[Problem]:
         return
     unpriced = {each.name for each in config.machine_types if each.price_per_hour is None}
     for at, _, group in _groups(config):
+        if group.choose:
+            continue  # its prices are known only at run time
         if group.price_per_hour is None and (not group.machine_types or unpriced.intersection(group.machine_types)):
             yield Problem(at, "has no pricePerHour, nor has its machine type, so limits.costPerHour cannot be kept")

@@ -4,9 +4,19 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, PlainValidator, SerializeAsAny, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, PlainValidator, SerializeAsAny, model_validator
 
-from poolctl.config.values import Count, Duration, PositiveDuration, Section, Text, near_match, quoted
+from poolctl.config.values import (
+    AnyText,
+    Count,
+    Duration,
+    OneOrMore,
+    PositiveDuration,
+    Section,
+    Text,
+    near_match,
+    quoted,
+)
 
 ENTRY_POINTS = "poolctl.providers"
 
@@ -34,6 +44,57 @@ class AwsProvider(ProviderSection):
     @property
     def target(self) -> tuple[str, ...]:
         return self.type, self.region or "", self.auto_scaling_group
+
+
+def _matching(pattern: str, what: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{quoted(text)} is not {what}")
+        return text
+
+    return AfterValidator(check)
+
+
+# Karpenter ends the instances that have its tags and that it does not know.
+_RESERVED_TAGS = ("aws:", "poolctl.io/", "kubernetes.io/cluster/", "karpenter.sh/", "karpenter.k8s.aws/")
+# EC2 allows 50 on a resource, and poolctl adds its own.
+_MAX_TAGS = 40
+
+
+def is_reserved_tag(key: str) -> bool:
+    return key.lower().startswith(_RESERVED_TAGS)
+
+
+def _own_tags(tags: dict[str, str]) -> dict[str, str]:
+    if len(tags) > _MAX_TAGS:
+        raise ValueError(f"has more tags than the limit of {_MAX_TAGS}")
+    for key, value in tags.items():
+        if is_reserved_tag(key):
+            raise ValueError(f"the tag {quoted(key)} says who owns an instance, so it cannot be set here")
+        if len(key) > 128 or len(value) > 256:
+            raise ValueError(f"the tag {quoted(key)} is too long; EC2 allows 128 characters, and 256 in a value")
+    return tags
+
+
+class Ec2Provider(ProviderSection):
+    type: Literal["ec2"]
+    cluster: Annotated[Text, _matching(r"[0-9A-Za-z][-\w.]{0,99}", "a cluster's name")]
+    launch_template: Annotated[Text, _matching(r"[-\w()./]{3,128}", "a launch template's name or id")]
+    launch_template_version: Annotated[
+        Text, _matching(r"\$Default|\$Latest|[1-9][0-9]{0,9}", "a version; write a number, $Default or $Latest")
+    ] = "$Default"
+    subnets: OneOrMore[Annotated[Text, _matching("subnet-[0-9a-f]{8,17}", "a subnet's id, like subnet-0a1b2c3d")]] = ()
+    subnet_tags: dict[Text, AnyText] = Field(default_factory=dict)  # "" or "*" is any value
+    image_family: Literal["AL2023", "Bottlerocket", "Custom"] | None = None  # unset: by the user data, or the image
+    tags: Annotated[dict[Text, AnyText], AfterValidator(_own_tags)] = Field(default_factory=dict)
+    region: Text | None = None
+    timeout: PositiveDuration = 30.0  # a large fleet takes EC2 many seconds
+
+    @model_validator(mode="after")
+    def _names_subnets_one_way(self) -> Self:
+        if bool(self.subnets) == bool(self.subnet_tags):
+            raise ValueError("needs either subnets or subnetTags" + (", not both" if self.subnets else ""))
+        return self
 
 
 def _object_name(text: str) -> str:
@@ -116,10 +177,11 @@ class PluginProvider(ProviderSection):
         return dict(self.model_extra or {})
 
 
-Provider = SimulatedProvider | AwsProvider | ClusterApiProvider | ExternalGrpcProvider | PluginProvider
+Provider = SimulatedProvider | AwsProvider | Ec2Provider | ClusterApiProvider | ExternalGrpcProvider | PluginProvider
 BUILT_IN: dict[str, type[Provider]] = {
     "simulated": SimulatedProvider,
     "aws": AwsProvider,
+    "ec2": Ec2Provider,
     "clusterapi": ClusterApiProvider,
     "externalgrpc": ExternalGrpcProvider,
 }

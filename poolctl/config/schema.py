@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
+from poolctl.config.choose import Choose
 from poolctl.config.cron import check_expression, check_time_zone
 from poolctl.config.discovery import DiscoveryEntry
-from poolctl.config.providers import ProviderEntry
+from poolctl.config.providers import Ec2Provider, ProviderEntry
 from poolctl.config.values import (
     Amounts,
     Count,
@@ -150,6 +151,7 @@ class NodeGroup(Section):
     machine_types: OneOrMore[Name] = Field(default=(), alias="machineType")  # empty: learnt from nodes or the provider
     zones: OneOrMore[Name] = Field(default=(), alias="zone")
     capacity_type: Literal["on-demand", "spot"] = "on-demand"
+    choose: Choose | None = None  # in place of those three
     priority: Integer = 0
     min_size: Count = 0
     max_size: Count | None = None
@@ -157,8 +159,9 @@ class NodeGroup(Section):
     node_selector: LabelMap = Field(default_factory=lambda given: Labels({keys.NODE_GROUP: given.get("name", "")}))
     labels: LabelMap = Field(default_factory=Labels)
     taints: tuple[TaintEntry, ...] = ()
-    steered: bool = False
     provider: ProviderEntry | None = None  # without one, the group can be planned but not resized
+    # poolctl writes the user data of an ec2 group's machines, so their hold needs no set-up.
+    steered: bool = Field(default_factory=lambda given: isinstance(given.get("provider"), Ec2Provider))
 
 
 class Pool(Overrides):

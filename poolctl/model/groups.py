@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from poolctl.model.catalogue import Catalogue, Shortage
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.taints import Taint
 from poolctl.model.times import Instant
@@ -26,6 +27,10 @@ class Machine(_Stored, frozen=True):
     provider_id: str
     state: Literal["creating", "running", "deleting"] = "running"
     created: Instant | None = None  # the provider's time, or else when the controller first saw it
+    # What it is, where its group chooses.
+    machine_type: str = ""
+    zone: str = ""
+    capacity_type: str = ""
 
 
 class MachineTemplate(_Stored, frozen=True):
@@ -49,8 +54,10 @@ class GroupStatus(_Stored, frozen=True):
     out_of_stock: str = ""  # why the provider cannot fill the current order
     rolling: str = ""  # who else is replacing its machines
     warnings: tuple[str, ...] = ()
-    launch_by: tuple[Literal["machineType", "zone"], ...] = ()  # what Provider.launch can name for this group
+    launch_by: tuple[Literal["machineType", "zone", "capacityType"], ...] = ()  # what Provider.launch can name
     no_removal: str = ""  # why its provider can end no machine by name
+    catalogue: Catalogue | None = None  # for a group that chooses
+    shortages: tuple[Shortage, ...] = ()  # unlike `out_of_stock`, these leave the rest of the group in use
 
 
 class Order(_Stored, frozen=True):
@@ -64,11 +71,12 @@ class Order(_Stored, frozen=True):
     # What its pods need it to be, where the group has several.
     machine_type: str = ""
     zone: str = ""
+    capacity_type: str = ""
     named: bool = False  # the provider was told so; otherwise the cloud picks
 
     @property
     def offering(self) -> OfferingKey:
-        return OfferingKey(self.machine_type, self.zone)
+        return OfferingKey(self.machine_type, self.zone, self.capacity_type)
 
 
 class Backoff(_Stored, frozen=True):

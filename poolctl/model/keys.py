@@ -9,6 +9,8 @@ ZONE = "topology.kubernetes.io/zone"
 ZONES = (ZONE, "failure-domain.beta.kubernetes.io/zone")
 REGION = "topology.kubernetes.io/region"
 REGIONS = (REGION, "failure-domain.beta.kubernetes.io/region")
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+INSTANCE_PREFIX = "karpenter.k8s.aws/instance-"
 
 # On nodes.
 POOL = "poolctl.io/pool"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from poolctl.model.node import Node
+from poolctl.model.prices import capacity_type_of
 
 
 class OfferingKey(NamedTuple):
@@ -13,20 +14,27 @@ class OfferingKey(NamedTuple):
 
     machine_type: str = ""
     zone: str = ""
+    capacity_type: str = ""  # only in a group that chooses
 
     def covers(self, node: Node) -> bool:
-        return self.machine_type in ("", node.machine_type) and self.zone in ("", node.zone)
+        return (
+            self.machine_type in ("", node.machine_type)
+            and self.zone in ("", node.zone)
+            and (not self.capacity_type or self.capacity_type == capacity_type_of(node))
+        )
 
     def can_be_named(self, launch_by: Container[str]) -> bool:
         """See GroupStatus.launch_by."""
-        return all(part in launch_by for part, value in zip(("machineType", "zone"), self, strict=True) if value)
+        parts = zip(("machineType", "zone", "capacityType"), self, strict=True)
+        return all(part in launch_by for part, value in parts if value)
 
     def stored_name(self, group: str) -> str:
         """No part of it can hold a slash."""
-        return f"{group}/{self.machine_type}/{self.zone}"
+        return f"{group}/{self.machine_type}/{self.zone}" + (f"/{self.capacity_type}" if self.capacity_type else "")
 
     def __str__(self) -> str:
-        return f"{self.machine_type or 'a machine'}{f' in {self.zone}' if self.zone else ''}"
+        what = f"{self.capacity_type} {self.machine_type}".strip() or "a machine"
+        return f"{what} in {self.zone}" if self.zone else what
 
 
 ANY_OFFERING = OfferingKey()

@@ -39,6 +39,8 @@ class NewNode(_Record):
     price_per_hour: float | None = None
     pattern: dict[str, int] = Field(default={}, exclude=True)  # to be stored as Order.pattern
     offering: OfferingKey = Field(default=ANY_OFFERING, exclude=True)  # what its pods need it to be
+    # Other offerings of its group that hold the same pods, best first, for when `offering` is out of stock.
+    fallbacks: tuple[OfferingKey, ...] = Field(default=(), exclude=True)
 
 
 class Removal(_Record):

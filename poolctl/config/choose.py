@@ -1,0 +1,79 @@
+"""The `choose` block of a node group: what poolctl may pick from, for each machine."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, model_validator
+
+from poolctl.config.values import LabelKey, LabelValue, Name, OneOrMore, Section, Text, quoted
+from poolctl.model.prices import CapacityType
+from poolctl.model.selectors import Requirement
+
+T = TypeVar("T")
+
+MAX_ENTRIES = 5_000  # EC2 has about 1,400 machine types
+# Karpenter's two further operators, as Kubernetes' own and what to add to the bound.
+_INCLUSIVE = {"Gte": ("Gt", -1), "Lte": ("Lt", 1)}
+
+
+def _glob(text: str) -> str:
+    if not re.fullmatch(r"(?:[-A-Za-z0-9_.*?]|\[!?[-A-Za-z0-9_.]+\])+", text) or len(text) > 100:
+        raise ValueError(f"{quoted(text)} is neither a machine type nor a glob, like m6i.large, 'm6i.*' or '[cmr]7*'")
+    return text
+
+
+def _some(values: tuple[T, ...]) -> tuple[T, ...]:
+    if not values:
+        raise ValueError("an empty list would allow nothing; name some, or leave it out")
+    return tuple(dict.fromkeys(_not_too_many(values)))
+
+
+def _not_too_many(values: tuple[T, ...]) -> tuple[T, ...]:
+    if len(values) > MAX_ENTRIES:
+        raise ValueError(f"has more entries than the limit of {MAX_ENTRIES:,}")
+    return values
+
+
+Some = Annotated[OneOrMore[T], AfterValidator(_some)]
+
+
+class RequirementSection(Section):
+    key: LabelKey
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"] = "In"
+    values: Annotated[OneOrMore[LabelValue], AfterValidator(_not_too_many)] = ()
+
+    @model_validator(mode="after")
+    def _values_suit_the_operator(self) -> Self:
+        if self.operator in ("In", "NotIn"):
+            if not self.values:
+                raise ValueError(f"the operator {self.operator} needs values")
+        elif self.operator in ("Exists", "DoesNotExist"):
+            if self.values:
+                raise ValueError(f"the operator {self.operator} takes no values")
+        elif len(self.values) != 1 or not re.fullmatch("[0-9]{1,18}", self.values[0]):
+            raise ValueError(f"the operator {self.operator} takes one whole number, like values: ['4']")
+        return self
+
+    @cached_property
+    def requirement(self) -> Requirement:
+        if self.operator in _INCLUSIVE:
+            operator, step = _INCLUSIVE[self.operator]
+            return Requirement(self.key, operator, (str(int(self.values[0]) + step),))
+        return Requirement(self.key, self.operator, self.values)
+
+
+class Choose(Section):
+    machine_types: Some[Annotated[Text, AfterValidator(_glob)]] = ("*",)
+    requirements: Annotated[tuple[RequirementSection, ...], AfterValidator(_not_too_many)] = ()
+    zones: Some[Name] = ()  # empty: all that the provider offers
+    capacity_types: Some[CapacityType] = ("on-demand",)
+
+    def names(self, machine_type: str) -> bool:
+        return any(fnmatchcase(machine_type, glob) for glob in self.machine_types)
+
+    def is_met_by(self, labels: Mapping[str, str]) -> bool:
+        """`labels` are a whole node's, since a requirement may be about its zone or capacity type."""
+        return all(each.requirement.matches(labels) for each in self.requirements)
