@@ -30,27 +30,27 @@ class Claims:
         if self.yielded:
             self._yield({each.name for each in self.yielded}, now)
 
-    def stake(self, view: Observation, plan: Plan) -> bool:
+    def stake(self, observed: Observation, plan: Plan) -> bool:
         """Call before buying. Returns False if the plan buys for pods that turn out to be another instance's."""
         wanted = {name for node in plan.new_nodes for name in node.pattern}.intersection(plan.fingerprints.values())
         if not wanted:
             return True
-        self._publish(wanted.union(self._own or ()), view)
-        self._yield(wanted.union(each.name for each in self.yielded), view.now)
+        self._publish(wanted.union(self._own or ()), observed)
+        self._yield(wanted.union(each.name for each in self.yielded), observed.now)
         return wanted.isdisjoint(each.name for each in self.yielded)
 
-    def release(self, view: Observation, plan: Plan, orders: Collection[Order]) -> None:
+    def release(self, observed: Observation, plan: Plan, orders: Collection[Order]) -> None:
         """Call at the end of a cycle, to drop the claims whose nodes have booted."""
-        coming = (order for order in orders if not (order.node in view.group_of and view.is_open(order.node)))
+        coming = (order for order in orders if not (order.node in observed.group_of and observed.is_open(order.node)))
         needed = {name for order in coming for name in order.pattern} | self._keeping
         kept = needed.intersection(plan.fingerprints.values() if self._own is None else self._own)
         if kept != self._own:
-            self._publish(kept, view)
+            self._publish(kept, observed)
 
-    def _publish(self, classes: Collection[str], view: Observation) -> None:
+    def _publish(self, classes: Collection[str], observed: Observation) -> None:
         try:
             if self._peers:
-                self._peers.publish(classes, view.now + view.config.settings.provision_timeout)
+                self._peers.publish(classes, observed.now + observed.config.settings.provision_timeout)
         except ApiError as error:
             log.warning("could not tell other instances of poolctl what this one is buying for", error=str(error))
         self._own = set(classes)

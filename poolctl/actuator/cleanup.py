@@ -20,18 +20,18 @@ class Cleaned(NamedTuple):
     holding: list[str]  # node groups whose new machines register with the hold
 
 
-def clean_nodes(api: KubeApi, view: Observation, ledger: Ledger, namespace: str) -> Cleaned:
+def clean_nodes(api: KubeApi, observed: Observation, ledger: Ledger, namespace: str) -> Cleaned:
     """A node that the controller of another namespace is draining is left to it, unless this config claims it."""
     marked = [
         node
-        for node in view.state.nodes
+        for node in observed.state.nodes
         if _is_marked(node)
-        and (node.name in view.group_of or node.annotations.get(keys.DRAINED_BY, namespace) == namespace)
+        and (node.name in observed.group_of or node.annotations.get(keys.DRAINED_BY, namespace) == namespace)
     ]
     terminating = {
         each.node_uid
         for each in ledger.endings.values()
-        if each.accepted or (each.group in view.statuses and view.is_ended(each.group, each.provider_id))
+        if each.accepted or (each.group in observed.statuses and observed.is_ended(each.group, each.provider_id))
     }
     nodes, cleaned = [node for node in marked if node.uid not in terminating], set()
 
@@ -44,7 +44,7 @@ def clean_nodes(api: KubeApi, view: Observation, ledger: Ledger, namespace: str)
         nodes=sorted(cleaned),
         failed=sorted(node.name for node in nodes if node.name not in cleaned),
         ending=sorted(node.name for node in marked if node.uid in terminating),
-        holding=sorted(name for name in view.groups if _adds_hold(name, view)),
+        holding=sorted(name for name in observed.groups if _adds_hold(name, observed)),
     )
 
 
@@ -52,8 +52,8 @@ def _is_marked(node: Node) -> bool:
     return any(taint.key in _TAINTS for taint in node.taints) or any(key in node.annotations for key in _ANNOTATIONS)
 
 
-def _adds_hold(name: str, view: Observation) -> bool:
-    template = view.statuses[name].template if name in view.statuses else None
-    return view.groups[name][1].steered or any(
+def _adds_hold(name: str, observed: Observation) -> bool:
+    template = observed.statuses[name].template if name in observed.statuses else None
+    return observed.groups[name][1].steered or any(
         taint.key == keys.HOLD for taint in (template.taints if template else ())
     )

@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Cycle(NamedTuple):
-    view: Observation  # its config, state and time
+    observed: Observation  # its config, state and time
     plan: Plan
 
 
@@ -83,9 +83,9 @@ class Actuator:
         """
         if self._finished is None or self.has_steps or self._cache.version != self._planned_on:
             return -math.inf
-        (view, plan), ledger = self._finished, self._store.ledger
+        (observed, plan), ledger = self._finished, self._store.ledger
         under_way = ledger.orders or ledger.purchases or ledger.endings or ledger.replacing
-        outdated = view.state.stale or ledger.memory(self._pauses, view.now) != view.state.memory
+        outdated = observed.state.stale or ledger.memory(self._pauses, observed.now) != observed.state.memory
         return -math.inf if under_way or outdated or plan.new_nodes or plan.remove_nodes else plan.valid_until
 
     def expects_held_nodes(self, config: Config) -> bool:
@@ -94,21 +94,21 @@ class Actuator:
 
     def cycle(self, config: Config, providers: ProviderSet) -> Cycle:
         self._finished = None
-        view, plan = self.follow(config, providers)
-        if not self._claims.stake(view, plan):
-            view, plan = self.follow(config, providers)
+        observed, plan = self.follow(config, providers)
+        if not self._claims.stake(observed, plan):
+            observed, plan = self.follow(config, providers)
         if plan.new_nodes or plan.remove_nodes:
             # Planning may have taken seconds.
             self._pauses = self._pause_store.read()
-        ordered = self._growth.buy(view, plan, providers, self._pauses) if plan.new_nodes else set()
-        self._drains.start(view, plan, providers, self._pauses)
+        ordered = self._growth.buy(observed, plan, providers, self._pauses) if plan.new_nodes else set()
+        self._drains.start(observed, plan, providers, self._pauses)
         self._store.save()
-        if not view.state.stale:
-            keep_timers(self._env, view, plan)
-        self._claims.release(view, plan, self._store.ledger.orders)
-        self._announce(view, plan, ordered)
-        self._report_held(view, plan)
-        self._finished = Cycle(view, plan)
+        if not observed.state.stale:
+            keep_timers(self._env, observed, plan)
+        self._claims.release(observed, plan, self._store.ledger.orders)
+        self._announce(observed, plan, ordered)
+        self._report_held(observed, plan)
+        self._finished = Cycle(observed, plan)
         return self._finished
 
     def follow(self, config: Config, providers: ProviderSet) -> Cycle:
@@ -124,22 +124,22 @@ class Actuator:
         self._drains.adopt(seen)
         if self._growth.settle(seen, providers, self._pauses):
             self._statuses = providers.read()
-        self._planned_on, view = self._cache.version, self._reconciled(config)
-        if not view.state.stale and self._growth.cancel_failed(view, providers, self._pauses):
+        self._planned_on, observed = self._cache.version, self._reconciled(config)
+        if not observed.state.stale and self._growth.cancel_failed(observed, providers, self._pauses):
             self._statuses = providers.read()
-            view = self._reconciled(config)
-        view = _with_labels(view, self._new_node_labels.label(view))
+            observed = self._reconciled(config)
+        observed = _with_labels(observed, self._new_node_labels.label(observed))
         try:
-            view, plan = self._plan(view, self._planned_on)
+            observed, plan = self._plan(observed, self._planned_on)
         except Exception:
             # Held nodes are useless until released, so a broken planner must not keep them.
-            self.steering.follow(view, None, ())
+            self.steering.follow(observed, None, ())
             raise
-        self.steering.follow(view, plan, ledger.orders)
-        review_replacements(ledger, view, plan, self._journal)
-        self._new_node_labels.inspect(view)
+        self.steering.follow(observed, plan, ledger.orders)
+        review_replacements(ledger, observed, plan, self._journal)
+        self._new_node_labels.inspect(observed)
         self._store.save()
-        return Cycle(view, plan)
+        return Cycle(observed, plan)
 
     def _observe(self, config: Config) -> Observation:
         state = self._cache.state()
@@ -163,20 +163,20 @@ class Actuator:
         }
         nodes = [node for node in seen.state.nodes if node.uid not in ended] if ended else seen.state.nodes
         groups = with_first_seen(with_intent(self._statuses, ledger), nodes, ledger, seen.now)
-        view = Observation(config, replace(seen.state, nodes=nodes, groups=groups), seen.now)
-        match_orders(ledger, view)
-        return view
+        observed = Observation(config, replace(seen.state, nodes=nodes, groups=groups), seen.now)
+        match_orders(ledger, observed)
+        return observed
 
-    def _plan(self, view: Observation, version: int) -> tuple[Observation, Plan]:
+    def _plan(self, observed: Observation, version: int) -> tuple[Observation, Plan]:
         def plan() -> tuple[Observation, Plan]:
-            memory = self._store.ledger.memory(self._pauses, view.now)
-            remembering = view.with_memory(replace(memory, claimed=self._claims.yielded))
-            return remembering, self._plans.plan(remembering, (version, len(view.state.nodes)))
+            memory = self._store.ledger.memory(self._pauses, observed.now)
+            remembering = observed.with_memory(replace(memory, claimed=self._claims.yielded))
+            return remembering, self._plans.plan(remembering, (version, len(observed.state.nodes)))
 
         first = plan()
         return plan() if self._deliveries.review(self._store.ledger, *first) else first
 
-    def _announce(self, view: Observation, plan: Plan, ordered: set[str]) -> None:
+    def _announce(self, observed: Observation, plan: Plan, ordered: set[str]) -> None:
         """Tell waiting pods what was done for them, or why nothing was."""
         if plan is self._announced:
             return
@@ -194,14 +194,14 @@ class Actuator:
             for each in plan.unplaced
             if each.reason != "Young"
         )
-        for pod in view.state.pods if news else ():
+        for pod in observed.state.pods if news else ():
             if not pod.node_name and pod.key in news:
                 self._journal.events.send(pod, *news[pod.key])
 
-    def _report_held(self, view: Observation, plan: Plan) -> None:
+    def _report_held(self, observed: Observation, plan: Plan) -> None:
         """Tell an operator who has marked a node for removal what holds it."""
         for kept in plan.kept_nodes:
-            if kept.reason not in _PASSING and is_marked_removable(node := view.nodes[kept.name]):
+            if kept.reason not in _PASSING and is_marked_removable(node := observed.nodes[kept.name]):
                 message = f"it is marked for removal, but stays: {kept.reason}: {kept.message}"
                 self._journal.events.send(node, "RemovalBlocked", message, warning=True, topic=kept.reason)
 
@@ -218,11 +218,11 @@ class Actuator:
     def abandon(self, config: Config, cause: str) -> list[str]:
         """Leave nothing half done. Returns the nodes that keep their taint because their machines may be ending."""
         self.steering.release_all(cause)
-        view = self._observe(config)
+        observed = self._observe(config)
         return [
             node.name
-            for node in self._drains.unfinished(view)
-            if not self._drains.undo(node, view, cause, penalize=False)
+            for node in self._drains.unfinished(observed)
+            if not self._drains.undo(node, observed, cause, penalize=False)
         ]
 
     def close(self) -> None:
@@ -230,12 +230,12 @@ class Actuator:
         self._env.events.close()
 
 
-def _with_labels(view: Observation, added: dict[str, dict[str, str]]) -> Observation:
+def _with_labels(observed: Observation, added: dict[str, dict[str, str]]) -> Observation:
     """Plan on labels that the cache has yet to show, or the pods that need them would be bought for again."""
     if not added:
-        return view
+        return observed
     nodes = [
         replace(node, labels=Labels(node.labels | added[node.name])) if node.name in added else node
-        for node in view.state.nodes
+        for node in observed.state.nodes
     ]
-    return Observation(view.config, replace(view.state, nodes=nodes), view.now)
+    return Observation(observed.config, replace(observed.state, nodes=nodes), observed.now)

@@ -90,28 +90,28 @@ class Drains:
             }
         return bool(self._unseen)
 
-    def start(self, view: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
+    def start(self, observed: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
         ledger = self._store.ledger
-        leaving = Counter(view.group_of.get(node.name) for node in self._draining(view))
+        leaving = Counter(observed.group_of.get(node.name) for node in self._draining(observed))
         chosen: list[Removal] = []
         for removal in plan.remove_nodes:
-            group, node = removal.node_group, view.nodes.get(removal.name)
+            group, node = removal.node_group, observed.nodes.get(removal.name)
             if (
-                not (removal.waits_for or view.state.stale)
-                and group in view.statuses
+                not (removal.waits_for or observed.state.stale)
+                and group in observed.statuses
                 # A call that landed after the size was read would make the group look larger than it is.
                 and not self._terminations.is_busy_in(group)
                 and not (node and is_leaving(node))
                 and not self._terminations.is_under_way(removal.name)
-                and not is_backed_off(ledger.drain_backoffs, removal.name, view.now)
-                and not removal_pause(pauses, *view.groups[group], node.zone if node else "")
-                and self._provider_allows(removal, node, leaving[group], providers, view.now)
+                and not is_backed_off(ledger.drain_backoffs, removal.name, observed.now)
+                and not removal_pause(pauses, *observed.groups[group], node.zone if node else "")
+                and self._provider_allows(removal, node, leaving[group], providers, observed.now)
             ):
                 leaving[group] += 1
                 chosen.append(removal)
-        drains = [removal for removal in chosen if removal.name in view.nodes]
-        self._workers.write_each(lambda removal: self._taint(view.nodes[removal.name], removal), drains)
-        self._end_unregistered([each for each in chosen if each.reason == "NeverRegistered"], view, providers)
+        drains = [removal for removal in chosen if removal.name in observed.nodes]
+        self._workers.write_each(lambda removal: self._taint(observed.nodes[removal.name], removal), drains)
+        self._end_unregistered([each for each in chosen if each.reason == "NeverRegistered"], observed, providers)
 
     def _provider_allows(
         self, removal: Removal, node: Node | None, leaving: int, providers: ProviderSet, now: float
@@ -141,13 +141,13 @@ class Drains:
             message = f"draining it: {removal.message or removal.reason}"
             self._journal.record(Action.DRAIN_STARTED, removal.node_group, message, node)
 
-    def _end_unregistered(self, removals: list[Removal], view: Observation, providers: ProviderSet) -> None:
+    def _end_unregistered(self, removals: list[Removal], observed: Observation, providers: ProviderSet) -> None:
         if not removals:
             return
         nodes = self._api.list_nodes()
         registered = {node.provider_id for node in nodes}
         # A Node gets its provider id a little after it registers, and until then could be any machine.
-        recent = view.now - view.config.settings.provision_timeout
+        recent = observed.now - observed.config.settings.provision_timeout
         if any(not node.provider_id and node.created > recent for node in nodes):
             log.info("unregistered machines are kept while a new Node has no providerID")
             return
@@ -156,134 +156,139 @@ class Drains:
             for each in removals
             if each.name not in registered
         ]
-        self._terminations.end(machines, providers, view.now)
+        self._terminations.end(machines, providers, observed.now)
 
-    def adopt(self, view: Observation) -> list[Node]:
+    def adopt(self, observed: Observation) -> list[Node]:
         """Follow every drain that the cluster shows, whoever began it."""
-        nodes = self._draining(view)
-        settled = view.now + SETTLE
+        nodes = self._draining(observed)
+        settled = observed.now + SETTLE
         self._progress = {node.uid: self._progress.get(node.uid) or _Progress(settled, settled) for node in nodes}
-        if not view.state.stale:
+        if not observed.state.stale:
             self._successors.keep_only({node.name for node in nodes})
         return nodes
 
-    def _draining(self, view: Observation) -> list[Node]:
+    def _draining(self, observed: Observation) -> list[Node]:
         endings = self._store.ledger.endings
         return [
             node
-            for node in view.state.nodes
+            for node in observed.state.nodes
             if is_leaving(node)
-            and node.annotations.get(keys.DRAINED_BY, self._owner if node.name in view.group_of else "") == self._owner
+            and node.annotations.get(keys.DRAINED_BY, self._owner if node.name in observed.group_of else "")
+            == self._owner
             and not (node.name in endings and endings[node.name].accepted)
         ]
 
-    def unfinished(self, view: Observation) -> list[Node]:
+    def unfinished(self, observed: Observation) -> list[Node]:
         """The drains under way, with those that the cache has yet to show."""
-        unseen = [view.nodes[name] for name, (tainted, _) in self._unseen.items() if tainted and name in view.nodes]
-        return self._draining(view) + unseen
+        unseen = [
+            observed.nodes[name] for name, (tainted, _) in self._unseen.items() if tainted and name in observed.nodes
+        ]
+        return self._draining(observed) + unseen
 
     def is_due(self, now: float) -> bool:
         return bool(self._unseen) or any(now >= progress.not_before for progress in self._progress.values())
 
-    def advance(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
+    def advance(self, observed: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
         """Take each drain as far as it can go without waiting. They step together, as they share room and budgets."""
-        nodes, pods = self.adopt(view), defaultdict[str, list[Pod]](list)
+        nodes, pods = self.adopt(observed), defaultdict[str, list[Pod]](list)
         names = {node.name for node in nodes}
-        for pod in view.state.pods if nodes else ():
+        for pod in observed.state.pods if nodes else ():
             if pod.node_name in names and not pod.finished:
                 pods[pod.node_name].append(pod)
         leaving = {node.name: [pod for pod in pods[node.name] if _must_leave(pod, node)] for node in nodes}
-        if nodes and not view.state.stale and (failures := self._review_successors(nodes, leaving, view)):
+        if nodes and not observed.state.stale and (failures := self._review_successors(nodes, leaving, observed)):
             for failure in failures:
-                self._give_back(failure, [node for node in nodes if node.name in failure.nodes], view)
+                self._give_back(failure, [node for node in nodes if node.name in failure.nodes], observed)
             # This view lacks the new back-offs.
             return
         due = []
         for node in nodes:
             progress = self._progress[node.uid]
             # One that has settled joins the others' step.
-            if view.now + (_STEP if progress.rechecked > -math.inf else 0) >= progress.not_before:
-                progress.not_before = view.now + _STEP
+            if observed.now + (_STEP if progress.rechecked > -math.inf else 0) >= progress.not_before:
+                progress.not_before = observed.now + _STEP
                 if not self._terminations.is_under_way(node.name) and node.name not in self._unseen:
                     due.append(node)
-        going = [node for node in due if self._may_go_on(node, leaving[node.name], view, pauses)]
+        going = [node for node in due if self._may_go_on(node, leaving[node.name], observed, pauses)]
         empty = [node for node in going if not leaving[node.name] and not self._successors.holds(node.name)]
-        evictions, moves = self._next_evictions(going, leaving, view)
+        evictions, moves = self._next_evictions(going, leaving, observed)
         oldest = min((self._progress[node.uid].rechecked for node in going), default=math.inf)
-        if empty or evictions or view.now >= oldest + _RECHECK_EVERY:
-            passed = self._pass_recheck(going, self._last_look(view) if empty else view.state, view)
+        if empty or evictions or observed.now >= oldest + _RECHECK_EVERY:
+            passed = self._pass_recheck(going, self._last_look(observed) if empty else observed.state, observed)
             if len(passed) < len(going):
-                evictions, moves = self._next_evictions(passed, leaving, view)
-            self._evict(evictions, moves, view)
-            self._end([node for node in empty if node in passed], pods, view, providers)
+                evictions, moves = self._next_evictions(passed, leaving, observed)
+            self._evict(evictions, moves, observed)
+            self._end([node for node in empty if node in passed], pods, observed, providers)
         self._store.save()
 
-    def _review_successors(self, nodes: list[Node], leaving: dict[str, list[Pod]], view: Observation) -> list[Failure]:
+    def _review_successors(
+        self, nodes: list[Node], leaving: dict[str, list[Pod]], observed: Observation
+    ) -> list[Failure]:
         moving = {node.name for node in nodes if self._successors.holds(node.name)}
         tainted_since = {node.name: began + SETTLE for node in nodes if (began := _began(node)) is not None}
-        moved, failures = self._successors.review(view, tainted_since)
+        moved, failures = self._successors.review(observed, tainted_since)
         for node in nodes:
             pods, progress = leaving[node.name], self._progress[node.uid]
             if (
                 (node.name in moving and not self._successors.holds(node.name))
                 or (moved and any(workload_of(pod) in moved for pod in pods))
-                or any(pod.grace_ends and view.now < pod.grace_ends for pod in pods)
+                or any(pod.grace_ends and observed.now < pod.grace_ends for pod in pods)
             ):
-                progress.advanced, progress.obstacle = max(progress.advanced, view.now), ""
+                progress.advanced, progress.obstacle = max(progress.advanced, observed.now), ""
         return failures
 
-    def _give_back(self, failure: Failure, nodes: list[Node], view: Observation) -> None:
+    def _give_back(self, failure: Failure, nodes: list[Node], observed: Observation) -> None:
         """The back-offs stop the other drains that have such pods, at their next recheck."""
         backoffs = self._store.ledger.eviction_backoffs
-        spare_workload(self._store.ledger, failure.workload, failure.message, view.now)
+        spare_workload(self._store.ledger, failure.workload, failure.message, observed.now)
         for node in nodes:
-            if failure.refused and node.name in view.group_of:
-                pool = view.groups[view.group_of[node.name]][0].name
-                back_off(backoffs, all_workloads_in(pool), view.now, _FIRST_WAIT_FOR_POOL, failure.message)
+            if failure.refused and node.name in observed.group_of:
+                pool = observed.groups[observed.group_of[node.name]][0].name
+                back_off(backoffs, all_workloads_in(pool), observed.now, _FIRST_WAIT_FOR_POOL, failure.message)
             # This holds the node even if its taint cannot be lifted now.
-            back_off(self._store.ledger.drain_backoffs, node.name, view.now, FIRST_WAIT_AFTER_UNDO, failure.message)
+            back_off(self._store.ledger.drain_backoffs, node.name, observed.now, FIRST_WAIT_AFTER_UNDO, failure.message)
         for progress in self._progress.values():
-            progress.rechecked = min(progress.rechecked, view.now - _RECHECK_EVERY)
+            progress.rechecked = min(progress.rechecked, observed.now - _RECHECK_EVERY)
         for node in nodes:
-            self.undo(node, view, failure.message)
+            self.undo(node, observed, failure.message)
 
-    def _may_go_on(self, node: Node, pods: list[Pod], view: Observation, pauses: Sequence[Pause]) -> bool:
-        group, progress = view.group_of.get(node.name), self._progress[node.uid]
+    def _may_go_on(self, node: Node, pods: list[Pod], observed: Observation, pauses: Sequence[Pause]) -> bool:
+        group, progress = observed.group_of.get(node.name), self._progress[node.uid]
         if group is None:
             # A machine that has gone leaves its Node behind for a while, and that must take no pods.
-            if node.ready and node.name not in self._store.ledger.endings and not view.state.stale:
-                self.undo(node, view, "it is no longer in a node group")
+            if node.ready and node.name not in self._store.ledger.endings and not observed.state.stale:
+                self.undo(node, observed, "it is no longer in a node group")
             return False
-        if group in view.statuses and view.is_ended(group, node.provider_id):
+        if group in observed.statuses and observed.is_ended(group, node.provider_id):
             return False
         if _began(node) is None:
             self._workers.write_each(
                 lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason="Removable")), [node]
             )
             return False
-        if pause := removal_pause(pauses, *view.groups[group], node.zone):
-            self.undo(node, view, f"an operator paused {pause}", penalize=False)
+        if pause := removal_pause(pauses, *observed.groups[group], node.zone):
+            self.undo(node, observed, f"an operator paused {pause}", penalize=False)
             return False
-        timeout = pool_policy(view.config, view.groups[group][0], view.now).drain_timeout
-        stalled_for = view.now - progress.advanced
-        if view.state.stale:
+        timeout = pool_policy(observed.config, observed.groups[group][0], observed.now).drain_timeout
+        stalled_for = observed.now - progress.advanced
+        if observed.state.stale:
             # Nothing is evicted on a doubtful view, but the drain must still be able to time out.
             if stalled_for > timeout + _CACHE_LAG:
-                self.undo(node, view, f"the state stayed in doubt: {view.state.stale}")
+                self.undo(node, observed, f"the state stayed in doubt: {observed.state.stale}")
             return False
         # It gets one try at least, however short the timeout.
         if (
             stalled_for > timeout
             and progress.rechecked > -math.inf
-            and (self._time_out(node, pods, timeout, view) or pods)
+            and (self._time_out(node, pods, timeout, observed) or pods)
         ):
             return False
-        if group not in view.statuses or view.statuses[group].rolling:
-            progress.rechecked, progress.obstacle = view.now, "its group is being rolled or cannot be read"
+        if group not in observed.statuses or observed.statuses[group].rolling:
+            progress.rechecked, progress.obstacle = observed.now, "its group is being rolled or cannot be read"
             return False
         return True
 
-    def _time_out(self, node: Node, pods: list[Pod], timeout: float, view: Observation) -> bool:
+    def _time_out(self, node: Node, pods: list[Pod], timeout: float, observed: Observation) -> bool:
         obstacle = (
             next((f"{pod.key} has not ended" for pod in pods if pod.deleting), "")
             or self._progress[node.uid].obstacle
@@ -292,11 +297,11 @@ class Drains:
         )
         cause = f"it made no progress for {format_duration(timeout)}: {obstacle}"
         for workload in self._successors.missing_for(node.name):
-            spare_workload(self._store.ledger, workload, cause, view.now)
-        return self.undo(node, view, cause)
+            spare_workload(self._store.ledger, workload, cause, observed.now)
+        return self.undo(node, observed, cause)
 
     def _next_evictions(
-        self, nodes: list[Node], leaving: dict[str, list[Pod]], view: Observation
+        self, nodes: list[Node], leaving: dict[str, list[Pod]], observed: Observation
     ) -> tuple[list[Pod], dict[str, Move]]:
         pods = [
             pod
@@ -304,49 +309,49 @@ class Drains:
             for pod in leaving[node.name]
             if not pod.deleting and pod.uid not in self._progress[node.uid].evicted
         ]
-        return self._successors.next_evictions(pods, view)
+        return self._successors.next_evictions(pods, observed)
 
-    def _last_look(self, view: Observation) -> ClusterState:
+    def _last_look(self, observed: Observation) -> ClusterState:
         """The watch may lag. These are the changes elsewhere that could hold an empty node."""
-        state, unbound = view.state, self._api.unbound_pods()
+        state, unbound = observed.state, self._api.unbound_pods()
         known = {pod.uid for pod in state.pods} if unbound else set()
         fresh = {pod.key: pod for pod in unbound if pod.uid not in known}
         pods = [*(pod for pod in state.pods if pod.key not in fresh), *fresh.values()] if fresh else state.pods
         return replace(state, pods=pods, volumes=self._api.list_volumes())
 
-    def _pass_recheck(self, nodes: list[Node], state: ClusterState, view: Observation) -> list[Node]:
+    def _pass_recheck(self, nodes: list[Node], state: ClusterState, observed: Observation) -> list[Node]:
         """Ask the planner again, as before every eviction and before a machine is ended."""
-        staying = planning.recheck(state, view.config, view.now, [node.name for node in nodes])
+        staying = planning.recheck(state, observed.config, observed.now, [node.name for node in nodes])
         for node in nodes:
             progress = self._progress[node.uid]
-            progress.rechecked = view.now
+            progress.rechecked = observed.now
             if not (kept := staying.get(node.name)):
                 continue
-            if kept.reason == "DisruptionBudget" and (progress.evicted or self._has_evicted_before(node, view)):
+            if kept.reason == "DisruptionBudget" and (progress.evicted or self._has_evicted_before(node, observed)):
                 # The budget comes back as the pods evicted so far become ready elsewhere.
                 progress.obstacle = kept.message
             else:
-                self.undo(node, view, f"it is needed after all: {kept.message}")
+                self.undo(node, observed, f"it is needed after all: {kept.message}")
         return [node for node in nodes if node.name not in staying]
 
-    def _has_evicted_before(self, node: Node, view: Observation) -> bool:
+    def _has_evicted_before(self, node: Node, observed: Observation) -> bool:
         """Whether an earlier process, or a drain beside this one, may be what has spent the budget."""
         counted = self._store.ledger.eviction_counts
-        return any(workload_of(pod) in counted for pod in view.state.pods if pod.node_name == node.name)
+        return any(workload_of(pod) in counted for pod in observed.state.pods if pod.node_name == node.name)
 
-    def _evict(self, pods: list[Pod], moves: dict[str, Move], view: Observation) -> None:
+    def _evict(self, pods: list[Pod], moves: dict[str, Move], observed: Observation) -> None:
         def evict(pod: Pod) -> None:
-            node = view.nodes[pod.node_name]
+            node = observed.nodes[pod.node_name]
             progress = self._progress[node.uid]
             try:
                 self._api.evict(pod)
             except EvictionRefused as error:
                 progress.obstacle = f"{pod.key} cannot be evicted: {error}"
-                progress.not_before = view.now + RETRY_AFTER
+                progress.not_before = observed.now + RETRY_AFTER
             else:
                 progress.evicted.add(pod.uid)
-                progress.advanced, progress.obstacle = view.now, ""
-                self._journal.record(Action.EVICTED, view.group_of[node.name], f"evicted {pod.key}", node)
+                progress.advanced, progress.obstacle = observed.now, ""
+                self._journal.record(Action.EVICTED, observed.group_of[node.name], f"evicted {pod.key}", node)
                 self._journal.events.send(pod, "ScaleDown", f"evicted because node {node.name} is being removed")
 
         for workload, move in moves.items():
@@ -355,20 +360,22 @@ class Drains:
         self._store.save()
         self._workers.write_each(evict, pods, width=2, budget=_ROUND_BUDGET)
 
-    def _end(self, nodes: list[Node], pods: dict[str, list[Pod]], view: Observation, providers: ProviderSet) -> None:
+    def _end(
+        self, nodes: list[Node], pods: dict[str, list[Pod]], observed: Observation, providers: ProviderSet
+    ) -> None:
         for node in nodes:
-            self._progress[node.uid].not_before = view.now + RETRY_AFTER
+            self._progress[node.uid].not_before = observed.now + RETRY_AFTER
         machines = [
             MachineToTerminate(
                 node.name,
-                view.group_of[node.name],
+                observed.group_of[node.name],
                 node.provider_id,
                 node,
                 partial(self._confirm, node, pods[node.name]),
             )
             for node in nodes
         ]
-        self._terminations.end(machines, providers, view.now)
+        self._terminations.end(machines, providers, observed.now)
 
     def _confirm(self, node: Node, pods: list[Pod]) -> None:
         """The last word: the API server itself must show the node and its pods as they were rechecked."""
@@ -380,9 +387,9 @@ class Drains:
         if live is None or not is_leaving(live) or _marks(live) != _marks(node):
             raise NotNow("its Node has changed since it was checked")
 
-    def undo(self, node: Node, view: Observation, cause: str, penalize: bool = True) -> bool:
+    def undo(self, node: Node, observed: Observation, cause: str, penalize: bool = True) -> bool:
         """Return the node to service, unless its machine may be ending. Returns whether it was."""
-        if self._terminations.is_under_way(node.name) or self._terminations.may_still_land(node.name, view):
+        if self._terminations.is_under_way(node.name) or self._terminations.may_still_land(node.name, observed):
             return False
         self._terminations.forget(node.name)
         # Their successors will no longer be watched, and the next drain must not take a second replica.
@@ -391,17 +398,19 @@ class Drains:
                 self._store.ledger,
                 workload,
                 "the scheduler found no node for the successor of an evicted pod",
-                view.now,
+                observed.now,
             )
         if penalize:
-            back_off(self._store.ledger.drain_backoffs, node.name, view.now, FIRST_WAIT_AFTER_UNDO, cause)
+            back_off(self._store.ledger.drain_backoffs, node.name, observed.now, FIRST_WAIT_AFTER_UNDO, cause)
         self._store.save()
 
         def untaint(each: Node) -> None:
             marks = dict.fromkeys((keys.DRAIN_REASON, keys.DRAINED_BY, keys.UNNEEDED_SINCE))
             self._api.edit_node(each, drop=(TAINT,), annotations=marks)
             self._unseen[each.name] = (False, self._clock.monotonic() + _CACHE_LAG)
-            self._journal.record(Action.DRAIN_UNDONE, view.group_of.get(each.name, ""), f"keeping it: {cause}", each)
+            self._journal.record(
+                Action.DRAIN_UNDONE, observed.group_of.get(each.name, ""), f"keeping it: {cause}", each
+            )
 
         return self._workers.write_each(untaint, [node])
 

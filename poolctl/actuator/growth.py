@@ -46,21 +46,23 @@ class Growth:
         """A process that runs only one cycle must not defer, since no later one would order the rest."""
         self._store, self._workers, self._journal, self._defers = env.store, env.workers, journal, defers
 
-    def buy(self, view: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> set[str]:
+    def buy(self, observed: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> set[str]:
         """Record the plan's new nodes as orders, then grow their groups. Returns those that were ordered, or may be."""
         ledger = self._store.ledger
         wanted: dict[str, list[NewNode]] = defaultdict(list)
         for node in plan.new_nodes:
-            if not (node.deferred and self._defers) and self._may_grow(node.node_group, view, pauses):
+            if not (node.deferred and self._defers) and self._may_grow(node.node_group, observed, pauses):
                 wanted[node.node_group].append(node)
-        baskets = [_Basket(view.statuses[group], nodes, view.now, plan.surge) for group, nodes in wanted.items()]
+        baskets = [
+            _Basket(observed.statuses[group], nodes, observed.now, plan.surge) for group, nodes in wanted.items()
+        ]
         for basket in baskets:
             ledger.purchases[basket.group] = basket.purchase
-        add_orders(ledger, (order for basket in baskets for order in basket.orders.values()), view)
+        add_orders(ledger, (order for basket in baskets for order in basket.orders.values()), observed)
         ordered = {node.name for nodes in wanted.values() for node in nodes}
         for removal in plan.remove_nodes:
             if ordered.intersection(removal.waits_for):
-                ledger.replacing.setdefault(removal.name, view.now)
+                ledger.replacing.setdefault(removal.name, observed.now)
         self._store.save()
 
         self._workers.write_each(lambda basket: self._place(basket, providers), baskets)
@@ -75,11 +77,11 @@ class Growth:
         self._store.save()
         return ordered
 
-    def _may_grow(self, group: str, view: Observation, pauses: Sequence[Pause]) -> bool:
-        if group not in view.statuses:
+    def _may_grow(self, group: str, observed: Observation, pauses: Sequence[Pause]) -> bool:
+        if group not in observed.statuses:
             log.warning("cannot grow a group that has no working provider", group=group)
             return False
-        return group not in self._store.ledger.purchases and not growth_pause(pauses, *view.groups[group])
+        return group not in self._store.ledger.purchases and not growth_pause(pauses, *observed.groups[group])
 
     def _place(self, basket: _Basket, providers: ProviderSet) -> None:
         purchases, group, purchase = self._store.ledger.purchases, basket.group, basket.purchase
@@ -128,22 +130,22 @@ class Growth:
                 )
         purchase.launching = False
 
-    def settle(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
-        """Resolve purchases that a timeout or a crash left in doubt. `view` has the sizes as the providers give them.
+    def settle(self, observed: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
+        """Resolve purchases that a timeout or a crash left in doubt. `observed` has the providers' sizes.
 
         Returns whether a size may have changed.
         """
         purchases, repeat = self._store.ledger.purchases, []
         for group, purchase in list(purchases.items()):
-            status = view.statuses.get(group)
+            status = observed.statuses.get(group)
             # A group that is not in the config may be back in a moment, once its discovery has answered.
-            gone = group not in view.groups and view.now > purchase.at + SETTLE_TIME
+            gone = group not in observed.groups and observed.now > purchase.at + SETTLE_TIME
             if gone or (status and status.target_size != purchase.seen):
                 del purchases[group]
-            elif status and view.now > purchase.at + SETTLE_TIME:
+            elif status and observed.now > purchase.at + SETTLE_TIME:
                 del purchases[group]
-                self._back_off(group, view.now, FIRST_WAIT_AFTER_ERROR, "the order never landed")
-            elif status and not purchase.launching and not growth_pause(pauses, *view.groups[group]):
+                self._back_off(group, observed.now, FIRST_WAIT_AFTER_ERROR, "the order never landed")
+            elif status and not purchase.launching and not growth_pause(pauses, *observed.groups[group]):
                 repeat += [group] * providers.writes_absolute_size(group)
         self._workers.write_each(lambda group: self._repeat(group, providers), repeat)
         return bool(repeat)
@@ -162,20 +164,20 @@ class Growth:
         with structlog.contextvars.bound_contextvars(added=after - before):
             self._journal.record(Action.ORDERED, group, f"grew from {before} to {after}: {why}")
 
-    def cancel_failed(self, view: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
+    def cancel_failed(self, observed: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Back off from groups that are out of stock or late, and cancel what they owe. Returns whether any was."""
-        ledger, timeout = self._store.ledger, view.config.settings.provision_timeout
-        late = Counter(order.group for order in ledger.orders if not order.node and view.now >= order.at + timeout)
+        ledger, timeout = self._store.ledger, observed.config.settings.provision_timeout
+        late = Counter(order.group for order in ledger.orders if not order.node and observed.now >= order.at + timeout)
         changed = False
-        for group, status in view.statuses.items():
-            owed = view.in_flight(group) if status.out_of_stock else late[group]
+        for group, status in observed.statuses.items():
+            owed = observed.in_flight(group) if status.out_of_stock else late[group]
             if not owed or status.rolling or group in ledger.purchases:
                 continue
             cause = f"{owed} machines did not register within {format_duration(timeout)}"
             if status.out_of_stock:
                 cause = f"out of stock: {status.out_of_stock}"
-            self._back_off(group, view.now, FIRST_WAIT_AFTER_SHORTAGE, cause)
-            if _has_unfilled(status) and not growth_pause(pauses, *view.groups[group]):
+            self._back_off(group, observed.now, FIRST_WAIT_AFTER_SHORTAGE, cause)
+            if _has_unfilled(status) and not growth_pause(pauses, *observed.groups[group]):
                 self._store.save()
                 changed |= self._cancel(status, owed, providers)
         return changed

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from poolctl.model.groups import MAX_COUNT, Backoff, Memory, Order, Pause
+from poolctl.model.groups import MAX_COUNT, Backoff, ControllerState, Order, Pause
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Owner
 from poolctl.model.times import Instant
@@ -125,8 +125,8 @@ class _Document(_Facts, kw_only=True):
 class Ledger(_Facts):
     orders: list[Order] = []  # oldest first
 
-    def memory(self, pauses: tuple[Pause, ...], now: float) -> Memory:
-        return Memory(
+    def memory(self, pauses: tuple[Pause, ...], now: float) -> ControllerState:
+        return ControllerState(
             orders=tuple(self.orders),
             group_backoffs=_in_force(self.group_backoffs, now),
             class_backoffs=_in_force(self.class_backoffs, now),

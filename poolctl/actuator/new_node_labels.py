@@ -10,7 +10,7 @@ from poolctl.model import keys
 from poolctl.model.node import Node
 from poolctl.model.resources import format_amount
 from poolctl.model.times import format_time
-from poolctl.planner.templates import config_digest, lacking_labels, machine_type_of, promised_labels
+from poolctl.planner.state.templates import config_digest, lacking_labels, machine_type_of, promised_labels
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98
@@ -24,45 +24,51 @@ class NewNodeLabels:
         self._api, self._workers, self._journal = env.cluster, env.workers, journal
         self._inspected: set[str] = set()
 
-    def label(self, view: Observation) -> dict[str, dict[str, str]]:
+    def label(self, observed: Observation) -> dict[str, dict[str, str]]:
         """Returns the labels that were added, by node name."""
         missing = {}
-        for node in self._newcomers(view):
-            if lacking := lacking_labels(node, view.config, *view.groups[view.group_of[node.name]]):
+        for node in self._newcomers(observed):
+            if lacking := lacking_labels(node, observed.config, *observed.groups[observed.group_of[node.name]]):
                 missing[node.name] = lacking
-        self._workers.write_each(lambda name: self._api.mark_node(view.nodes[name], labels=missing[name]), missing)
+        self._workers.write_each(lambda name: self._api.mark_node(observed.nodes[name], labels=missing[name]), missing)
         return missing
 
-    def inspect(self, view: Observation) -> None:
-        self._record_boots(view)
-        nodes = [node for node in self._newcomers(view) if view.is_open(node.name) or node.uid in self._inspected]
+    def inspect(self, observed: Observation) -> None:
+        self._record_boots(observed)
+        nodes = [
+            node for node in self._newcomers(observed) if observed.is_open(node.name) or node.uid in self._inspected
+        ]
         for node in nodes:
-            group = view.group_of[node.name]
+            group = observed.group_of[node.name]
             if node.uid not in self._inspected and (
-                found := list(_differences(node, view.config, *view.groups[group]))
+                found := list(_differences(node, observed.config, *observed.groups[group]))
             ):
                 self._journal.record(
                     Action.TEMPLATE_MISMATCH, group, f"it differs from its template: {'; '.join(found)}", node
                 )
         self._inspected = {node.uid for node in nodes}
 
-    def _record_boots(self, view: Observation) -> None:
+    def _record_boots(self, observed: Observation) -> None:
         """So that a later fault of one of these nodes is not taken for a failed boot.
 
         Nodes that are older than poolctl get the record too, or no edit of the config could ever overrule them.
         """
-        unrecorded = (name for name in view.group_of if keys.BOOTED not in view.nodes[name].annotations)
-        booted = [view.nodes[name] for name in unrecorded if view.is_open(name)]
+        unrecorded = (name for name in observed.group_of if keys.BOOTED not in observed.nodes[name].annotations)
+        booted = [observed.nodes[name] for name in unrecorded if observed.is_open(name)]
 
         def record(node: Node) -> None:
-            digest = config_digest(view.config, *view.groups[view.group_of[node.name]])
-            self._api.mark_node(node, annotations={keys.BOOTED: format_time(view.now), keys.BOOTED_AS: digest})
+            digest = config_digest(observed.config, *observed.groups[observed.group_of[node.name]])
+            self._api.mark_node(node, annotations={keys.BOOTED: format_time(observed.now), keys.BOOTED_AS: digest})
 
         self._workers.write_each(record, booted, budget=_BUDGET)
 
-    def _newcomers(self, view: Observation) -> list[Node]:
-        since = view.now - view.config.settings.provision_timeout
-        return [node for name in view.group_of if (node := view.nodes[name]).created >= since and not is_leaving(node)]
+    def _newcomers(self, observed: Observation) -> list[Node]:
+        since = observed.now - observed.config.settings.provision_timeout
+        return [
+            node
+            for name in observed.group_of
+            if (node := observed.nodes[name]).created >= since and not is_leaving(node)
+        ]
 
 
 def _differences(node: Node, config: Config, pool: Pool, group: NodeGroup) -> Iterator[str]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from poolctl.config.schema import Config, NodeGroup, Pool
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
-from poolctl.model.groups import GroupStatus, Machine, Memory
+from poolctl.model.groups import ControllerState, GroupStatus, Machine
 from poolctl.model.node import Node
 from poolctl.model.taints import Taint
 from poolctl.model.workloads import DisruptionBudget
@@ -77,11 +77,11 @@ class Observation:
         """This managed node has finished booting, so the scheduler may use it."""
         return has_booted(self.nodes[name], self.expected[self.group_of[name]])
 
-    def with_memory(self, memory: Memory) -> "Observation":
-        view = Observation(self.config, replace(self.state, memory=memory), self.now)
+    def with_memory(self, memory: ControllerState) -> "Observation":
+        observed = Observation(self.config, replace(self.state, memory=memory), self.now)
         # No index depends on the memory, so those already built still hold.
-        vars(view).update(vars(self) | {"state": view.state})
-        return view
+        vars(observed).update(vars(self) | {"state": observed.state})
+        return observed
 
     def in_flight(self, group: str) -> int:
         return max(0, self.statuses[group].target_size - len(self.registered[group]))

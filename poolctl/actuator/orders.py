@@ -60,9 +60,9 @@ def with_first_seen(
     ]
 
 
-def add_orders(ledger: Ledger, orders: Iterable[Order], view: Observation) -> None:
+def add_orders(ledger: Ledger, orders: Iterable[Order], observed: Observation) -> None:
     ledger.orders += orders
-    _note_known_nodes(ledger, view)
+    _note_known_nodes(ledger, observed)
 
 
 def drop_orders(ledger: Ledger, orders: Iterable[Order]) -> None:
@@ -88,34 +88,34 @@ def forget_purpose(ledger: Ledger, order: Order, keeping: Collection[str]) -> No
     ledger.orders = [plain if each is order else each for each in ledger.orders]
 
 
-def match_orders(ledger: Ledger, view: Observation) -> None:
+def match_orders(ledger: Ledger, observed: Observation) -> None:
     """Give each newly registered node an order, and keep one open order for each machine still in flight."""
     by_group: dict[str, list[Order]] = defaultdict(list)
     for order in ledger.orders:
         by_group[order.group].append(order)
     orders: list[Order] = []
-    for group in view.groups:
-        orders += _matched(group, by_group[group], ledger, view) if group in view.statuses else by_group[group]
+    for group in observed.groups:
+        orders += _matched(group, by_group[group], ledger, observed) if group in observed.statuses else by_group[group]
     ledger.orders = sorted(orders, key=lambda order: order.at)
-    _note_known_nodes(ledger, view)
+    _note_known_nodes(ledger, observed)
 
 
-def _matched(group: str, orders: list[Order], ledger: Ledger, view: Observation) -> list[Order]:
-    nodes = {node.name: node for node in view.registered[group]}
+def _matched(group: str, orders: list[Order], ledger: Ledger, observed: Observation) -> list[Order]:
+    nodes = {node.name: node for node in observed.registered[group]}
     assigned = [order for order in orders if order.node in nodes]
     unfilled = [order for order in orders if not order.node]
     arrivals: list[Node] = []
     if unfilled:
         taken = {*ledger.known_nodes.get(group, ()), *(order.node for order in assigned)}
-        arrivals = [node for node in _young(group, unfilled[0].at, view) if node.name not in taken]
+        arrivals = [node for node in _young(group, unfilled[0].at, observed) if node.name not in taken]
         arrivals.sort(key=lambda node: (not is_held(node), node.created, node.name))
         assigned += [replace(order, node=node.name) for order, node in zip(unfilled, arrivals, strict=False)]
         unfilled = unfilled[len(arrivals) :]
     if any(any(order.offering) for order in orders):
         assigned, unfilled = _by_offering([*assigned, *unfilled], nodes, {node.name for node in arrivals})
-    in_flight = view.in_flight(group)
+    in_flight = observed.in_flight(group)
     # Machines that someone else ordered get an order too, so that they can time out.
-    return assigned + unfilled[:in_flight] + [Order(group, view.now) for _ in range(in_flight - len(unfilled))]
+    return assigned + unfilled[:in_flight] + [Order(group, observed.now) for _ in range(in_flight - len(unfilled))]
 
 
 def _by_offering(orders: list[Order], nodes: dict[str, Node], arrivals: set[str]) -> tuple[list[Order], list[Order]]:
@@ -149,15 +149,15 @@ def _by_offering(orders: list[Order], nodes: dict[str, Node], arrivals: set[str]
     return [order for order in dealt if order.node], sorted((o for o in dealt if not o.node), key=lambda o: o.at)
 
 
-def _note_known_nodes(ledger: Ledger, view: Observation) -> None:
+def _note_known_nodes(ledger: Ledger, observed: Observation) -> None:
     oldest = {order.group: order.at for order in reversed(ledger.orders) if not order.node}
     ledger.known_nodes = {
-        group: sorted(node.name for node in _young(group, at, view))
-        if group in view.statuses
+        group: sorted(node.name for node in _young(group, at, observed))
+        if group in observed.statuses
         else ledger.known_nodes.get(group, [])
         for group, at in sorted(oldest.items())
     }
 
 
-def _young(group: str, ordered_at: float, view: Observation) -> list[Node]:
-    return [node for node in view.registered[group] if node.created >= ordered_at - CLOCK_SKEW]
+def _young(group: str, ordered_at: float, observed: Observation) -> list[Node]:
+    return [node for node in observed.registered[group] if node.created >= ordered_at - CLOCK_SKEW]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from poolctl.config.schema import NodeGroup, Pool
 from poolctl.model.groups import Pause
-from poolctl.planner.groups import covering_pause
+from poolctl.planner.state.groups import covering_pause
 
 
 def growth_pause(pauses: Iterable[Pause], pool: Pool, group: NodeGroup) -> Pause | None:

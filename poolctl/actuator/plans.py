@@ -10,10 +10,10 @@ class Plans:
         self._bound = bound
         self._last: tuple[object, Plan] | None = None
 
-    def plan(self, view: Observation, version: object) -> Plan:
+    def plan(self, observed: Observation, version: object) -> Plan:
         """`version` stands for the cluster's objects: it must change whenever they do."""
-        state = view.state
-        inputs = (version, view.config, state.groups, state.memory, state.stale)
-        if self._last is None or self._last[0] != inputs or view.now >= self._last[1].valid_until:
-            self._last = inputs, planning.plan(state, view.config, view.now, bound=self._bound)
+        state = observed.state
+        inputs = (version, observed.config, state.groups, state.memory, state.stale)
+        if self._last is None or self._last[0] != inputs or observed.now >= self._last[1].valid_until:
+            self._last = inputs, planning.plan(state, observed.config, observed.now, bound=self._bound)
         return self._last[1]

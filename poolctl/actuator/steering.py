@@ -38,11 +38,13 @@ class Steering:
     def active(self) -> bool:
         return bool(self._group_of)
 
-    def follow(self, view: Observation, plan: Plan | None, orders: Sequence[Order]) -> None:
+    def follow(self, observed: Observation, plan: Plan | None, orders: Sequence[Order]) -> None:
         """Take on the held nodes of this view. With no plan, they are released unsteered."""
-        self._seen = {node.uid for node in view.state.nodes if is_held(node)}
-        self._group_of = {name: group for name, group in view.group_of.items() if view.nodes[name].uid in self._seen}
-        self._boot_limit = view.config.settings.provision_timeout
+        self._seen = {node.uid for node in observed.state.nodes if is_held(node)}
+        self._group_of = {
+            name: group for name, group in observed.group_of.items() if observed.nodes[name].uid in self._seen
+        }
+        self._boot_limit = observed.config.settings.provision_timeout
         ordered = {order.node for order in orders if order.pattern and order.node in self._group_of}
         self._planned = defaultdict(list)
         for placement in plan.placements if plan and ordered else ():

@@ -20,7 +20,7 @@ from poolctl.actuator.salvage import UNREADABLE, fitted, salvaged
 from poolctl.kube.client import KubeClient
 from poolctl.kube.errors import ApiError
 from poolctl.model.errors import InputError, PoolctlError
-from poolctl.model.groups import Memory, Pause
+from poolctl.model.groups import ControllerState, Pause
 
 LEASE = "poolctl"
 STATE = "poolctl-state"
@@ -219,7 +219,7 @@ def find_namespace(client: KubeClient, given: str | None) -> str:
     return found[0] if found else DEFAULT_NAMESPACE
 
 
-def read_memory(client: KubeClient, namespace: str | None, now: float | None = None) -> Memory:
+def read_memory(client: KubeClient, namespace: str | None, now: float | None = None) -> ControllerState:
     """What the controller would plan with. It never writes."""
     api, namespace = KubeApi(client), find_namespace(client, namespace)
     try:
@@ -228,5 +228,5 @@ def read_memory(client: KubeClient, namespace: str | None, now: float | None = N
         if error.status != 403:
             raise
         log.warning("planning without the controller's orders, back-offs and pauses", error=str(error))
-        return Memory()
+        return ControllerState()
     return ledger.memory(pauses, time.time() if now is None else now)

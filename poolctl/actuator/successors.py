@@ -39,13 +39,13 @@ class Failure(NamedTuple):
 class Workloads:
     """The unfinished pods of some workloads, in one observation."""
 
-    def __init__(self, view: Observation, names: Collection[str]) -> None:
-        self._view, self._names = view, names
+    def __init__(self, observed: Observation, names: Collection[str]) -> None:
+        self._observed, self._names = observed, names
 
     @cached_property
     def _pods(self) -> dict[str, list[Pod]]:
         by_owner: dict[tuple[str, Owner | None], list[Pod]] = defaultdict(list)
-        for pod in self._view.state.pods:
+        for pod in self._observed.state.pods:
             if not pod.finished:
                 by_owner[pod.namespace, pod.owner].append(pod)
         found: dict[str, list[Pod]] = defaultdict(list)
@@ -100,12 +100,14 @@ class Successors:
         if not nodes:
             self._proven.clear()
 
-    def review(self, view: Observation, tainted_since: Mapping[str, float]) -> tuple[set[str], list[Failure]]:
+    def review(self, observed: Observation, tainted_since: Mapping[str, float]) -> tuple[set[str], list[Failure]]:
         """Close the moves that are over. Returns the workloads that have moved, and what went wrong."""
-        workloads, moved, failures = Workloads(view, set(self._moves)), set(), []
+        workloads, moved, failures = Workloads(observed, set(self._moves)), set(), []
         self.awaited = {}
         for name, move in list(self._moves.items()):
-            outcome = _came_back(name, move, workloads, tainted_since) or self._outcome(name, move, workloads, view.now)
+            outcome = _came_back(name, move, workloads, tainted_since) or self._outcome(
+                name, move, workloads, observed.now
+            )
             if isinstance(outcome, str):
                 self.awaited |= dict.fromkeys(move.pods.values(), outcome)
                 continue
@@ -150,31 +152,31 @@ class Successors:
         self._refused_since.pop(name, None)
         self._missing_since.pop(name, None)
 
-    def next_evictions(self, pods: Sequence[Pod], view: Observation) -> tuple[list[Pod], dict[str, Move]]:
+    def next_evictions(self, pods: Sequence[Pod], observed: Observation) -> tuple[list[Pod], dict[str, Move]]:
         """Those of the pods whose turn it is, in order, and the moves to store before they are evicted."""
         if self._refused_since:
             return [], {}
         by_workload: dict[str, list[Pod]] = defaultdict(list)
         for pod in in_eviction_order(pods):
             # A pod on a dead node is down already, and its successor may need the machine that replaces this one.
-            by_workload[workload_of(pod) if view.nodes[pod.node_name].ready else ""].append(pod)
+            by_workload[workload_of(pod) if observed.nodes[pod.node_name].ready else ""].append(pod)
         chosen, moves = by_workload.pop("", []), dict[str, Move]()
-        workloads = Workloads(view, by_workload)
+        workloads = Workloads(observed, by_workload)
         for name, members in by_workload.items():
-            budgets = budgets_of(members[0], view.budgets.get(members[0].namespace, ()))
+            budgets = budgets_of(members[0], observed.budgets.get(members[0].namespace, ()))
             allowed = min((each.allowed for each in budgets), default=len(members))
             members = [pod for pod in members if allowed > 0 or not pod.ready]
             if name in self._moves:
                 chosen += [pod for pod in members if pod.uid in self._moves[name].pods]
             elif members and len(self._moves) + len(moves) < _MOST_MOVES:
-                moves[name] = self._move(name, members, max(1, allowed), workloads, view)
+                moves[name] = self._move(name, members, max(1, allowed), workloads, observed)
                 chosen += members[: len(moves[name].pods)]
         return in_eviction_order(chosen), moves
 
-    def _move(self, name: str, members: list[Pod], allowed: int, workloads: Workloads, view: Observation) -> Move:
+    def _move(self, name: str, members: list[Pod], allowed: int, workloads: Workloads, observed: Observation) -> Move:
         first, bound = members[0], len(workloads.bound(name))
         assert first.owner
-        is_trough = Priorities(view.state, view.config.settings).is_trough(first.spec)
+        is_trough = Priorities(observed.state, observed.config.settings).is_trough(first.spec)
         if is_trough:
             count = len(members)
         else:
@@ -182,14 +184,14 @@ class Successors:
             count = max(1, bound // _ONE_IN) if name in self._proven and first.owner.kind != "StatefulSet" else 1
         pods = members[: min(count, allowed)]
         return Move(
-            at=view.now,
+            at=observed.now,
             namespace=first.namespace,
             owner=first.owner,
             pods={pod.uid: pod.node_name for pod in pods},
             bound=bound,
             waiting=len(workloads.waiting(name)),
             newest=max(pod.created for pod in workloads.all(name)),
-            expendable=is_trough or any(_loses_its_data(pod, view) for pod in pods),
+            expendable=is_trough or any(_loses_its_data(pod, observed) for pod in pods),
         )
 
 
@@ -202,19 +204,21 @@ def _came_back(name: str, move: Move, workloads: Workloads, tainted_since: Mappi
     return None
 
 
-def _loses_its_data(pod: Pod, view: Observation) -> bool:
+def _loses_its_data(pod: Pod, observed: Observation) -> bool:
     """An operator has given up a volume that only its node reaches, so its successor can go nowhere."""
-    if not pod.claims or view.nodes[pod.node_name].annotations.get(keys.DRAIN_REASON) != "Removable":
+    if not pod.claims or observed.nodes[pod.node_name].annotations.get(keys.DRAIN_REASON) != "Removable":
         return False
-    others = [node for node in view.state.nodes if node.name != pod.node_name]
+    others = [node for node in observed.state.nodes if node.name != pod.node_name]
     return any(
         not any(term.matches(node.name, node.labels) for node in others for term in terms)
-        for terms in _volume_affinities(pod, view)
+        for terms in _volume_affinities(pod, observed)
     )
 
 
-def _volume_affinities(pod: Pod, view: Observation) -> Iterable[tuple[NodeSelectorTerm, ...]]:
+def _volume_affinities(pod: Pod, observed: Observation) -> Iterable[tuple[NodeSelectorTerm, ...]]:
     names = {
-        each.volume_name for each in view.state.claims if each.namespace == pod.namespace and each.name in pod.claims
+        each.volume_name
+        for each in observed.state.claims
+        if each.namespace == pod.namespace and each.name in pod.claims
     }
-    return (each.node_affinity for each in view.state.volumes if each.name in names and each.node_affinity)
+    return (each.node_affinity for each in observed.state.volumes if each.name in names and each.node_affinity)

@@ -58,13 +58,13 @@ class Terminations:
         ending = self._store.ledger.endings.get(name)
         return name in self._calls or (ending is not None and ending.accepted)
 
-    def may_still_land(self, name: str, view: Observation) -> bool:
+    def may_still_land(self, name: str, observed: Observation) -> bool:
         """Whether an unanswered call could yet end, or has ended, this machine. If so it must keep its taint."""
         ending = self._store.ledger.endings.get(name)
         return ending is not None and (
-            view.now < ending.at + SETTLE_TIME
-            or ending.group not in view.statuses
-            or view.is_ended(ending.group, ending.provider_id)
+            observed.now < ending.at + SETTLE_TIME
+            or ending.group not in observed.statuses
+            or observed.is_ended(ending.group, ending.provider_id)
         )
 
     def end(self, machines: Sequence[MachineToTerminate], providers: ProviderSet, now: float) -> None:
@@ -127,23 +127,23 @@ class Terminations:
         self._store.ledger.endings.pop(name, None)
         self._refused.discard(name)
 
-    def tidy(self, view: Observation) -> None:
+    def tidy(self, observed: Observation) -> None:
         """Drop the records of machines that have gone, and delete the Nodes that those leave behind."""
         leftovers = []
         for name, ending in list(self._store.ledger.endings.items()):
-            if name in self._calls or view.state.stale:
+            if name in self._calls or observed.state.stale:
                 continue
-            node = view.nodes.get(name)
+            node = observed.nodes.get(name)
             node = node if node and node.uid == ending.node_uid else None
-            status = view.statuses.get(ending.group)
-            gone = status is not None and status.machines is not None and ending.provider_id not in view.machines
-            overdue = view.now > ending.at + FORGET_AFTER
+            status = observed.statuses.get(ending.group)
+            gone = status is not None and status.machines is not None and ending.provider_id not in observed.machines
+            overdue = observed.now > ending.at + FORGET_AFTER
             if node is None:
                 if ending.node_uid or gone or overdue:
                     self.forget(name)
             elif gone:
                 leftovers.append(node)
-            elif status and view.is_ended(ending.group, ending.provider_id):
+            elif status and observed.is_ended(ending.group, ending.provider_id):
                 ending.accepted = True
             elif overdue:
                 ending.accepted = False

@@ -14,18 +14,18 @@ def unneeded_nodes(plan: Plan) -> set[str]:
     return {kept.name for kept in plan.kept_nodes if kept.unneeded} | {removal.name for removal in plan.remove_nodes}
 
 
-def keep_timers(env: Environment, view: Observation, plan: Plan) -> None:
+def keep_timers(env: Environment, observed: Observation, plan: Plan) -> None:
     """Start the timer of each unneeded node, and stop all others."""
     unneeded = unneeded_nodes(plan)
     changes: list[tuple[Node, str | None]] = []
-    for name, group in view.group_of.items():
-        node = view.nodes[name]
-        if group not in view.statuses or is_leaving(node):
+    for name, group in observed.group_of.items():
+        node = observed.nodes[name]
+        if group not in observed.statuses or is_leaving(node):
             continue
         if name not in unneeded and keys.UNNEEDED_SINCE in node.annotations:
             changes.append((node, None))
-        elif name in unneeded and not _has_timer(node, view.now):
-            changes.append((node, format_time(view.now)))
+        elif name in unneeded and not _has_timer(node, observed.now):
+            changes.append((node, format_time(observed.now)))
     # Stopping comes first: a timer left running could remove a node early.
     changes.sort(key=lambda change: change[1] is not None)
     env.workers.write_each(

@@ -44,11 +44,11 @@ def apply(
     config, seconds = writing_config(source, allow_simulated), patience("--timeout", timeout, least=1)
     prices = given_prices(source)
     client, namespace = connect(source)
-    (view, plan), problems = apply_once(config, client, namespace, seconds, stop_on_signal(), prices)
+    (observed, plan), problems = apply_once(config, client, namespace, seconds, stop_on_signal(), prices)
     if output is Format.TABLE:
         from poolctl.report.plan_table import plan_report
 
-        write_report(plan_report(plan, view.state, everything=everything, dry_run=False))
+        write_report(plan_report(plan, observed.state, everything=everything, dry_run=False))
     else:
         write_data(plan.model_dump(mode="json"), output)
     if problems:

@@ -40,7 +40,7 @@ def pod(
     from poolctl.cli.inputs import read_inputs
     from poolctl.cli.logs import progress
     from poolctl.cli.names import find_pod
-    from poolctl.planner.explain.pods import explain_pod
+    from poolctl.explain.pods import explain_pod
 
     inputs = read_inputs(source)
     found = find_pod(inputs.state.pods, f"{namespace_of_pod}/{name}" if namespace_of_pod and "/" not in name else name)
@@ -72,7 +72,7 @@ def node(
     from poolctl.cli.inputs import read_inputs
     from poolctl.cli.logs import progress
     from poolctl.cli.names import find_node
-    from poolctl.planner.explain.nodes import NodeExplainer
+    from poolctl.explain.nodes import NodeExplainer
 
     inputs = read_inputs(source)
     with progress("Planning"):

@@ -50,7 +50,7 @@ def status(
     """
     from poolctl.cli.inputs import read_inputs
     from poolctl.config.values import near_match
-    from poolctl.planner.status.survey import Survey
+    from poolctl.status.survey import Survey
 
     smallest = None if idle_at_least is None else _shape(idle_at_least)
     inputs = read_inputs(source)

@@ -31,14 +31,14 @@ class CostMeter:
             # The actuator gives the same plan for as long as nothing changes.
             if last is None or (last[0] is not cycle.plan and time.monotonic() >= last[1]):
                 # A small cluster is cheap enough to follow closely.
-                wait = min(_EVERY, len(cycle.view.state.pods) / 1000)
+                wait = min(_EVERY, len(cycle.observed.state.pods) / 1000)
                 self._last = last = cycle.plan, time.monotonic() + wait, _figures(cycle)
             return last[2]
 
 
 def _figures(cycle: Cycle) -> CostFigures:
-    state = cycle.view.state
-    bill = bill_of(state, cycle.view.config)
+    state = cycle.observed.state
+    bill = bill_of(state, cycle.observed.config)
     shares, idle = split(state, bill, "namespace", cycle.plan.capacity_groups)
     apart = {kind: sum(each.per_hour for each in shares if each.kind == kind) for kind in ("daemons", "reservation")}
     estimated = sum(each.price.per_hour for each in bill.values() if each.price.quoted is None)

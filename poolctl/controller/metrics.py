@@ -64,16 +64,16 @@ class _Gauges(Collector):
         degraded = {(str(part),): part in problems for part in PARTS}
         yield _labelled("degraded", "1 while something that poolctl relies on is failing.", "part", degraded)
         if latest := status.latest:
-            yield from _cluster_gauges(latest.view)
-            yield from _group_gauges(latest.view, latest.plan)
+            yield from _cluster_gauges(latest.observed)
+            yield from _group_gauges(latest.observed, latest.plan)
             yield from _plan_gauges(latest.plan)
-            yield from _cost_gauges(self._cost.figures(latest), latest.view)
+            yield from _cost_gauges(self._cost.figures(latest), latest.observed)
 
 
-def _cluster_gauges(view: Observation) -> Iterator[GaugeMetricFamily]:
-    memory, managed = view.state.memory, [view.nodes[name] for name in view.group_of]
+def _cluster_gauges(observed: Observation) -> Iterator[GaugeMetricFamily]:
+    memory, managed = observed.state.memory, [observed.nodes[name] for name in observed.group_of]
     yield _gauge(
-        "state_stale", "1 while the view of the cluster is too old to remove nodes on.", bool(view.state.stale)
+        "state_stale", "1 while the view of the cluster is too old to remove nodes on.", bool(observed.state.stale)
     )
     yield _gauge("class_backoffs", "Kinds of pod that nothing is bought for at present.", len(memory.class_backoffs))
     yield _gauge("drain_backoffs", "Nodes left alone after a failed removal.", len(memory.drain_backoffs))
@@ -83,10 +83,10 @@ def _cluster_gauges(view: Observation) -> Iterator[GaugeMetricFamily]:
     yield _labelled("paused", "1 for each pause in force.", "scope name only", pauses)
 
 
-def _group_gauges(view: Observation, plan: Plan) -> Iterator[GaugeMetricFamily]:
+def _group_gauges(observed: Observation, plan: Plan) -> Iterator[GaugeMetricFamily]:
     sizes: dict[tuple[str, str, str], float | None] = {}
     for change in plan.node_groups:
-        group, nodes = view.groups[change.name][1], view.registered.get(change.name, [])
+        group, nodes = observed.groups[change.name][1], observed.registered.get(change.name, [])
         kinds = {
             "current": change.current,
             "target": change.target,
@@ -97,11 +97,11 @@ def _group_gauges(view: Observation, plan: Plan) -> Iterator[GaugeMetricFamily]:
         }
         sizes.update(((change.pool, change.name, kind), size) for kind, size in kinds.items())
     yield _labelled("group_size", "Nodes in a group.", "pool group kind", sizes)
-    backed_off = {backoff.name for backoff in view.state.memory.group_backoffs}
-    names = [(pool.name, group.name) for pool, group in view.groups.values()]
+    backed_off = {backoff.name for backoff in observed.state.memory.group_backoffs}
+    names = [(pool.name, group.name) for pool, group in observed.groups.values()]
     backoffs = {(pool, group): group in backed_off for pool, group in names}
     yield _labelled("group_backoff", "1 while a group is not bought from.", "pool group", backoffs)
-    errors = {(pool, group): group not in view.statuses for pool, group in names}
+    errors = {(pool, group): group not in observed.statuses for pool, group in names}
     yield _labelled("group_error", "1 while a group's provider cannot be read.", "pool group", errors)
 
 
@@ -121,13 +121,13 @@ def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
     yield _labelled("reservation_slots", "Slots of a capacity group.", "pool capacity_group kind", slots)
 
 
-def _cost_gauges(cost: CostFigures, view: Observation) -> Iterator[GaugeMetricFamily]:
+def _cost_gauges(cost: CostFigures, observed: Observation) -> Iterator[GaugeMetricFamily]:
     namespaces = {(name,): price for name, price in cost.by_namespace.items()}
     yield _labelled("namespace_cost_per_hour", "What a namespace's pods request, in dollars.", "namespace", namespaces)
     apart = {(kind,): price for kind, price in cost.apart.items()}
     yield _labelled("overhead_cost_per_hour", "Idle room, daemons and unused reservations.", "kind", apart)
     yield _gauge("estimated_cost_per_hour", "The part of the bill whose prices are estimated.", cost.estimated)
-    fetched = {(each.source, each.region): each.fetched for each in view.state.prices.lists}
+    fetched = {(each.source, each.region): each.fetched for each in observed.state.prices.lists}
     yield _labelled("prices_timestamp_seconds", "When the prices in use were fetched.", "source region", fetched)
 
 

@@ -146,7 +146,7 @@ def _see_through(
 
 def _problems(cycle: Cycle, decisions: list[Decision]) -> list[str]:
     """Failures that no later success made good, and groups that could not be read."""
-    problems = {("read", each.name): f"{each.name}: {each.error}" for each in cycle.view.state.groups if each.error}
+    problems = {("read", each.name): f"{each.name}: {each.error}" for each in cycle.observed.state.groups if each.error}
     growing = {node.node_group for node in cycle.plan.new_nodes}
     for decision in decisions:
         key = decision.group, decision.node

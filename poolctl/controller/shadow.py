@@ -36,12 +36,12 @@ class Shadow:
         groups, memory = providers.read(), read_memory(self._client, self._namespace)
         version, state = self._cache.version, self._cache.state()
         state = replace(state, nodes=[self._timed(node) for node in state.nodes], groups=groups, memory=memory)
-        view = Observation(config, state, time.time())
-        plan = self._plans.plan(view, (version, self._timers))
-        started = format_time(view.now)
+        observed = Observation(config, state, time.time())
+        plan = self._plans.plan(observed, (version, self._timers))
+        started = format_time(observed.now)
         self._timers = {name: self._timers.get(name, started) for name in unneeded_nodes(plan)}
         self._say(plan)
-        return Cycle(view, plan)
+        return Cycle(observed, plan)
 
     def _timed(self, node: Node) -> Node:
         if node.name not in self._timers:

@@ -13,7 +13,7 @@ from poolctl.cost.result import Cost, PoolCost, Saving
 from poolctl.cost.settling import Effort, Settled, settle
 from poolctl.cost.shares import split
 from poolctl.model.cluster import ClusterState
-from poolctl.planner.pricing import ESTIMATE
+from poolctl.planner.state.pricing import ESTIMATE
 
 _STEP = "poolctl does this by itself, once it runs."
 

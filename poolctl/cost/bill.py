@@ -10,7 +10,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
 from poolctl.model.prices import CapacityType, capacity_type_of, is_serverless
 from poolctl.model.resources import Resources
-from poolctl.planner.pricing import Price, PriceBook
+from poolctl.planner.state.pricing import Price, PriceBook
 from poolctl.snapshot.membership import node_groups
 from poolctl.snapshot.pod_facts import held_resources
 

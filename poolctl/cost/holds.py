@@ -13,9 +13,9 @@ from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.evictions import DRAIN_TAINT, must_move
 from poolctl.model.frozen import Labels
-from poolctl.model.groups import Memory
+from poolctl.model.groups import ControllerState
 from poolctl.model.pod import Owner, Pod
-from poolctl.planner.removal.local_volumes import may_be_local
+from poolctl.planner.scale_down.local_volumes import may_be_local
 
 Lifted = tuple[ClusterState, Config]
 _POD_OPT_OUTS = (keys.SAFE_TO_EVICT, keys.DO_NOT_DISRUPT)
@@ -172,7 +172,7 @@ HOLDS = (
         ("Paused",),
         "pauses",
         "Run `poolctl resume`.",
-        lambda state, config: (replace(state, memory=Memory()), config),
+        lambda state, config: (replace(state, memory=ControllerState()), config),
     ),
 )
 

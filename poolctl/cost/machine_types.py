@@ -24,7 +24,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.prices import gpus_in
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources
 from poolctl.planner.outcome import carry_out
-from poolctl.planner.pricing import PriceBook
+from poolctl.planner.state.pricing import PriceBook
 
 _TRIED = 2  # types for each group, in each of two rankings
 _LEAST_SAVING = 0.05  # of the group's price; less is not worth a migration

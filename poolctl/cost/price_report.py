@@ -10,7 +10,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.group_warnings import named
 from poolctl.model.prices import CORE_RATE, GIB_RATE, GPU_RATE, SPOT_SHARE, PriceList, is_serverless
 from poolctl.model.times import format_time
-from poolctl.planner.pricing import ESTIMATE, PriceBook
+from poolctl.planner.state.pricing import ESTIMATE, PriceBook
 
 _OLD = 7 * 86400.0
 

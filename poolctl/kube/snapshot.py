@@ -21,7 +21,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.discovered import Findings
 from poolctl.model.errors import InputError
 from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
-from poolctl.model.groups import GroupStatus, Memory
+from poolctl.model.groups import ControllerState, GroupStatus
 from poolctl.model.pod import Owner, Pod, PodSpec
 from poolctl.model.prices import Prices
 from poolctl.model.resources import MAX_AMOUNT, Resources
@@ -40,7 +40,7 @@ class _Header(Struct, rename="camel"):
     taken_at: str
     stale: str = ""
     groups: tuple[GroupStatus, ...] = ()
-    memory: Memory = Memory()
+    memory: ControllerState = ControllerState()
     discovered: Findings | None = None
     prices: Prices = Prices()
 

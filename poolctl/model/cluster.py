@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from poolctl.model.discovered import Findings
-from poolctl.model.groups import GroupStatus, Memory
+from poolctl.model.groups import ControllerState, GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.prices import Prices
@@ -33,7 +33,7 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     volume_attachments: Sequence[VolumeAttachment] = ()
     # A group with no status is sized by its nodes, or by its simulated provider's `targetSize`.
     groups: Sequence[GroupStatus] = ()
-    memory: Memory = Memory()
+    memory: ControllerState = ControllerState()
     stale: str = ""  # why this may be out of date or partial; nothing is removed while it is set
     taken: float | None = None  # when the snapshot that this was read from was taken
     discovered: Findings | None = None  # None if no provider was asked for the groups of the config's `discovery`

@@ -97,7 +97,7 @@ class Pause(_Stored, frozen=True):
         return f"{'removals' if self.only_removals else 'all changes'} {where}{doubt}"
 
 
-class Memory(_Stored, frozen=True):
+class ControllerState(_Stored, frozen=True):
     """The part of the controller's stored state that a plan depends on."""
 
     orders: tuple[Order, ...] = ()

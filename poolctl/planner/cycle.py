@@ -6,19 +6,19 @@ from itertools import count
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.evictions import must_move
-from poolctl.planner.groups import Obstacle
-from poolctl.planner.growth.bound import least_price
-from poolctl.planner.growth.growing import Growth
-from poolctl.planner.outage_probes import buy_probes, make_way_for_probes
-from poolctl.planner.placing import Demand
-from poolctl.planner.removal.broken import broken_nodes, remove_broken
-from poolctl.planner.removal.candidates import examine
-from poolctl.planner.removal.departures import Departures
-from poolctl.planner.removal.shrinking import Shrinking
-from poolctl.planner.scene import Scene
-from poolctl.planner.sizes import Sizes
-from poolctl.planner.slots import Slots
-from poolctl.planner.waiting import Waiting
+from poolctl.planner.placement.placer import Demand
+from poolctl.planner.placement.waiting import Waiting
+from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.scale_down.broken import broken_nodes, remove_broken
+from poolctl.planner.scale_down.candidates import examine
+from poolctl.planner.scale_down.ledger import RemovalLedger
+from poolctl.planner.scale_down.shrinking import Shrinking
+from poolctl.planner.scale_up.bound import least_price
+from poolctl.planner.scale_up.growing import Growth
+from poolctl.planner.scale_up.outage_probes import buy_probes, make_way_for_probes
+from poolctl.planner.state.groups import Obstacle
+from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.registry import Registry
 
 # Each costs a whole round of growth. After these, only broken nodes with no pod to move may leave.
@@ -31,7 +31,7 @@ class Cycle:
         self.sizes = Sizes(self.scene)
         self.waiting = Waiting(self.scene)
         self.slots = Slots(self.scene)
-        self.departures = Departures(self.scene, self.sizes)
+        self.ledger = RemovalLedger(self.scene, self.sizes)
         self.moves: list[Demand] = []  # the pods of the nodes that are removed
         self.least_price = 0.0
 
@@ -41,10 +41,10 @@ class Cycle:
         make_way_for_probes(scene, self.sizes)
         start, spared = scene.trial.mark(), set[int]()
         for attempt in count(1):
-            homeless = remove_broken(scene, self.departures, spared)
-            growth = Growth(scene, self.sizes, waiting, self.slots, homeless)
+            displaced = remove_broken(scene, self.ledger, spared)
+            growth = Growth(scene, self.sizes, waiting, self.slots, displaced)
             growth.run()
-            stranded = {scene.trial.rows[pod.node_name] for each in homeless for pod in each.pods[len(each.rows) :]}
+            stranded = {scene.trial.rows[pod.node_name] for each in displaced for pod in each.pods[len(each.rows) :]}
             if not stranded:
                 break
             spared |= stranded
@@ -55,23 +55,21 @@ class Cycle:
         if bound:
             idle = [*waiting.patient, *self.slots.spare.values()]
             self.least_price = least_price(scene, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed)
-        shrinking = Shrinking(scene, self.departures, self.slots, growth.buyers, waiting)
+        shrinking = Shrinking(scene, self.ledger, self.slots, growth.buyers, waiting)
         shrinking.run()
-        self.moves = [*homeless, *shrinking.moves]
+        self.moves = [*displaced, *shrinking.moves]
 
     def recheck(self, rows: Collection[int]) -> dict[int, Obstacle]:
         """Why any of these nodes must stay after all, if nothing is bought."""
-        scene, waiting, departures = self.scene, self.waiting, self.departures
+        scene, waiting, ledger = self.scene, self.waiting, self.ledger
         growth = Growth(scene, self.sizes, waiting, self.slots, ())
         growth.without_buying()
         broken = {row: group for row, group in broken_nodes(scene) if row in rows}
         for row, group in broken.items():
-            examined = examine(scene, departures.budgets, row, group)
-            obstacle = examined if isinstance(examined, Obstacle) else departures.budgets.refusal(examined.spending)
+            examined = examine(scene, ledger.budgets, row, group)
+            obstacle = examined if isinstance(examined, Obstacle) else ledger.budgets.refusal(examined.spending)
             if obstacle:
-                departures.keep(row, obstacle)
-        shrinking = Shrinking(scene, departures, self.slots, growth.buyers, waiting)
+                ledger.keep(row, obstacle)
+        shrinking = Shrinking(scene, ledger, self.slots, growth.buyers, waiting)
         shrinking.recheck([row for row in rows if row not in broken])
-        return {
-            row: departures.stays[row].why for row in rows if row in departures.stays and row not in departures.rows
-        }
+        return {row: ledger.kept[row].why for row in rows if row in ledger.kept and row not in ledger.rows}

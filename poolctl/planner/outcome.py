@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.evictions import must_move
-from poolctl.model.groups import GroupStatus, Memory
+from poolctl.model.groups import ControllerState, GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Pod
 from poolctl.model.resources import Resources
 from poolctl.planner.cycle import Cycle
+from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import Plan
-from poolctl.planner.scene import Role, Scene
-from poolctl.planner.write_up import write_up
+from poolctl.planner.state.planning_state import Role, Scene
 from poolctl.snapshot.node_states import NodeState
 
 
@@ -61,7 +61,7 @@ def carry_out(state: ClusterState, config: Config, now: float) -> Outcome:
         replace(group.status or GroupStatus(name), target_size=0, machines=None, out_of_stock="", rolling="")
         for name, group in scene.groups.items()
     ]
-    memory = Memory(pauses=state.memory.pauses)
+    memory = ControllerState(pauses=state.memory.pauses)
     after = replace(state, nodes=nodes, pods=pods, groups=groups, memory=memory)
     passing = memory != state.memory or any(each.out_of_stock or each.rolling for each in state.groups)
     return Outcome(plan, after, bool(gone or arrived or young or plan.placements or passing), for_sale)

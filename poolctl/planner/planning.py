@@ -8,8 +8,8 @@ from poolctl.config.schema import Config
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.cycle import Cycle
+from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import KeptNode, Plan
-from poolctl.planner.write_up import write_up
 from poolctl.predicates.registry import Registry
 
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from poolctl.explain.records import ExistingNodes, GroupVerdict, NodeExplanation, PodExplanation
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 from poolctl.model.times import format_duration
-from poolctl.planner.explain.records import ExistingNodes, GroupVerdict, NodeExplanation, PodExplanation
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.text import amounts, counted, hourly, listed, monthly
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from poolctl.model.resources import CPU, MEMORY, Resources, format_amount
-from poolctl.planner.status.records import GroupReport, NodeReport, PoolReport, Status
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
 from poolctl.report.text import amounts, counted, hourly, money, monthly
 from poolctl.snapshot.pod_facts import has_gpus
+from poolctl.status.records import GroupReport, NodeReport, PoolReport, Status
 
 _MOST_ROWS = 40
 _STATE_WORDS = {"phasedOut": "phased out"}

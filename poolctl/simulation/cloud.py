@@ -17,8 +17,8 @@ from poolctl.model.groups import Machine as ListedMachine
 from poolctl.model.node import Node
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources
 from poolctl.model.taints import Taint
-from poolctl.planner.pricing import PriceBook
-from poolctl.planner.templates import configured_node
+from poolctl.planner.state.pricing import PriceBook
+from poolctl.planner.state.templates import configured_node
 from poolctl.providers.base import Provider, needs_growth, size_after_cancel
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.cluster import Cluster

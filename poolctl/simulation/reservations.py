@@ -3,12 +3,12 @@
 from poolctl.actuator.observation import is_held
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
-from poolctl.model.groups import GroupStatus, Memory, Pause
+from poolctl.model.groups import ControllerState, GroupStatus, Pause
 from poolctl.planner import planning
 from poolctl.simulation.cluster import Cluster
 
 # Paused, and with no machine on its way, the planner counts only the room that is there now.
-_PAUSED = Memory(pauses=(Pause(),))
+_PAUSED = ControllerState(pauses=(Pause(),))
 
 
 def missing_slots(cluster: Cluster, config: Config, now: float) -> dict[str, int]:

@@ -69,8 +69,8 @@ def reviewed(objects, *moments):
     first = a_view([a_pod("waiting", cpu=3, created=START - 1)], 0, START, ledger)
     ledger.orders = [Order("small", START, plan(first.state, CONFIG, START).new_nodes[0].pattern, "new")]
     for moment in moments:
-        view = a_view(objects, 1, START + moment, ledger)
-        deliveries.review(ledger, view, plan(view.state, CONFIG, view.now))
+        observed = a_view(objects, 1, START + moment, ledger)
+        deliveries.review(ledger, observed, plan(observed.state, CONFIG, observed.now))
     return ledger
 
 

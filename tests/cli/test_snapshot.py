@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from poolctl.kube.decode import cluster_from_objects
 from poolctl.kube.dump import read_dumps
 from poolctl.kube.snapshot import snapshot_document
-from poolctl.model.groups import Backoff, GroupStatus, Machine, MachineTemplate, Memory, Order, Pause
+from poolctl.model.groups import Backoff, ControllerState, GroupStatus, Machine, MachineTemplate, Order, Pause
 from poolctl.model.taints import Taint
 from poolctl.testing import a_daemon_set, a_node, a_pod, a_service, a_topology_policy, a_volume
 from tests.cli.running import dump, run
@@ -37,7 +37,9 @@ def test_every_part_of_the_state_survives(tmp_path, write):
             GroupStatus("a", 3, (Machine("aws:///z1/i-1", "creating", NOW - 0.25),), 0, 9, template),
             GroupStatus("b", machines=()),
         ),
-        memory=Memory((Order("a", NOW, {"012e45": 2}),), (Backoff("b", NOW + 60, "no stock"),), pauses=(Pause(),)),
+        memory=ControllerState(
+            (Order("a", NOW, {"012e45": 2}),), (Backoff("b", NOW + 60, "no stock"),), pauses=(Pause(),)
+        ),
         stale="the watch is behind",
         taken=NOW,
     )

@@ -7,8 +7,8 @@ from poolctl.config.load import parse_config
 from poolctl.kube.decode import cluster_from_objects
 from poolctl.model.errors import InputError
 from poolctl.model.groups import GroupStatus
-from poolctl.planner import sizes
 from poolctl.planner.planning import plan
+from poolctl.planner.state import sizes
 from tests.cli.samples import NOW, a_config, a_group, a_pool
 
 VAST = 1_000_000

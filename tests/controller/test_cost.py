@@ -69,7 +69,7 @@ def test_a_running_controller_fetches_the_prices_of_real_machines(rig, monkeypat
 def test_namespaces_beyond_the_limit_share_one_series():
     pods = [a_pod(namespace=f"team-{n}", cpu=f"{n + 1}m", node="n") for n in range(130)]
     state, config = plans.state_of([plans.member("n", "large", pods=200), *pods]), parse_config(plans.a_config())
-    view = Observation(config, state, plans.NOW)
-    figures = cost_metrics.CostMeter().figures(Cycle(view, plan(state, config, plans.NOW)))
+    observed = Observation(config, state, plans.NOW)
+    figures = cost_metrics.CostMeter().figures(Cycle(observed, plan(state, config, plans.NOW)))
     assert set(figures.by_namespace) == {f"team-{n}" for n in range(30, 130)} | {"(other)"}
     assert sum(figures.by_namespace.values()) + sum(figures.apart.values()) == pytest.approx(0.7)

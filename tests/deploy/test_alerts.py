@@ -12,7 +12,7 @@ from poolctl.actuator.observation import Observation
 from poolctl.cli import demo
 from poolctl.controller.metrics import Metrics
 from poolctl.controller.status import Status
-from poolctl.model.groups import Memory, Pause
+from poolctl.model.groups import ControllerState, Pause
 from poolctl.planner.planning import plan
 from tests.deploy.chart import CHART, ROOT, only, render
 
@@ -23,7 +23,7 @@ RULES = [pytest.param(rule, id=rule["alert"]) for group in FILE["groups"] for ru
 @pytest.fixture(scope="module")
 def exported():
     """The values of each label, by metric."""
-    config, state = demo.config(), replace(demo.cluster(), memory=Memory(pauses=(Pause("pool", "gpu"),)))
+    config, state = demo.config(), replace(demo.cluster(), memory=ControllerState(pauses=(Pause("pool", "gpu"),)))
     metrics = Metrics(Status(latest=Cycle(Observation(config, state, demo.NOW), plan(state, config, demo.NOW))))
     metrics.expect_groups(config)
     found = {}

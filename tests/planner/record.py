@@ -13,7 +13,7 @@ import msgspec
 import yaml
 
 from poolctl.config.load import parse_config
-from poolctl.planner.explain.nodes import NodeExplainer
+from poolctl.explain.nodes import NodeExplainer
 from poolctl.planner.planning import plan
 from tests.planner.plans import NOW, state_of
 from tests.planner.worlds import a_world

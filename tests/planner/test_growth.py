@@ -1,7 +1,7 @@
 import pytest
 
 from poolctl.model import keys
-from poolctl.model.groups import Backoff, GroupStatus, Machine, MachineTemplate, Memory, Order, Pause
+from poolctl.model.groups import Backoff, ControllerState, GroupStatus, Machine, MachineTemplate, Order, Pause
 from poolctl.testing import (
     a_claim,
     a_daemon_set,
@@ -185,7 +185,7 @@ def test_a_booting_node_is_room_until_the_provision_timeout(age, expected):
 
 @pytest.mark.parametrize(("age", "expected"), [(14, {}), (16, {"small": 1})])
 def test_so_is_an_order(age, expected):
-    memory = Memory(orders=(Order("small", NOW - age * MINUTE),))
+    memory = ControllerState(orders=(Order("small", NOW - age * MINUTE),))
     assert added(planned([a_pod(cpu=1)], groups=[GroupStatus("small", 1)], memory=memory)) == expected
 
 
@@ -202,7 +202,7 @@ def test_pods_that_were_bought_for_are_not_bought_for_again(remembered, steered)
     first = planned(pods, config)
     orders = tuple(Order(each.node_group, NOW, each.pattern) for each in first.new_nodes if remembered)
     statuses = [GroupStatus(each.name, each.target) for each in first.node_groups]
-    again = planned(pods, config, groups=statuses, memory=Memory(orders=orders))
+    again = planned(pods, config, groups=statuses, memory=ControllerState(orders=orders))
     assert (added(again), unplaced(again)) == ({}, {})
 
 
@@ -212,8 +212,8 @@ def test_pods_that_were_bought_for_are_not_bought_for_again(remembered, steered)
         pytest.param({"groups": [GroupStatus("small", error="access denied")]}, id="error"),
         pytest.param({"groups": [GroupStatus("small", 1, (), out_of_stock="none left")]}, id="out-of-stock"),
         pytest.param({"groups": [GroupStatus("small", max_size=0)]}, id="the-providers-maximum"),
-        pytest.param({"memory": Memory(group_backoffs=(Backoff("small", NOW + 1),))}, id="backed-off"),
-        pytest.param({"memory": Memory(pauses=(Pause("group", "small"),))}, id="paused"),
+        pytest.param({"memory": ControllerState(group_backoffs=(Backoff("small", NOW + 1),))}, id="backed-off"),
+        pytest.param({"memory": ControllerState(pauses=(Pause("group", "small"),))}, id="paused"),
     ],
 )
 def test_another_group_is_tried(trouble):
@@ -221,12 +221,14 @@ def test_another_group_is_tried(trouble):
 
 
 def test_pausing_removals_lets_it_grow():
-    assert added(planned([a_pod(cpu=1)], memory=Memory(pauses=(Pause(only_removals=True),)))) == {"small": 1}
+    assert added(planned([a_pod(cpu=1)], memory=ControllerState(pauses=(Pause(only_removals=True),)))) == {"small": 1}
 
 
 def test_a_class_that_keeps_waiting_is_backed_off():
     (fingerprint,) = planned([a_pod(cpu=1)]).fingerprints.values()
-    plan = planned([a_pod(cpu=1)], memory=Memory(class_backoffs=(Backoff(fingerprint, NOW + 60, "it kept waiting"),)))
+    plan = planned(
+        [a_pod(cpu=1)], memory=ControllerState(class_backoffs=(Backoff(fingerprint, NOW + 60, "it kept waiting"),))
+    )
     assert (added(plan), unplaced(plan), plan.valid_until) == ({}, {"pod": "PodBackoff"}, NOW + 60)
 
 

@@ -7,7 +7,7 @@ import pytest
 from poolctl.config.load import parse_config
 from poolctl.model import keys
 from poolctl.model.evictions import in_eviction_order
-from poolctl.model.groups import Backoff, Memory
+from poolctl.model.groups import Backoff, ControllerState
 from poolctl.model.times import format_time
 from poolctl.planner.planning import recheck
 from poolctl.testing import a_budget, a_claim, a_node, a_pod, a_spread, a_taint, a_term, a_volume
@@ -174,7 +174,7 @@ def test_a_pod_that_would_come_back_is_not_evicted_to_save_money(node, pod, expe
     ],
 )
 def test_a_workload_is_left_in_peace(field, name, node, expected):
-    memory = Memory(**{field: (Backoff(name, NOW + 1),)})
+    memory = ControllerState(**{field: (Backoff(name, NOW + 1),)})
     plan = planned([member("n", **node), member("idle"), SPARE, a_pod(node="n")], memory=memory)
     assert (fate(plan), fate(plan, "idle")) == (expected, "Empty")
 

@@ -7,8 +7,8 @@ import pytest
 from poolctl.config.load import parse_config
 from poolctl.model import keys
 from poolctl.model.groups import GroupStatus, MachineTemplate
-from poolctl.planner.scene import Scene
-from poolctl.planner.templates import config_digest
+from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.templates import config_digest
 from poolctl.testing import (
     a_claim,
     a_csi_node,
@@ -159,8 +159,8 @@ def test_an_edited_config_counts_until_a_node_has_booted_under_it():
 
 def test_the_only_node_in_a_zone_does_not_pass_on_its_own_label():
     nodes = [member("in-a", labels={"role": "db"}), member("in-b", zone="b")]
-    forms = template(nodes, a_config(a_group("small", zone=["a", "b"]))).alternatives
-    assert [(form.zone, form.labels.get("role")) for form in forms] == [("a", None), ("b", None)]
+    variants = template(nodes, a_config(a_group("small", zone=["a", "b"]))).alternatives
+    assert [(variant.zone, variant.labels.get("role")) for variant in variants] == [("a", None), ("b", None)]
 
 
 def test_nodes_that_turn_up_in_another_zone_are_believed():

@@ -3,7 +3,7 @@
 import pytest
 
 from poolctl.model import keys
-from poolctl.model.groups import Backoff, GroupStatus, Memory, Pause
+from poolctl.model.groups import Backoff, ControllerState, GroupStatus, Pause
 from poolctl.testing import a_pod, a_taint, queued_pods
 from tests.planner.plans import MINUTE, NOW, a_config, a_group, kept, member, planned, removed
 
@@ -69,8 +69,10 @@ def test_the_dead_are_replaced_once_it_is_over():
         pytest.param([*down(21), *WAITING], {"groups": [GroupStatus("small", 4)]}, 0, id="one-is-ordered"),
         pytest.param([*down(41), member("p", ready=False, created=NOW - 60), *WAITING], {}, 0, id="one-is-booting"),
         pytest.param([*down(41), member("p", created=NOW - 60), *WAITING], {}, 0, id="one-has-just-come"),
-        pytest.param([*down(41), *WAITING], {"memory": Memory(pauses=(Pause(),))}, 0, id="paused"),
-        pytest.param(down(41), {"memory": Memory(group_backoffs=(Backoff("small", NOW + 1),))}, 0, id="backed-off"),
+        pytest.param([*down(41), *WAITING], {"memory": ControllerState(pauses=(Pause(),))}, 0, id="paused"),
+        pytest.param(
+            down(41), {"memory": ControllerState(group_backoffs=(Backoff("small", NOW + 1),))}, 0, id="backed-off"
+        ),
     ],
 )
 def test_when_a_probe_is_bought(objects, fields, probes):

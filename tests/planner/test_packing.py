@@ -9,7 +9,7 @@ import pytest
 
 from poolctl.planner.packing.bound import lower_bound
 from poolctl.planner.packing.fleet import load_of, patterns_of, pods_in, price_of, sizes_of, with_machines
-from poolctl.planner.packing.fluid import FluidProgram
+from poolctl.planner.packing.lp_relaxation import LpRelaxation
 from poolctl.planner.packing.problem import Limit, Problem
 from poolctl.planner.packing.simplify import simplify
 from poolctl.planner.packing.solve import cheapest, cheapest_unsteered
@@ -82,7 +82,7 @@ def test_the_bound_of_large_cases_is_true_on_small_ones_too():
     for seed in range(150):
         problem = a_problem(seed, 3, 3)
         if (simple := simplify(problem).problem).count.any():
-            program = FluidProgram(simple, Work(0))
+            program = LpRelaxation(simple, Work(0))
             assert 0 < program.bound(program.solve()) <= optimum(problem) + 1e-9, seed
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from poolctl.model.resources import Resources
-from poolctl.planner.removal.price_floor import price_floor
+from poolctl.planner.scale_down.price_floor import price_floor
 
 
 def a_group(price, **allocatable):

@@ -2,7 +2,7 @@ import pytest
 
 from poolctl.config.load import parse_config
 from poolctl.model import keys
-from poolctl.model.groups import Backoff, GroupStatus, Machine, Memory, Pause
+from poolctl.model.groups import Backoff, ControllerState, GroupStatus, Machine, Pause
 from poolctl.model.times import format_time
 from poolctl.planner.planning import recheck
 from poolctl.testing import a_budget, a_claim, a_node, a_pod, a_taint, a_term, a_volume, queued_pods
@@ -81,9 +81,9 @@ def test_what_a_pod_means_for_its_node(options, more, expected):
         ({}, {}, {"stale": "the watch broke"}, "StaleState"),
         ({}, {}, {"groups": [GroupStatus("small", 1, rolling="an instance refresh")]}, "Rolling"),
         ({}, {}, {"groups": [GroupStatus("small", error="access denied")]}, "GroupError"),
-        ({}, {}, {"memory": Memory(pauses=(Pause("zone", "a", only_removals=True),))}, "Paused"),
-        ({}, {}, {"memory": Memory(pauses=(Pause("zone", "b"),))}, "Empty"),
-        ({}, {}, {"memory": Memory(drain_backoffs=(Backoff("n", NOW + 1),))}, "DrainBackoff"),
+        ({}, {}, {"memory": ControllerState(pauses=(Pause("zone", "a", only_removals=True),))}, "Paused"),
+        ({}, {}, {"memory": ControllerState(pauses=(Pause("zone", "b"),))}, "Empty"),
+        ({}, {}, {"memory": ControllerState(drain_backoffs=(Backoff("n", NOW + 1),))}, "DrainBackoff"),
     ],
 )
 def test_what_keeps_an_empty_node(node, config, state, expected):
@@ -207,7 +207,7 @@ def test_no_replacement(node, config):
 
 
 def test_a_replaced_node_drains_only_once_its_successor_is_ready():
-    old, memory = [member("n", "large"), a_pod(cpu=2, node="n")], Memory(replacing=("n",))
+    old, memory = [member("n", "large"), a_pod(cpu=2, node="n")], ControllerState(replacing=("n",))
     booting = planned([*old, member("new", created=NOW, ready=False)], a_config(*BOTH), memory=memory)
     assert (added(booting), fate(booting)) == ({}, "AwaitingReplacement")
     ready = planned([*old, member("new", created=NOW)], a_config(*BOTH, scaleDownAfter="10m"), memory=memory)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from poolctl.model.groups import GroupStatus, Memory, Order
-from poolctl.planner.growth.surges import LONGEST_DEFERRAL
+from poolctl.model.groups import ControllerState, GroupStatus, Order
+from poolctl.planner.scale_up.surges import LONGEST_DEFERRAL
 from poolctl.testing import a_pod, queued_pods
 from tests.planner.plans import MINUTE, NOW, a_config, a_group, planned, unplaced
 
@@ -39,7 +39,9 @@ def test_otherwise_everything_is_ordered_at_once(pods, groups):
 def after_an_order(pods, *, nodes=10, surge=True, age=MINUTE):
     orders = (Order("large", NOW - age, surge=surge),) * nodes
     config = a_config(a_group("large"))
-    return planned(pods, config, groups=[GroupStatus("large", target_size=nodes)], memory=Memory(orders=orders))
+    return planned(
+        pods, config, groups=[GroupStatus("large", target_size=nodes)], memory=ControllerState(orders=orders)
+    )
 
 
 @pytest.mark.parametrize(

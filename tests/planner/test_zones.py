@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from poolctl.config.load import parse_config
+from poolctl.explain.pods import explain_pod
 from poolctl.model import keys
-from poolctl.model.groups import Backoff, GroupStatus, Memory, Order
-from poolctl.planner.explain.pods import explain_pod
+from poolctl.model.groups import Backoff, ControllerState, GroupStatus, Order
 from poolctl.planner.inference import infer
 from poolctl.planner.planning import plan as make_plan
 from poolctl.testing import a_claim, a_daemon_set, a_node, a_pod, a_spread, a_term, a_volume, node_affinity
@@ -136,7 +136,7 @@ def test_a_pod_that_no_zone_would_help_is_told_its_real_lack():
 
 
 def test_a_zone_that_is_backed_off_is_neither_bought_for_nor_predicted():
-    memory = Memory(offering_backoffs=(Backoff("small//b", NOW + 60, "the cloud picked otherwise"),))
+    memory = ControllerState(offering_backoffs=(Backoff("small//b", NOW + 60, "the cloud picked otherwise"),))
     plan = planned([*full("ac"), needing("b"), needing("c", "other")], a_config(wide()), memory=memory)
     assert (added(plan), unplaced(plan)) == ({"small": 1}, {"zonal": "OfferingUnavailable"})
 
@@ -144,7 +144,7 @@ def test_a_zone_that_is_backed_off_is_neither_bought_for_nor_predicted():
 @pytest.mark.parametrize("zone", "abc")
 @pytest.mark.parametrize("remembered", [True, False])
 def test_a_machine_in_flight_is_not_bought_again(zone, remembered):
-    memory = Memory(orders=(Order("small", NOW - 5, zone=zone),) * remembered)
+    memory = ControllerState(orders=(Order("small", NOW - 5, zone=zone),) * remembered)
     plan = planned([needing(zone)], a_config(wide()), groups=[GroupStatus("small", 1)], memory=memory)
     assert (added(plan), placed(plan)) == ({}, {"zonal": "ordered-small-1"})
 
@@ -152,7 +152,7 @@ def test_a_machine_in_flight_is_not_bought_again(zone, remembered):
 @pytest.mark.parametrize(("provider_id", "order_zone"), [("aws:///b/i-1", ""), ("other://1", "b")])
 def test_nor_is_a_node_whose_zone_label_has_yet_to_come(provider_id, order_zone):
     node = member("new", zone=None, created=NOW - 5, ready=False, providerID=provider_id)
-    memory = Memory(orders=(Order("small", NOW - 60, node="new", zone=order_zone),))
+    memory = ControllerState(orders=(Order("small", NOW - 60, node="new", zone=order_zone),))
     assert placed(planned([node, needing("b")], a_config(wide()), memory=memory)) == {"zonal": "new"}
 
 
@@ -181,7 +181,7 @@ def test_a_machine_type_selector_buys_in_hope_and_only_once():
     pod = a_pod("picky", cpu=6, nodeSelector={keys.INSTANCE_TYPE: "large"})
     (node,) = planned([pod], config).new_nodes
     assert (node.machine_type, node.price_per_hour, node.offering.machine_type) == (None, None, "large")
-    memory = Memory(orders=(Order("mixed", NOW - 5, machine_type="large"),))
+    memory = ControllerState(orders=(Order("mixed", NOW - 5, machine_type="large"),))
     assert added(planned([pod], config, groups=[GroupStatus("mixed", 1)], memory=memory)) == {}
 
 
@@ -228,7 +228,7 @@ def test_however_ties_fall_the_pods_are_served_in_a_few_rounds(seed):
             return
         orders = tuple(Order("small", NOW, node.pattern, zone=node.offering.zone) for node in plan.new_nodes)
         status = GroupStatus("small", counts.total() + len(orders))
-        assert added(planned(objects, config, groups=[status], memory=Memory(orders=orders))) == {}
+        assert added(planned(objects, config, groups=[status], memory=ControllerState(orders=orders))) == {}
         for _ in orders:
             zone = min(dice.sample("abc", 3), key=counts.__getitem__)
             counts[zone] += 1

@@ -40,16 +40,16 @@ class Buyer:
         env = mock.Mock(store=mock.Mock(ledger=self.ledger), workers=Threads())
         self.growth = Growth(env, mock.Mock(), defers=False)
 
-    def view(self):
+    def observed(self):
         pods = [*(a_pod(f"zonal-{n}", cpu=3, nodeSelector={keys.ZONE: C}) for n in range(2)), a_pod("plain", cpu=3)]
         now = time.time()
         state = replace(cluster_from_objects(pods), groups=self.providers.read(), memory=self.ledger.memory((), now))
         return Observation(self.config, state, now)
 
     def buy(self):
-        view = self.view()
-        made = plan(view.state, self.config, view.now)
-        self.growth.buy(view, made, self.providers, ())
+        observed = self.observed()
+        made = plan(observed.state, self.config, observed.now)
+        self.growth.buy(observed, made, self.providers, ())
         return made
 
 
@@ -84,7 +84,7 @@ def test_a_call_that_may_still_land_is_waited_for(aws):
     buyer = Buyer(aws.add_wide_group("web"))
     aws.errors["LaunchInstances"] = [(500, "InternalFailure"), (500, "IdempotentCallInProgress")]
     buyer.buy()
-    buyer.growth.settle(buyer.view(), buyer.providers, ())
+    buyer.growth.settle(buyer.observed(), buyer.providers, ())
     assert (aws.size("web"), list(buyer.ledger.purchases)) == (0, ["web"])
 
 

@@ -15,9 +15,10 @@ from unittest.mock import patch
 from poolctl.actuator import drains, ledger, successors
 from poolctl.actuator.deliveries import Deliveries
 from poolctl.actuator.drains import Drains
-from poolctl.planner import cycle, scene, templates
-from poolctl.planner.removal import blockers
-from poolctl.planner.removal.local_volumes import LocalVolumes
+from poolctl.planner import cycle
+from poolctl.planner.scale_down import holds
+from poolctl.planner.scale_down.local_volumes import LocalVolumes
+from poolctl.planner.state import planning_state, templates
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.outages import Outage
 from tests.seeded.runs import run_seed
@@ -50,10 +51,10 @@ def a_volume_holds_its_node_only_through_a_pod():
 
 @old_fault
 def holds_are_ignored_after_the_last_eviction():
-    def recheck(real, self, nodes, state, view):
+    def recheck(real, self, nodes, state, observed):
         evicting = {pod.node_name for pod in state.pods if not (pod.deleting or pod.stays_with_node)}
         asked = [node for node in nodes if node.name in evicting or self._progress[node.uid].rechecked == -math.inf]
-        passed = real(self, asked, state, view) if asked else []
+        passed = real(self, asked, state, observed) if asked else []
         return [node for node in nodes if node in passed or node not in asked]
 
     yield _around(Drains, "_pass_recheck", recheck)
@@ -68,7 +69,7 @@ def successors_are_not_awaited():
 @old_fault
 def pods_that_return_are_evicted_again():
     yield _without(successors, "_came_back")
-    yield _without(blockers, "_tolerates_drain")
+    yield _without(holds, "_tolerates_drain")
     yield patch.object(ledger, "EVICTIONS_PER_REPLICA", math.inf)
 
 
@@ -90,10 +91,10 @@ def the_config_is_believed_and_only_an_empty_node_is_futile():
     def believe(real, self, given, *arguments, **options):
         return templates._overruled(real(self, given, *arguments, **options), given)
 
-    def back_off(real, self, name, cause, order, stored, view):
-        empty = not any(pod.node_name == order.node and not pod.stays_with_node for pod in view.state.pods)
-        if empty and any(pod.waiting for pod in view.state.pods):
-            real(self, name, cause, order, stored, view)
+    def back_off(real, self, name, cause, order, stored, observed):
+        empty = not any(pod.node_name == order.node and not pod.stays_with_node for pod in observed.state.pods)
+        if empty and any(pod.waiting for pod in observed.state.pods):
+            real(self, name, cause, order, stored, observed)
 
     yield _around(templates.Templates, "_completed", believe)
     yield _around(Deliveries, "_back_off_class", back_off)
@@ -106,7 +107,7 @@ def any_three_unready_nodes_are_an_outage_without_end():
         by_zone = {zone: [each for each in dead if each.zone == zone] for zone in sorted({each.zone for each in dead})}
         return {zone: Outage(zone, nodes, len(nodes), False) for zone, nodes in by_zone.items() if len(nodes) >= 3}
 
-    yield _around(scene, "find_outages", find)
+    yield _around(planning_state, "find_outages", find)
     yield _around(Outage, "holds", lambda *_: True)
     yield _without(cycle, "buy_probes")
     yield _without(cycle, "make_way_for_probes")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolctl.planner.packing.fluid import FluidProgram
+from poolctl.planner.packing.lp_relaxation import LpRelaxation
 from poolctl.planner.packing.problem import Problem
 from poolctl.planner.packing.search import MOST_PODS, search
 from poolctl.planner.packing.simplify import simplify
@@ -26,7 +26,7 @@ def lower_bound(problem: Problem) -> float:
         if outcome.settled and outcome.bins is not None:
             return outcome.bound
         searched = 0.0 if outcome.settled else outcome.bound
-    program = FluidProgram(_loosened(problem), Work(0))
+    program = LpRelaxation(_loosened(problem), Work(0))
     return max(searched, program.bound(program.solve()))
 
 

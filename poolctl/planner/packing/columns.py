@@ -8,7 +8,7 @@ import numpy as np
 from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import Floats, Ints, bin_of, node_costs, purchasable, remainder
 from poolctl.planner.packing.linear import LinearProgram
-from poolctl.planner.packing.patterns import fill, tastes
+from poolctl.planner.packing.patterns import fill, random_bias
 from poolctl.planner.packing.problem import Bin, Problem
 from poolctl.planner.packing.work import Work
 
@@ -161,13 +161,13 @@ def _propose(
     (items,) = ((problem.count > 0) & (relaxed.values > 0)).nonzero()
     patterns = np.zeros((len(machines), len(problem.count)), np.int64)
     if len(items):
-        view = replace(
+        window = replace(
             problem, demand=problem.demand[items], count=problem.count[items], per_node=problem.per_node[items]
         )
         start, values = patterns[:, items], relaxed.values[items]
         inherited = relaxed.columns.patterns[parents][:, items]
         start[len(fresh) :] = rng.binomial(inherited, rng.uniform(0.4, 0.9, (len(parents), 1)))
-        taste = tastes(rng, view, values, len(machines), plain=len(on_sale) if len(on_sale) < _ROWS // 3 else 0)
-        patterns[:, items] = fill(view, machines, values, taste, work, start)
+        bias = random_bias(rng, window, values, len(machines), plain=len(on_sale) if len(on_sale) < _ROWS // 3 else 0)
+        patterns[:, items] = fill(window, machines, values, bias, work, start)
     work.spend(500 + patterns.size / 25)
     return machines, patterns

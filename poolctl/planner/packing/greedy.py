@@ -6,7 +6,7 @@ import numpy as np
 
 from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.packing.fleet import Floats, Ints, node_costs, purchasable
-from poolctl.planner.packing.patterns import fill, tastes
+from poolctl.planner.packing.patterns import fill, random_bias
 from poolctl.planner.packing.problem import Bin, Problem
 from poolctl.planner.packing.work import Work
 
@@ -41,13 +41,15 @@ def greedy(problem: Problem, values: Floats, work: Work) -> list[Bin]:
         items = _in_view(problem, order[left[order] > 0], np.flatnonzero(on_sale))
         if not len(items):
             return bins
-        view = replace(problem, demand=problem.demand[items], count=left[items], per_node=problem.per_node[items])
-        candidates = np.flatnonzero(on_sale & view.per_node.any(axis=0))
+        window = replace(problem, demand=problem.demand[items], count=left[items], per_node=problem.per_node[items])
+        candidates = np.flatnonzero(on_sale & window.per_node.any(axis=0))
         free = candidates[problem.price[candidates] == 0]
-        machines = _fewest_choices(view, free) if len(free) else _most_promising(candidates, promise)
+        machines = _fewest_choices(window, free) if len(free) else _most_promising(candidates, promise)
         worth = np.maximum(values[items], 1e-6 * max(float(values.max()), 1e-6))
-        taste = tastes(rng, view, worth, len(machines), plain=0 if len(free) else min(len(candidates), _ROWS // 2))
-        patterns = fill(view, machines, worth, taste, work)
+        bias = random_bias(
+            rng, window, worth, len(machines), plain=0 if len(free) else min(len(candidates), _ROWS // 2)
+        )
+        patterns = fill(window, machines, worth, bias, work)
         merit = dot(patterns, worth) / costs[machines]
         promise[machines] = 0
         np.maximum.at(promise, machines, merit)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from poolctl.planner.packing.columns import Columns, Relaxation, dive, relax, single_item_columns
-from poolctl.planner.packing.deal import deal
 from poolctl.planner.packing.fleet import (
     machines_of,
     node_costs,
@@ -15,10 +14,11 @@ from poolctl.planner.packing.fleet import (
     remainder,
 )
 from poolctl.planner.packing.greedy import greedy, rough_values
+from poolctl.planner.packing.local_search import local_search
 from poolctl.planner.packing.problem import Bin, Problem
+from poolctl.planner.packing.rounding import round_relaxation
 from poolctl.planner.packing.search import MOST_PODS, search
 from poolctl.planner.packing.simplify import simplify
-from poolctl.planner.packing.tidy import tidy
 from poolctl.planner.packing.work import Work
 
 _MOST_ITEMS = 400  # beyond these, the linear program cannot converge in the work allowed
@@ -56,7 +56,7 @@ def optimise_simplified(problem: Problem, work: Work) -> list[Bin]:
         if not few_kinds:
             return best
     else:
-        best = _better(problem, best, deal(problem, work))
+        best = _better(problem, best, round_relaxation(problem, work))
     if work.left < _STEPS_PER_ITEM * len(problem.count) or len(problem.count) > _MOST_ITEMS:
         return best
     singles = single_item_columns(problem)
@@ -87,4 +87,6 @@ def _whole_nodes(problem: Problem, relaxed: Relaxation, best: list[Bin], work: W
             if outcome.settled:
                 break
     tail = simplify(rest)
-    return _better(problem, best, tidy(problem, bins + tail.restore(deal(tail.problem, work)), work))
+    return _better(
+        problem, best, local_search(problem, bins + tail.restore(round_relaxation(tail.problem, work)), work)
+    )

@@ -10,13 +10,11 @@ from poolctl.planner.packing.work import Work
 _COMMON_DIMENSIONS = 4  # the rest, such as host ports, concern few items and are checked only when used
 
 
-def fill(
-    problem: Problem, machines: Ints, values: Floats, taste: Floats, work: Work, start: Ints | None = None
-) -> Ints:
+def fill(problem: Problem, machines: Ints, values: Floats, bias: Floats, work: Work, start: Ints | None = None) -> Ints:
     """[rows, I]: a pattern for each of `machines`, to which no further pod of any value can be added.
 
     Each step adds to every row the item with the most value for its share of the room that is left, which
-    keeps the dimensions level. `taste` [rows, I] scales that choice so that rows differ.
+    keeps the dimensions level. `bias` [rows, I] scales that choice so that rows differ.
     """
     demand, rows = problem.demand, np.arange(len(machines))
     most = np.minimum(problem.per_node.T[machines], problem.count)
@@ -29,7 +27,7 @@ def fill(
     # Comparing places in order is twice as quick as comparing the 64-bit amounts.
     ascending = np.sort(asked[common], axis=1)
     place_of = asked[common].argsort(axis=1, kind="stable").argsort(axis=1).astype(np.int32)
-    appeal = (values * taste).astype(np.float32)
+    appeal = (values * bias).astype(np.float32)
     fits = (taken < most) & (values > 0)
     if start is not None:
         _rule_out(fits, asked, room, rare, start @ demand[:, rare])
@@ -64,14 +62,14 @@ def fill(
             _rule_out(fits, asked, room, rare, chosen[:, rare])
 
 
-def tastes(rng: np.random.Generator, problem: Problem, values: Floats, rows: int, plain: int) -> Floats:
+def random_bias(rng: np.random.Generator, problem: Problem, values: Floats, rows: int, plain: int) -> Floats:
     """[rows, I]: the first `plain` rows are unbiased; the others lean, each to its own degree, to large pods."""
     size = rough_log(np.maximum(values, 1e-12) / max(float(values.max()), 1e-12))
     noise = rng.random((rows, len(problem.count))) * np.square(rng.random((rows, 1)))
     lean = np.square(rng.random((rows, 1)))
-    taste: Floats = rough_exp(0.5 * noise + 0.4 * lean * size)
-    taste[:plain] = 1.0
-    return taste
+    bias: Floats = rough_exp(0.5 * noise + 0.4 * lean * size)
+    bias[:plain] = 1.0
+    return bias
 
 
 def _rule_out(fits: np.ndarray, asked: Ints, room: Ints, rare: Ints, used: Ints) -> None:

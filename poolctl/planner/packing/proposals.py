@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from poolctl.planner.packing.arithmetic import dot
-from poolctl.planner.packing.deal import with_stranding
 from poolctl.planner.packing.fleet import Floats, Ints, purchasable
-from poolctl.planner.packing.fluid import FluidProgram
+from poolctl.planner.packing.lp_relaxation import LpRelaxation
 from poolctl.planner.packing.problem import Problem
+from poolctl.planner.packing.rounding import with_stranding
 from poolctl.planner.packing.work import Work
 
 _ROUND_UP_FROM = 0.7
@@ -18,7 +18,7 @@ _LARGEST_STEP = 0.2  # of a fleet's price
 class Proposer:
     def __init__(self, problem: Problem, work: Work) -> None:
         self._problem = problem
-        self._program = FluidProgram(problem, work, pairs=1_000)
+        self._program = LpRelaxation(problem, work, pairs=1_000)
         self._rng = np.random.default_rng(0)
 
     def favouring_large(self, share: float) -> Ints:
@@ -84,9 +84,9 @@ class Proposer:
             part = sizes[machine] - np.floor(sizes[machine] + 1e-4)
             least[machine] = most[machine] = np.floor(sizes[machine] + 1 - _ROUND_UP_FROM)
             if part > 1e-4:
-                fluid = self._program.solve(least, most)
-                if not fluid.complete:
+                relaxed = self._program.solve(least, most)
+                if not relaxed.complete:
                     least[machine] = most[machine] = np.ceil(sizes[machine])
-                    fluid = self._program.solve(least, most)
-                sizes = fluid.sizes
+                    relaxed = self._program.solve(least, most)
+                sizes = relaxed.sizes
         return np.minimum(least.astype(np.int64), self._problem.available)

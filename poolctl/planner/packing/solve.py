@@ -5,15 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from poolctl.planner.packing.deal import with_stranding
 from poolctl.planner.packing.fleet import pods_in, queue_of, rank, remainder, with_count
 from poolctl.planner.packing.greedy import rough_values
+from poolctl.planner.packing.local_search import local_search
 from poolctl.planner.packing.optimise import optimise, optimise_simplified
 from poolctl.planner.packing.problem import Bin, Problem
+from poolctl.planner.packing.rounding import with_stranding
 from poolctl.planner.packing.search import MOST_PODS
 from poolctl.planner.packing.shortage import admit
 from poolctl.planner.packing.simplify import simplify
-from poolctl.planner.packing.tidy import tidy
 from poolctl.planner.packing.unsteered import SMALLEST_SAMPLE, STEPS_PER_POD, survive_scheduler
 from poolctl.planner.packing.work import Work
 
@@ -82,7 +82,7 @@ def _cheapest(problem: Problem, work: Work) -> list[Bin]:
     bins = optimise_simplified(problem, work)
     if pods_in(bins) < problem.count.sum():
         bins = _rationed(problem, Work(allowed / 2))
-    return tidy(problem, bins, work) if bins else []
+    return local_search(problem, bins, work) if bins else []
 
 
 def _rationed(problem: Problem, work: Work) -> list[Bin]:

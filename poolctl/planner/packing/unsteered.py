@@ -16,13 +16,13 @@ from poolctl.planner.packing.fleet import (
     with_machines,
     without_nodes,
 )
-from poolctl.planner.packing.fluid import FluidProgram
+from poolctl.planner.packing.local_search import local_search
+from poolctl.planner.packing.lp_relaxation import LpRelaxation
 from poolctl.planner.packing.optimise import optimise
 from poolctl.planner.packing.problem import Bin, Limit, Problem
 from poolctl.planner.packing.proposals import Proposer
 from poolctl.planner.packing.replay import replay, replay_steps
 from poolctl.planner.packing.search import MOST_PODS
-from poolctl.planner.packing.tidy import tidy
 from poolctl.planner.packing.work import Work
 
 STEPS_PER_POD = 1_200  # the least with which a search is worth making
@@ -148,13 +148,13 @@ def _top_up(problem: Problem, sizes: Ints, waiting: Ints, work: Work) -> tuple[f
     if not waiting.any():
         return 0.0, np.zeros(len(sizes))
     left = _scaled(without_nodes(problem, sizes), scenarios)
-    program = FluidProgram(with_count(left, waiting.sum(axis=0)), work, pairs=500)
-    fluid = program.solve()
+    program = LpRelaxation(with_count(left, waiting.sum(axis=0)), work, pairs=500)
+    relaxed = program.solve()
     smallest = np.where(problem.per_node > 0, problem.price, problem.price.max()).min(axis=1)
     # A pod that nothing can be bought for counts as a node of its own, twice over.
-    values = np.minimum(program.charges(fluid).min(axis=1), 2 * smallest)
+    values = np.minimum(program.charges(relaxed).min(axis=1), 2 * smallest)
     prices = np.maximum(_TOP_UP_WASTE * dot(waiting, values), ((waiting > 0) * smallest).max(axis=1))
-    return float(prices.mean()), fluid.sizes / scenarios
+    return float(prices.mean()), relaxed.sizes / scenarios
 
 
 def _scaled(problem: Problem, factor: float) -> Problem:
@@ -184,7 +184,7 @@ def _packed(problem: Problem, sizes: Ints, work: Work) -> list[Bin]:
         available=np.concatenate([sizes, problem.available - sizes]),
     )
     bins = [Bin(node.machine % len(sizes), node.items) for node in optimise(offer, work)]
-    return tidy(problem, bins, work, downsize=False) if pods_in(bins) == problem.count.sum() else []
+    return local_search(problem, bins, work, downsize=False) if pods_in(bins) == problem.count.sum() else []
 
 
 def _completed(problem: Problem, first: Ints, cheapest: list[Bin], work: Work) -> list[Bin]:

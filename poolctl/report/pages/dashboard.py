@@ -26,7 +26,7 @@ class Dashboard:
                 # A holder's identity is its host name and a random suffix.
                 leader_pod=status.leader.rpartition("_")[0] or status.leader,
                 overview=self._overview,
-                now=latest.view.now if latest else None,
+                now=latest.observed.now if latest else None,
                 served=time.time(),
                 inferred=(),
             )
@@ -34,4 +34,4 @@ class Dashboard:
     def _overview_of(self, cycle: Cycle) -> Overview:
         if self._overview and self._overview.plan is cycle.plan:
             return self._overview
-        return Overview(cycle.plan, cycle.view.state, cycle.view.config, cycle.view.now)
+        return Overview(cycle.plan, cycle.observed.state, cycle.observed.config, cycle.observed.now)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 from poolctl.planner.result import KeptNode, NewNode, Plan, Removal
-from poolctl.planner.status.records import NodeReport
 from poolctl.snapshot.node_states import NodeState
+from poolctl.status.records import NodeReport
 
 _STATE_KINDS = {
     NodeState.BOOTSTRAPPING: "booting",

@@ -8,12 +8,12 @@ from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.planner.result import Plan, Reservation
-from poolctl.planner.status.records import GroupReport, PoolReport
-from poolctl.planner.status.survey import Survey
 from poolctl.report.pages.frame import render
 from poolctl.report.pages.fullness import Share, node_sets, shares
 from poolctl.report.pages.moves import Moves
 from poolctl.snapshot.pod_facts import has_gpus
+from poolctl.status.records import GroupReport, PoolReport
+from poolctl.status.survey import Survey
 
 _MOST_EMPTY_GROUPS = 5
 

@@ -1,0 +1,235 @@
+"""Why a node leaves, or everything that holds it, and what would lift each hold."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from poolctl.config.schema import Config
+from poolctl.explain.records import Hold, NodeExplanation, Resident
+from poolctl.model import keys
+from poolctl.model.cluster import ClusterState
+from poolctl.model.evictions import must_move
+from poolctl.model.frozen import Labels
+from poolctl.model.pod import Pod
+from poolctl.model.times import format_time
+from poolctl.planner.cycle import Cycle
+from poolctl.planner.output.write_up import write_up
+from poolctl.planner.planning import recheck
+from poolctl.planner.result import KeptNode, Plan
+from poolctl.planner.scale_down.budgets import Budgets
+from poolctl.planner.scale_down.candidates import Candidate, due_at, examine
+from poolctl.planner.scale_down.causes import Waiver, waivers_of
+from poolctl.planner.scale_down.holds import node_blocker, pods_blocker
+from poolctl.planner.scale_down.local_volumes import LocalVolumes
+from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.snapshot.pod_facts import held_resources
+from poolctl.status.survey import requested_on
+
+_SAFE = f"annotate it {keys.SAFE_TO_EVICT}=true"
+_MOVE_DATA = (
+    f"move its data to a volume that other nodes can reach, or give it up by labelling the node {keys.REMOVABLE[0]}"
+)
+_CHANGES = {
+    "BarePod": f"delete the pod, or {_SAFE}",
+    "SystemPod": f"set evictSystemPods: true, give the pod a disruption budget, or {_SAFE}",
+    "ToleratesDrain": f"have the pod tolerate only the taints that it needs, or {_SAFE} to let poolctl try",
+    "PrefersApart": "drop the pod's preference, if its replicas may fail together",
+    "EvictionBackoff": "wait, and find out from the node's Events what went wrong",
+    "EvictionLimit": "wait",
+    "LocalStorage": f"list the volume in evictableLocalVolumes, or in the pod's {keys.SAFE_TO_EVICT_LOCAL_VOLUMES}",
+    "PodOptedOut": "take that annotation off the pod, or let the pod finish",
+    "NodeOptedOut": "take that key off the node",
+    "DisruptionBudget": "loosen the budget, or add a ready replica",
+    "MinSize": "lower that minSize",
+    "ZoneBalance": "set zoneBalance: false for the pool",
+    "Reservation": "lower the count of that capacity group",
+    "Headroom": "lower the pool's headroom",
+    "ScaleDownOff": "set the pool's scaleDown to empty, underused or replace",
+    "NotEmpty": "set the pool's scaleDown to underused or replace",
+    "ScalingDisabled": "set autoScalingEnabled: true for the pool",
+    "Paused": "lift the pause with `poolctl resume`",
+    "Cooldown": "wait, or lower scaleDownAfter",
+    "DrainLimit": "wait, or raise maxConcurrentDrains",
+    "NoRoom": "lower that pod's requests or loosen its rules, if it can do with less",
+    "GroupError": "repair the group's provider",
+}
+_PURPOSES = {
+    "WaitingPods": "waiting pods need it",
+    "Reservation": "a reservation needs the room",
+    "Headroom": "its pool's headroom needs the room",
+    "MinSize": "its group or pool is below its minSize",
+    "ScaleUpStep": "it fills its pool's minimumScaleUpStep",
+    "Replacement": "it replaces nodes that leave",
+}
+# Holds that are a mark on an object, so that the cluster can be tried without them.
+_MARKS = ("BarePod", "SystemPod", "LocalStorage", "ToleratesDrain", "PodOptedOut", "NodeOptedOut", "DisruptionBudget")
+_OPT_OUTS = (*keys.UNREMOVABLE, keys.SCALE_DOWN_DISABLED, keys.DO_NOT_DISRUPT)
+
+
+class NodeExplainer:
+    """Knows the real nodes, and those that the plan names: new ones, ordered ones, and machines with no Node."""
+
+    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
+        self._cycle = Cycle(state, config, now)
+        self._cycle.decide(bound=False)
+        self._plan = write_up(self._cycle)
+
+    def names(self) -> list[str]:
+        return sorted({*self._cycle.scene.trial.rows, *(each.name for each in self._plan.remove_nodes)})
+
+    def explain(self, name: str) -> NodeExplanation:
+        scene, plan = self._cycle.scene, self._plan
+        removal = next((each for each in plan.remove_nodes if each.name == name), None)
+        facts = NodeExplanation(
+            node=name, outcome="Unmanaged", message="it is in no node group, so it is never removed"
+        )
+        if (row := scene.trial.rows.get(name)) is not None:
+            facts = self._described(facts, row)
+        if removal:
+            return replace(
+                facts,
+                outcome="Removed",
+                reason=removal.reason,
+                message=removal.message,
+                node_group=removal.node_group,
+                waits_for=list(removal.waits_for),
+            )
+        assert row is not None
+        role, group, _ = scene.site(row)
+        if role is Role.ORDERED:
+            return replace(facts, outcome="Ordered", message="it has been ordered, and has not registered yet")
+        if new := next((each for each in plan.new_nodes if each.name == name), None):
+            return replace(facts, outcome="Added", reason=new.reason, message=_PURPOSES[new.reason])
+        kept = next((each for each in plan.kept_nodes if each.name == name), None)
+        return self._kept(facts, row, group, kept) if group and kept else facts
+
+    def _described(self, facts: NodeExplanation, row: int) -> NodeExplanation:
+        scene = self._cycle.scene
+        is_real = row < len(scene.nodes)
+        node = scene.nodes[row] if is_real else scene.trial.nodes[row]
+        _, group, pool = scene.site(row)
+        return replace(
+            facts,
+            node_group=group.name if group else "",
+            pool=pool or "",
+            machine_type=node.machine_type,
+            zone=node.zone,
+            state=scene.states[row].value if is_real else "",
+            allocatable=node.allocatable.to_quantities(),
+            requested=requested_on(scene, row).to_quantities() if is_real else {},
+            price_per_hour=group.price_of(node) if group else None,
+            estimated_price_per_hour=group.estimate_of(node) or None
+            if group and group.price_of(node) is None
+            else None,
+            pods=list(_residents(scene, self._plan, row)),
+        )
+
+    def _kept(self, facts: NodeExplanation, row: int, group: Group, kept: KeptNode) -> NodeExplanation:
+        scene = self._cycle.scene
+        budgets = Budgets(scene)
+        holds = [] if kept.reason in ("Leaving", "Booting") else list(self._holds(row, group, budgets))
+        if not any(hold.reason == kept.reason and kept.message in hold.message for hold in holds):
+            holds.insert(0, self._first_hold(kept, row, budgets))
+        free = None
+        if all(hold.reason in _MARKS for hold in holds):
+            after = recheck(_unmarked(scene, row, budgets), scene.config, scene.now, [kept.name]).get(kept.name)
+            free = after is None
+            holds += [_hold(Obstacle(after.reason, after.message))] if after else []
+        examined = examine(scene, budgets, row, group) if kept.reason == "Cooldown" else None
+        holders = {hold.pod for hold in holds}
+        return replace(
+            facts,
+            outcome="Kept",
+            reason=kept.reason,
+            message=kept.message,
+            saves_per_hour=kept.saves_per_hour,
+            leaves_at=format_time(due_at(scene, examined)) if isinstance(examined, Candidate) else None,
+            holds=list(dict.fromkeys(holds)),
+            free_without_holds=free,
+            pods=[replace(each, role="Holds") if each.pod in holders else each for each in facts.pods],
+        )
+
+    def _first_hold(self, kept: KeptNode, row: int, budgets: Budgets) -> Hold:
+        """The plan's own reason, with the pod that it is about."""
+        pods, words = _by_key(self._cycle.scene.pods_on(row)), kept.message.replace(",", " ").split()
+        holder = next((pod.key for pod in pods if pod.key in words), "")
+        obstacle = Obstacle(kept.reason, kept.message)
+        if kept.reason == "DisruptionBudget":
+            for pod in filter(must_move, pods):
+                if any(f"{each.namespace}/{each.name}" in words for each in budgets.selecting(pod)):
+                    return _budget_hold(pod, obstacle, budgets)
+        return _hold(obstacle, holder)
+
+    def _holds(self, row: int, group: Group, budgets: Budgets) -> Iterator[Hold]:
+        """The plan stops at the first; these are all that hold whatever room there is elsewhere."""
+        scene = self._cycle.scene
+        node, pods = scene.nodes[row], _by_key(scene.pods_on(row))
+        if obstacle := node_blocker(scene, group, node.name, node):
+            yield _hold(obstacle)
+        waived, volumes = waivers_of(scene, row), LocalVolumes.of(scene)
+        if Waiver.LOCAL_DATA not in waived and (obstacle := volumes.hold(row)):
+            hold = _hold(obstacle, next((pod.key for pod in pods if volumes.ties(pod, row)), ""))
+            yield replace(hold, change=_MOVE_DATA)
+        for pod in pods:
+            if obstacle := pods_blocker(scene, group, budgets, [pod], waived):
+                yield _hold(obstacle, pod.key)
+        selected: dict[object, list[Pod]] = {}
+        for pod in filter(must_move, pods):
+            selected.setdefault(tuple(budgets.selecting(pod)), []).append(pod)
+        for members in selected.values():
+            cost = budgets.cost_of(members)
+            if obstacle := cost if isinstance(cost, Obstacle) else budgets.refusal(cost):
+                yield from (_budget_hold(pod, obstacle, budgets) for pod in members)
+        if node.ready and (obstacle := self._cycle.sizes.cannot_lose(group, node)):
+            yield _hold(obstacle)
+
+
+def _hold(obstacle: Obstacle, pod: str = "") -> Hold:
+    return Hold(*obstacle, pod, _CHANGES.get(obstacle.reason, ""))
+
+
+def _budget_hold(pod: Pod, obstacle: Obstacle, budgets: Budgets) -> Hold:
+    hold = _hold(obstacle, pod.key)
+    if len(budgets.selecting(pod)) > 1:
+        return replace(hold, change="let only one budget select the pod")
+    return replace(hold, message=f"{pod.key} is under a disruption budget: {obstacle.message}")
+
+
+def _by_key(pods: Sequence[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: pod.key)
+
+
+def _residents(scene: Scene, plan: Plan, row: int) -> Iterator[Resident]:
+    name, destinations = scene.trial.nodes[row].name, {each.pod: each.node for each in plan.placements}
+
+    def role(pod: Pod) -> Literal["Deleting", "Daemon", "Trough", "Movable"]:
+        if pod.deleting:
+            return "Deleting"
+        return "Daemon" if pod.stays_with_node else "Trough" if scene.classes.of(pod).trough else "Movable"
+
+    for pod in _by_key(scene.pods_on(row)):
+        yield Resident(pod.key, held_resources(pod).to_quantities(), role(pod), destinations.get(pod.key, ""))
+    for pod in _by_key([pod for pod in scene.state.pods if destinations.get(pod.key) == name]):
+        yield Resident(pod.key, held_resources(pod).to_quantities(), "Arriving")
+
+
+def _unmarked(scene: Scene, row: int, budgets: Budgets) -> ClusterState:
+    """The cluster with no opt-out on this node, its pods safe to evict, and their budgets gone."""
+
+    def without_opt_outs(marks: Mapping[str, str]) -> Labels:
+        return Labels((key, value) for key, value in marks.items() if key not in _OPT_OUTS)
+
+    def evictable(pod: Pod) -> Pod:
+        return replace(pod, annotations=Labels({**without_opt_outs(pod.annotations), keys.SAFE_TO_EVICT: "true"}))
+
+    state, node = scene.state, scene.nodes[row]
+    freed = replace(node, labels=without_opt_outs(node.labels), annotations=without_opt_outs(node.annotations))
+    holding = {budget for pod in scene.pods_on(row) for budget in budgets.selecting(pod)}
+    return replace(
+        state,
+        nodes=[freed if each.name == node.name else each for each in state.nodes],
+        pods=[evictable(pod) if pod.node_name == node.name else pod for pod in state.pods],
+        budgets=[each for each in state.budgets if each not in holding],
+    )

@@ -1,0 +1,1 @@
+"""From the decisions of a cycle to the plan that reports them."""

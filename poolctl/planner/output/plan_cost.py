@@ -1,0 +1,67 @@
+"""What the node groups cost before and after a plan."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from poolctl.model.group_warnings import named
+from poolctl.model.node import Node
+from poolctl.planner.cycle import Cycle
+from poolctl.planner.result import Cost
+from poolctl.planner.state.groups import Choice, Group, total_price
+
+
+class _Machine(NamedTuple):
+    price: float | None
+    estimate: float
+
+
+def _running(group: Group, node: Node) -> _Machine:
+    return _Machine(group.price_of(node), group.estimate_of(node))
+
+
+def _coming(choice: Choice) -> _Machine:
+    choice = choice if choice.sure else choice.group.any_offering
+    return _Machine(choice.price, choice.estimate)
+
+
+def plan_cost(cycle: Cycle) -> Cost:
+    groups = cycle.scene.groups
+    running = {node.name: _running(group, node) for group in groups.values() for node in group.nodes}
+    ordered = [
+        _coming(group.any_offering) for group in groups.values() for _ in range(group.current - len(group.nodes))
+    ]
+    bought = [_coming(each.choice) for each in cycle.sizes.bought]
+    removed = [
+        running.get(each.name) or _coming(groups[each.node_group].any_offering) for each in cycle.ledger.removals
+    ]
+    parts = ([*running.values(), *ordered], bought, removed)
+    current, added, saved = (total_price(each.price for each in part) for part in parts)
+    about_now, about_added, about_saved = (sum(each.estimate for each in part) for part in parts)
+    cooling = (
+        running[cycle.scene.nodes[row].name].estimate if stay.saves is None else stay.saves
+        for row, stay in cycle.ledger.kept.items()
+        if stay.why.reason == "Cooldown" and row not in cycle.ledger.rows
+    )
+    return Cost(
+        current_per_hour=current,
+        target_per_hour=None if saved is None else total_price([current, added, -saved]),
+        added_per_hour=added,
+        added_lower_bound_per_hour=None if added is None else round(cycle.least_price, 6),
+        estimated=None in (current, added, saved),
+        estimated_current_per_hour=round(about_now, 6),
+        estimated_target_per_hour=round(about_now + about_added - about_saved, 6),
+        cooldown_saving_per_hour=round(sum(cooling), 6),
+    )
+
+
+def spot_warnings(groups: Iterable[Group]) -> Iterator[str]:
+    names = [
+        group.name
+        for group in groups
+        if any(group.prices.of(node, group.spec).on_demand_for_spot for node in group.nodes or group.variants)
+    ]
+    if names:
+        yield (
+            f"Spot machines in {named(names)} are billed at the config's on-demand price. "
+            "Give a spot group its own pricePerHour, or leave prices out to have them looked up."
+        )

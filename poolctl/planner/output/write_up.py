@@ -1,0 +1,182 @@
+"""From a cycle's decisions to the plan that reports them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from poolctl.model.offerings import ANY_OFFERING
+from poolctl.model.times import format_time
+from poolctl.planner.cycle import Cycle
+from poolctl.planner.output.accounts import pool_summaries, reservations, why_missing
+from poolctl.planner.output.plan_cost import plan_cost, spot_warnings
+from poolctl.planner.output.provider_warnings import provider_warnings
+from poolctl.planner.output.trough import settle_trough
+from poolctl.planner.placement.placer import Demand, Placer
+from poolctl.planner.result import GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
+from poolctl.planner.scale_down.holds import freeing_settings
+from poolctl.planner.scale_up.deliveries import deliveries
+from poolctl.planner.scale_up.landing import wanted_offerings
+from poolctl.planner.scale_up.refusals import Refusals
+from poolctl.planner.scale_up.surges import deferred_rows, is_surge
+
+
+def write_up(cycle: Cycle) -> Plan:
+    scene, slots, waiting, ledger = cycle.scene, cycle.slots, cycle.waiting, cycle.ledger
+    staying = scene.open_rows()
+    staying[list(ledger.rows)] = False
+    missing = why_missing(scene, cycle.sizes, slots)
+    slot_rows = {each: list(each.rows) for each in slots.all}
+    idle = [Demand(each.pod_class, each.pods, each.purpose, slot_rows[each]) for each in slots.required]
+    delivered = deliveries(scene, [*waiting.all, *slots.required])
+    slots.lift()
+    # The scheduler binds a young pod into an idle slot. Nothing is bought for the slot until it has.
+    Placer(scene).schedule(waiting.patient, staying)
+    settled = [each for each in (*waiting.all, *cycle.moves) if each.rows]
+    trough_moves, displaced = settle_trough(scene, settled, waiting.trough, ledger.rows)
+    changes = _group_changes(cycle)
+    placements = sorted(
+        (pod.key, scene.trial.nodes[row].name)
+        for demand in (*waiting.all, *cycle.moves, *trough_moves)
+        for pod, row in zip(demand.pods, demand.rows, strict=False)
+    )
+    served = [each for each in settled if not each.pod_class.trough]
+    surge = is_surge(cycle.sizes.bought, served)
+    return Plan(
+        node_groups=changes,
+        new_nodes=_new_nodes(cycle, served, idle, surge=surge),
+        remove_nodes=sorted(ledger.removals, key=lambda each: each.name),
+        placements=[Placement(pod=pod, node=node) for pod, node in placements],
+        unplaced=_unplaced(cycle),
+        kept_nodes=_kept_nodes(cycle),
+        cost=plan_cost(cycle),
+        pools=pool_summaries(scene, slots, slot_rows, changes, staying),
+        capacity_groups=reservations(scene, slots, slot_rows, missing, staying),
+        displaced=sorted(pod.key for pod in displaced),
+        warnings=list(dict.fromkeys(_warnings(cycle, missing))),
+        fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
+        deliveries=delivered,
+        surge=surge,
+        valid_until=scene.valid_until,
+    )
+
+
+def _group_changes(cycle: Cycle) -> list[GroupChange]:
+    change = Counter(each.group.name for each in cycle.sizes.bought)
+    change.subtract(each.node_group for each in cycle.ledger.removals)
+    return [
+        GroupChange(
+            name=group.name,
+            pool=group.pool.name,
+            current=group.current,
+            target=group.current + change[group.name],
+            machine_type=group.machine_types_shown,
+            zone=group.zones_shown,
+            price_per_hour=group.price,
+        )
+        for group in cycle.scene.groups.values()
+    ]
+
+
+def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], *, surge: bool) -> list[NewNode]:
+    deferred = deferred_rows(cycle.scene, cycle.sizes.bought, placed, surge=surge)
+    patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
+    wanted = wanted_offerings(cycle.scene, [*placed, *slots], patterns)
+    wanted |= {each.row: each.choice.key for each in cycle.sizes.bought if each.why == "OutageProbe"}
+    # Where the cloud picks, a machine lands as predicted only if those before it are ordered too.
+    hoping = {
+        each.group for each in cycle.sizes.bought if each.row in wanted.keys() - deferred and not each.choice.sure
+    }
+    for demand in (*placed, *slots):
+        for row in demand.rows:
+            if row in patterns:
+                patterns[row][demand.pod_class.fingerprint] += 1
+    return [
+        NewNode(
+            name=cycle.scene.trial.nodes[each.row].name,
+            node_group=each.group.name,
+            reason=each.why,
+            deferred=each.row in deferred and each.group not in hoping,
+            machine_type=promised.template.machine_type or None,
+            zone=promised.zone or None,
+            capacity_type=each.group.spec.capacity_type,
+            price_per_hour=promised.price if len({one.price for one in promised.offerings}) == 1 else None,
+            offering=wanted.get(each.row, ANY_OFFERING),
+            pattern=dict(sorted(patterns[each.row].items())),
+        )
+        for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))
+        for promised in [each.choice if each.row in wanted and each.choice.sure else each.group.any_offering]
+    ]
+
+
+def _unplaced(cycle: Cycle) -> list[Unplaced]:
+    found = []
+    with cycle.scene.trial.what_if():
+        refusals = Refusals(cycle.scene, cycle.sizes)
+        for demand in cycle.waiting.all:
+            if demand.missing:
+                pod_class, patience = demand.pod_class, cycle.waiting.why_not_buying.get(demand)
+                reason, message = refusals.own_fault(pod_class) or patience or refusals.why(pod_class)
+                found += [
+                    Unplaced(pod=pod.key, reason=reason, message=message) for pod in demand.pods[len(demand.rows) :]
+                ]
+    return sorted(found, key=lambda each: each.pod)
+
+
+def _kept_nodes(cycle: Cycle) -> list[KeptNode]:
+    scene, ledger = cycle.scene, cycle.ledger
+    return [
+        KeptNode(
+            name=scene.nodes[row].name,
+            reason=stay.why.reason,
+            message=stay.why.message,
+            node_group=scene.snapshot.group_of(scene.nodes[row]) or "",
+            saves_per_hour=stay.saves,
+            unneeded=stay.unneeded,
+        )
+        for row, stay in sorted(ledger.kept.items())
+        if row not in ledger.rows
+    ]
+
+
+def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
+    scene, sizes = cycle.scene, cycle.sizes
+    if scene.state.stale:
+        yield f"Nothing is removed, because the state is in doubt: {scene.state.stale}"
+    yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
+    yield from (f"Outage: {message}. Nodes there are kept until it is over." for message in scene.outages.values())
+    yield from scene.config.discovery_warnings
+    yield from provider_warnings(scene.groups.values())
+    for group in scene.groups.values():
+        if sizes.of_group(group) < group.min_size and (obstacle := sizes.obstacle(group)):
+            yield f"Node group {group.name} stays below its minSize of {group.min_size}: {obstacle.message}"
+    for each in scene.memory.group_backoffs:
+        if scene.now < each.until:
+            yield f"Node group {each.name} does not grow until {format_time(each.until)}: {each.message}"
+    for each in scene.memory.offering_backoffs:
+        if scene.now < each.until:
+            yield f"Until {format_time(each.until)}, an offering is not asked for: {each.message}"
+    for pool, policy in scene.policies.items():
+        if sizes.of_pool(pool) < policy.min_size:
+            cause = next(filter(None, map(sizes.obstacle, scene.groups_of(pool))), None)
+            yield f"Pool {pool} stays below its minSize of {policy.min_size}" + (f": {cause.message}" if cause else ".")
+    for slot, message in missing.items():
+        what = "The reservation" if slot.purpose == "Reservation" else "The headroom of pool"
+        yield f"{what} {slot.pods[0].name} cannot be met: {message}"
+    yield from _member_warnings(cycle)
+    yield from spot_warnings(scene.groups.values())
+    held = (row for row, stay in cycle.ledger.kept.items() if stay.why.reason in ("LocalStorage", "SystemPod"))
+    yield from freeing_settings(scene, cycle.ledger.budgets, held)
+
+
+def _member_warnings(cycle: Cycle) -> Iterator[str]:
+    scene, accounts = cycle.scene, cycle.slots.charges.accounts
+    lowest_trough = min((each.priority for each in scene.classes.all if each.trough), default=None)
+    found = set()
+    for pod in scene.classes.all if accounts else ():
+        name = pod.capacity_group
+        if name and name not in accounts:
+            found.add(f"Pods in {pod.namespace} name the capacity group {name}, which is not in the config.")
+        elif name and not accounts[name].admits(pod):
+            found.add(f"Pods in {pod.namespace} name the capacity group {name}, which does not list that namespace.")
+        elif name and not pod.trough and lowest_trough is not None and not pod.preempts:
+            found.add(f"Members of {name} have preemptionPolicy: Never, so they cannot reclaim room from trough pods.")
+    return iter(sorted(found))

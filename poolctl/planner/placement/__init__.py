@@ -1,0 +1,1 @@
+"""Putting pods on nodes that exist or are paid for."""

@@ -1,0 +1,88 @@
+"""The waiting pods, sorted by what each may ask of the cluster."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from poolctl.model import keys
+from poolctl.model.pod import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, Pod
+from poolctl.model.times import format_duration, parse_duration
+from poolctl.planner.placement.placer import Demand, Placer
+from poolctl.planner.state.groups import Obstacle
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.predicates.queue import queue_order
+from poolctl.snapshot.classes import PodClass
+
+_TROUGH = Obstacle("Trough", "trough pods only borrow idle room, and no node that stays has any for it")
+# Any other may hold a pod back for a reason of its own, such as a queue or a quota, or may not be running.
+_STOCK_SCHEDULERS = (DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER)
+
+
+class Waiting:
+    """Nominated pods and daemons have their node already, and are placed on it at once. Lists are in queue order."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._placer = scene, Placer(scene)
+        self.nominated: list[Demand] = []
+        self.daemons: list[Demand] = []
+        self.buyers: list[Demand] = []
+        self.trough: list[Demand] = []
+        self.patient: list[Demand] = []  # young or backed off: they hold room, but buy none
+        self.why_not_buying: dict[Demand, Obstacle] = {}
+        pods = queue_order((pod for pod in scene.state.pods if not pod.node_name and pod.waiting), scene.classes)
+        self._sort(pod for pod in pods if not self._honour_nomination(pod))
+        self._placer.pack(self.daemons, scene.open_rows())
+        for row in range(len(scene.nodes)):
+            if (site := scene.site(row)).role is Role.BOOTING and site.group:
+                scene.daemons.start(site.group, row)
+
+    @property
+    def all(self) -> list[Demand]:
+        return [*self.nominated, *self.daemons, *self.buyers, *self.patient, *self.trough]
+
+    def _sort(self, pods: Iterable[Pod]) -> None:
+        found: dict[tuple[PodClass, Obstacle | None], list[Pod]] = {}
+        for pod in pods:
+            pod_class = self._scene.classes.of(pod)
+            found.setdefault((pod_class, self._why_not_buying(pod, pod_class)), []).append(pod)
+        for (pod_class, obstacle), members in found.items():
+            demand = Demand(pod_class, members)
+            if obstacle:
+                self.why_not_buying[demand] = obstacle
+            if members[0].stays_with_node:
+                self.daemons.append(demand)
+            else:
+                (self.trough if pod_class.trough else self.patient if obstacle else self.buyers).append(demand)
+
+    def _why_not_buying(self, pod: Pod, pod_class: PodClass) -> Obstacle | None:
+        if pod.stays_with_node:
+            return Obstacle("DaemonPod", "it belongs to one node, which has no room for it")
+        if pod_class.trough:
+            return _TROUGH
+        if pod.spec.scheduler_name not in _STOCK_SCHEDULERS and not pod.unschedulable:
+            message = f"no node is bought until its scheduler, {pod.spec.scheduler_name}, marks it Unschedulable"
+            return Obstacle("OtherScheduler", message)
+        threshold = self._scene.settings.young_pod_threshold
+        if delay := pod.annotations.get(keys.POD_SCALE_UP_DELAY):
+            # As in Cluster Autoscaler, it can only lengthen the wait, and one that cannot be read is ignored.
+            with suppress(ValueError):
+                threshold = max(threshold, parse_duration(delay))
+        if threshold and not self._scene.has_passed(pod.created + threshold):
+            return Obstacle("Young", f"no node is bought until it has waited {format_duration(threshold)}")
+        return self._scene.class_backoff(pod_class)
+
+    def _honour_nomination(self, pod: Pod) -> bool:
+        """It stands if the node could ever take the pod. The scheduler makes room there, or else clears it."""
+        scene = self._scene
+        trial, row = scene.trial, scene.trial.rows.get(pod.nominated_node)
+        if row is None or scene.site(row).role is Role.CLOSED:
+            return False
+        pod_class = scene.classes.of(pod)
+        if not (scene.fit.static(pod_class)[row] and trial.nodes[row].allocatable.covers(pod_class.requests)):
+            return False
+        if not scene.fit.room_on(pod_class, row):
+            for each, count in list(trial.residents[row].items()):
+                if each.deleting:
+                    trial.add(each, row, -count)
+        self.nominated.append(Demand(pod_class, [pod]))
+        self._placer.put(self.nominated[-1], row)
+        return True

@@ -1,0 +1,1 @@
+"""Capacity groups and headroom, kept as idle slots."""

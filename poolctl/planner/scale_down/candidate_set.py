@@ -1,0 +1,171 @@
+"""The working nodes that could leave, and the room and the other demands that their pods would meet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolctl.model.evictions import must_move
+from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
+from poolctl.planner.placement.waiting import Waiting
+from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.scale_down.broken import broken_nodes
+from poolctl.planner.scale_down.candidates import Candidate, by_merit, examine
+from poolctl.planner.scale_down.causes import Waiver
+from poolctl.planner.scale_down.ledger import RemovalLedger
+from poolctl.planner.scale_down.moving import Mover
+from poolctl.planner.scale_down.rehearsal import demands_of, slot_name
+from poolctl.planner.scale_down.replacing import Replacer
+from poolctl.planner.scale_up.landing import missed_nodes
+from poolctl.planner.scale_up.refusals import Refusals
+from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.trial import Mask
+
+FEW = 12  # so few candidates that second tries cost little
+_REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", "ZoneBalance", "PrefersApart")
+
+
+class CandidateSet:
+    def __init__(
+        self, scene: Scene, ledger: RemovalLedger, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
+    ) -> None:
+        self._scene, self._ledger, self._slots, self._placer = scene, ledger, slots, Placer(scene)
+        self.planned_pods = [*buyers, *waiting.patient]  # planned onto nodes, but free to go elsewhere
+        self.waiting_pods = sum(len(each.pods) for each in self.planned_pods)
+        self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
+        with scene.trial.what_if():
+            self._wanted = Refusals(scene, ledger.sizes).held_back([*buyers, *slots.required])
+        self._missed = dict(missed_nodes(scene, [*buyers, *slots.required]))
+        idle = {each.row: each.group for each in ledger.sizes.bought if each.why in ("Reservation", "Headroom")}
+        self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
+        self.replacing = set(scene.memory.replacing)
+        self._ready = scene.having_role(Role.READY)[: len(scene.nodes)]
+        self.moves: list[Demand] = []  # the pods of the nodes that have been chosen
+
+    def candidates(self, only: set[int] | None = None) -> list[Candidate]:
+        scene, ledger = self._scene, self._ledger
+        broken = {row for row, _ in broken_nodes(scene)}
+        booting = scene.pools_in_flight()
+        found, going = [], []
+        for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
+            role, group, pool = scene.site(row)
+            if state is NodeState.LEAVING:
+                going.append(row)
+            if group is None or row in broken:
+                continue
+            if state in (NodeState.LEAVING, NodeState.TERMINATED):
+                ledger.keep(row, Obstacle("Leaving", "it is being drained or deleted already"))
+            elif node.name in self.replacing and pool in booting:
+                ledger.keep(row, Obstacle("AwaitingReplacement", "it drains once its successors are Ready"))
+                ledger.count_drain(group.pool.name)
+                ledger.sizes.remove(group, node)
+                ledger.budgets.spend_on_drain(row)
+                going.append(row)
+            elif role is Role.BOOTING:
+                ledger.keep(row, Obstacle("Booting", "it is still booting"))
+            elif only is None or row in only:
+                examined = self._examine(row, group)
+                if isinstance(examined, Obstacle):
+                    ledger.keep(row, examined)
+                else:
+                    found.append(examined)
+        if found:
+            dead = (
+                row for row, node in enumerate(scene.nodes) if not node.ready and scene.site(row).role is Role.CLOSED
+            )
+            self._make_room_for(going, [row for row in dead if row not in ledger.rows])
+        return found
+
+    def _examine(self, row: int, group: Group) -> Candidate | Obstacle:
+        examined = examine(self._scene, self._ledger.budgets, row, group)
+        if isinstance(examined, Obstacle):
+            return examined
+        if row in self._pinned:
+            return Obstacle("WaitingPods", f"{self._pinned[row]} is nominated to it")
+        if Waiver.WANTED_AGAIN not in examined.waived and (obstacle := self._wanted_again(examined)):
+            return obstacle
+        if examined.pods and group.policy.scale_down == "empty" and Waiver.SCALE_DOWN_EMPTY not in examined.waived:
+            return Obstacle(
+                "NotEmpty", f"it runs {examined.pods[0].key}, and pool {examined.pool} has scaleDown: empty"
+            )
+        return examined
+
+    def _wanted_again(self, candidate: Candidate) -> Obstacle | None:
+        """Its group is growing, or would if it could, for something that this node would suit."""
+        fit, row = self._scene.fit, candidate.row
+        demand = self._wanted.get(candidate.group)
+        if demand and fit.static(pod := demand.pod_class)[row] and candidate.node.allocatable.covers(pod.requests):
+            who = slot_name(demand) if demand.is_slot else demand.pods[-1].key
+            return Obstacle(demand.purpose if demand.is_slot else "WaitingPods", f"it would be bought again for {who}")
+        slot = self._bought_for_slots.get(candidate.group)
+        if slot and fit.static(slot.pod_class)[row]:
+            return Obstacle(slot.purpose, f"its group is growing for {slot_name(slot)}")
+        return self._missed.get(row)
+
+    def _make_room_for(self, going: list[int], unready: list[int]) -> None:
+        """The pods of nodes that are leaving already have the first call on room.
+
+        So have those of unready nodes, since Kubernetes will soon evict them.
+        """
+        scene = self._scene
+        pods = [pod for row in {*going, *unready} for pod in scene.pods_on(row) if must_move(pod)]
+        pods.sort(key=lambda pod: pod.key)
+        demands = largest_first(each for each in demands_of(scene, pods) if not each.pod_class.trough)
+        for demand in demands:
+            self._placer.lift(demand)
+        self._ready[going] = False
+        allowed = scene.open_rows()
+        allowed[going] = False
+        self._placer.schedule(demands, allowed)
+        self.planned_pods += demands
+
+    def in_best_order(self, candidates: list[Candidate]) -> list[Candidate]:
+        """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
+        usual = sorted(by_merit(self._scene, candidates), key=lambda each: each.cause.cools_down)
+        dearest = sorted(usual, key=lambda each: (each.cause.cools_down, each.group.spec.priority, -each.price))
+        if dearest == usual or len(usual) > (FEW if any(not each.pods for each in usual) else FEW // 3):
+            return usual
+
+        def saving(order: list[Candidate]) -> float:
+            ledger, saved = self._ledger, 0.0
+            with self._scene.trial.what_if():
+                mover = self.mover(self.rank(order))
+                for each in order:
+                    if not (ledger.cannot_lose(each) or ledger.budgets.refusal(each.spending) or mover.empty(each)):
+                        ledger.remove(each)
+                        saved += each.price
+            return round(saved, 9)
+
+        return max((usual, dearest), key=saving)
+
+    def rank(self, candidates: Sequence[Candidate]) -> Floats:
+        """Pods go first to nodes that stay anyway, fullest first, and then to the least likely to leave."""
+        rank = self._placer.fullest_first()[: len(self._ready)].clip(-1, 1)
+        rank[[each.row for each in reversed(candidates)]] = 2 + np.arange(len(candidates))
+        return rank
+
+    def open_rows(self) -> Mask:
+        """Pods move only to nodes that are Ready now."""
+        mask = np.zeros(len(self._scene.trial), np.bool_)
+        mask[: len(self._ready)] = self._ready
+        mask[list(self._ledger.rows)] = False
+        return mask
+
+    def mover(self, rank: Floats) -> Mover:
+        return Mover(self._scene, self._slots, [*self.planned_pods, *self.moves], self.open_rows(), rank)
+
+    def replacer(self, rank: Floats, *, limited: bool) -> Replacer:
+        planned_pods = [*self.planned_pods, *self.moves]
+        return Replacer(self._scene, self._ledger, self._slots, planned_pods, self.open_rows(), rank, limited=limited)
+
+    def replaceable(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        kept = self._ledger.kept
+        return [
+            each
+            for each in candidates
+            if each.row not in self._ledger.rows
+            and each.node.name not in self.replacing
+            and each.row in kept
+            and kept[each.row].why.reason in _REPLACEABLE
+        ]

@@ -1,0 +1,112 @@
+"""The nodes that nothing holds, and the order in which to try them."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+
+from poolctl.model import keys
+from poolctl.model.evictions import must_move
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.resources import CPU, MEMORY
+from poolctl.model.times import parse_time
+from poolctl.planner.scale_down.budgets import Budgets, Spending
+from poolctl.planner.scale_down.causes import Cause, Waiver, cause_of, waivers_of
+from poolctl.planner.scale_down.holds import node_blocker, pods_blocker
+from poolctl.planner.scale_down.local_volumes import LocalVolumes
+from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.sizes import Sizes
+from poolctl.predicates.filters.resources import Resource
+from poolctl.snapshot.node_states import NodeState
+
+
+@dataclass(eq=False)
+class Candidate:
+    row: int
+    node: Node
+    group: Group
+    pods: list[Pod]  # those that need another node; trough pods do not, nor those whose data ends with this one
+    spending: Spending
+    retiring: bool  # cordoned or phased out
+    cause: Cause
+    waived: Waiver
+
+    @property
+    def pool(self) -> str:
+        return self.group.pool.name
+
+    @cached_property
+    def price(self) -> float:
+        """For ranking only."""
+        return max(self.group.estimate_of(self.node), 1e-6)
+
+
+def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:
+    node, pods, volumes = scene.nodes[row], scene.pods_on(row), LocalVolumes.of(scene)
+    waived = waivers_of(scene, row)
+    obstacle = node_blocker(scene, group, node.name, node)
+    if not obstacle and Waiver.LOCAL_DATA not in waived:
+        obstacle = volumes.hold(row)
+    if obstacle := obstacle or pods_blocker(scene, group, budgets, pods, waived):
+        return obstacle
+    evicted = sorted(filter(must_move, pods), key=attrgetter("namespace", "name"))
+    spending = budgets.cost_of(evicted)
+    if isinstance(spending, Obstacle):
+        return spending
+    if scene.has_trough:
+        evicted = [pod for pod in evicted if not scene.classes.of(pod).trough]
+    if Waiver.LOCAL_DATA in waived:
+        evicted = [pod for pod in evicted if not volumes.ties(pod, row)]
+    retiring = scene.states[row] in (NodeState.CORDONED, NodeState.PHASED_OUT)
+    return Candidate(row, node, group, evicted, spending, retiring, cause_of(scene, row), waived)
+
+
+def due_at(scene: Scene, candidate: Candidate) -> float:
+    """When its cool-down ends. One that has not started would start now."""
+    try:
+        since = parse_time(candidate.node.annotations[keys.UNNEEDED_SINCE])
+    except (KeyError, ValueError):
+        since = scene.now
+    return min(since, scene.now) + candidate.group.policy.scale_down_after
+
+
+def by_merit(scene: Scene, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Lowest priority first; then empty nodes; then retiring ones; then those that save the most for what they move."""
+    cpu, memory = (scene.fit.left(Resource(name)).values for name in (CPU, MEMORY))
+    scale = {name: sum(each.node.allocatable[name] for each in candidates) or 1 for name in (CPU, MEMORY)}
+
+    def merit(each: Candidate) -> tuple[int, bool, bool, float, float, str]:
+        offered = each.node.allocatable
+        load = max((offered[name] - left.item(each.row)) / scale[name] for name, left in ((CPU, cpu), (MEMORY, memory)))
+        return (
+            each.group.spec.priority,
+            bool(each.pods),
+            not each.retiring,
+            load / each.price * bool(each.pods),
+            -each.price,
+            each.node.name,
+        )
+
+    return sorted(candidates, key=merit)
+
+
+def fullest_zone_first(sizes: Sizes, ordered: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Keeps the order, except that among nodes of one price, each turn goes to the zone that is fullest by then."""
+
+    def kind(each: Candidate) -> object:
+        return (
+            each.pool
+            if each.group.policy.zone_balance
+            else (each.pool, each.group.spec.priority, bool(each.pods), each.retiring, each.price)
+        )
+
+    queues: dict[object, dict[str, deque[tuple[int, Candidate]]]] = {}
+    for position, each in enumerate(ordered):
+        queues.setdefault(kind(each), {}).setdefault(each.node.zone, deque()).append((position, each))
+    for each in ordered:
+        waiting = ((zone, queue) for zone, queue in queues[kind(each)].items() if queue)
+        _, queue = min(waiting, key=lambda item: (-sizes.of_zone(each.pool, item[0]), item[1][0][0]))
+        yield queue.popleft()[1]

@@ -1,0 +1,99 @@
+"""The record of which nodes leave and why the others stay, with what each pool's drain limit still allows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from poolctl.planner.result import Removal, WhyRemoved
+from poolctl.planner.scale_down.budgets import Budgets
+from poolctl.planner.scale_down.candidates import Candidate
+from poolctl.planner.scale_down.causes import Waiver
+from poolctl.planner.scale_down.local_volumes import LocalVolumes
+from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.sizes import Sizes
+from poolctl.snapshot.node_states import NodeState
+
+
+class KeptReason(NamedTuple):
+    why: Obstacle
+    unneeded: bool = False
+    saves: float | None = None
+
+
+class RemovalLedger:
+    """Removals are undone when the trial is reverted. Reasons to stay are not; the last one given counts."""
+
+    def __init__(self, scene: Scene, sizes: Sizes) -> None:
+        self._scene, self.sizes = scene, sizes
+        self.budgets = Budgets(scene)
+        self.removals: list[Removal] = []
+        self.rows: set[int] = set()
+        self.kept: dict[int, KeptReason] = {}
+        self._limits = {
+            pool: policy.drain_limit(sum(group.current for group in scene.groups_of(pool)))
+            for pool, policy in scene.policies.items()
+        }
+        self._draining = Counter(
+            site.pool
+            for row, state in enumerate(scene.states)
+            if state is NodeState.LEAVING and (site := scene.site(row)).group
+        )
+        for row, state in enumerate(scene.states):
+            if state is NodeState.LEAVING:
+                self.budgets.spend_on_drain(row)
+
+    def cannot_lose(self, candidate: Candidate, beside: Iterable[int] = ()) -> Obstacle | None:
+        """What needs a working node, now that others leave: those recorded here, and the rows `beside` it."""
+        obstacle = self.sizes.cannot_lose(candidate.group, candidate.node)
+        if obstacle and not (obstacle.reason == "ZoneBalance" and Waiver.ZONE_BALANCE in candidate.waived):
+            return obstacle
+        if Waiver.LOCAL_DATA in candidate.waived:
+            return None
+        return LocalVolumes.of(self._scene).hold(candidate.row, self.rows.union(beside) if beside else self.rows)
+
+    def limit(self, pool: str) -> int:
+        return self._limits[pool]
+
+    def drains_left(self, pool: str) -> int:
+        return self._limits[pool] - self._draining[pool]
+
+    def limit_reached(self, pool: str) -> Obstacle:
+        return Obstacle("DrainLimit", f"pool {pool} may drain {self._limits[pool]} at once (maxConcurrentDrains)")
+
+    def count_drain(self, pool: str) -> None:
+        self._draining[pool] += 1
+        self._scene.trial.on_revert(lambda: self._draining.subtract([pool]))
+
+    def remove(
+        self,
+        candidate: Candidate,
+        why: WhyRemoved | None = None,
+        message: str = "",
+        waits_for: Sequence[str] = (),
+        *,
+        spend: bool = True,
+    ) -> None:
+        """The reason and the message default to those of the candidate's cause."""
+        why, message = why or candidate.cause.reason, message or candidate.cause.message
+        if Waiver.LOCAL_DATA in candidate.waived and (lost := LocalVolumes.of(self._scene).hold(candidate.row)):
+            message += f", although {lost.message}"
+        self.sizes.remove(candidate.group, candidate.node, broken=why in ("NeverReady", "Unready"))
+        if spend:
+            self.budgets.spend(candidate.spending)
+        self.count_drain(candidate.pool)
+        self.rows.add(candidate.row)
+        self._scene.trial.on_revert(lambda: self.rows.remove(candidate.row))
+        self._record(candidate.node.name, candidate.group, why, message, waits_for)
+
+    def remove_machine(self, group: Group, provider_id: str, message: str) -> None:
+        self.sizes.remove(group, None, broken=True)
+        self._record(provider_id, group, "NeverRegistered", message, ())
+
+    def keep(self, row: int, why: Obstacle, *, unneeded: bool = False, saves: float | None = None) -> None:
+        self.kept[row] = KeptReason(why, unneeded, saves)
+
+    def _record(self, name: str, group: Group, why: WhyRemoved, message: str, waits_for: Sequence[str]) -> None:
+        removal = Removal(name=name, node_group=group.name, reason=why, message=message, waits_for=list(waits_for))
+        self.removals.append(removal)
+        self._scene.trial.on_revert(self.removals.pop)

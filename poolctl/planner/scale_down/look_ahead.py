@@ -1,0 +1,66 @@
+"""Finding the nodes that only a timer, the drain limit or a budget keeps, so that their cool-down runs."""
+
+from poolctl.model.times import format_duration
+from poolctl.planner.placement.placer import Floats
+from poolctl.planner.scale_down.candidate_set import CandidateSet
+from poolctl.planner.scale_down.candidates import Candidate, due_at, fullest_zone_first
+from poolctl.planner.scale_down.ledger import RemovalLedger
+from poolctl.planner.state.groups import Obstacle
+from poolctl.planner.state.planning_state import Scene
+
+# Counted in demands placed.
+_WORK = 8_000
+_LEAST_WORK = 400
+
+
+class LookAhead:
+    def __init__(self, scene: Scene, ledger: RemovalLedger, candidate_set: CandidateSet) -> None:
+        self._scene, self._ledger, self._candidate_set = scene, ledger, candidate_set
+        # In a surge, growth must not wait for thoughts about what could leave later.
+        self._most_work = max(_WORK - 2 * candidate_set.waiting_pods, _LEAST_WORK)
+
+    def run(self, candidates: list[Candidate], rank: Floats) -> None:
+        """Call it inside `Trial.what_if`. Only its reasons to stay outlast that."""
+        later = [each for each in candidates if each.row not in self._ledger.rows and not self._is_stuck(each)]
+        ledger, mover = self._ledger, self._candidate_set.mover(rank)
+        refusals = {each: ledger.budgets.refusal(each.spending) for each in later}
+        # A budget may never open, so the nodes that wait for one must not use up the room that others could.
+        for part in ([each for each in later if not refusals[each]], [each for each in later if refusals[each]]):
+            for each in fullest_zone_first(ledger.sizes, part):
+                obstacle = ledger.cannot_lose(each)
+                outlook = "the pods planned for it fit on other nodes" if mover.has_planned_pods(each.row) else ""
+                if not obstacle and each.pods and mover.work > self._most_work:
+                    obstacle = Obstacle(
+                        "NotExamined", "this cycle's search ended before its turn; emptier nodes come first"
+                    )
+                if obstacle := obstacle or mover.empty(each):
+                    ledger.keep(each.row, refusals[each] or obstacle)
+                else:
+                    ledger.remove(each, spend=False)
+                    outlook = outlook if outlook and not each.pods else each.cause.message
+                    self._await(each, refusals[each], each.group.price_of(each.node), outlook)
+        if mover.work <= self._most_work:
+            free = [
+                each for each in self._candidate_set.replaceable(candidates) if not mover.has_planned_pods(each.row)
+            ]
+            for group in self._candidate_set.replacer(rank, limited=False).replace(free):
+                for each in group.nodes:
+                    self._await(each, None, group.saving_on(each), group.message)
+
+    def _is_stuck(self, candidate: Candidate) -> bool:
+        """It has been tried, and not for want of a turn or a budget."""
+        stay = self._ledger.kept.get(candidate.row)
+        return stay is not None and stay.why.reason not in ("DrainLimit", "DisruptionBudget")
+
+    def _await(self, candidate: Candidate, refusal: Obstacle | None, saves: float | None, outlook: str) -> None:
+        due = due_at(self._scene, candidate)
+        if refusal:
+            why, saves = refusal, None
+        elif candidate.cause.cools_down and not self._scene.has_passed(due):
+            wait = format_duration(candidate.group.policy.scale_down_after)
+            why = Obstacle("Cooldown", f"{outlook}; it leaves once it has been unneeded for {wait}")
+        elif self._ledger.drains_left(candidate.pool) < 0:
+            why = self._ledger.limit_reached(candidate.pool)
+        else:
+            why = Obstacle("NextCycle", f"{outlook}, once this cycle's other changes are made")
+        self._ledger.keep(candidate.row, why, unneeded=True, saves=saves)

@@ -1,0 +1,52 @@
+"""A floor under what new nodes for some pods cost, by their requests alone. It spares most calls to the optimiser."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from poolctl.model.resources import Resources
+from poolctl.planner.packing.arithmetic import dot
+from poolctl.planner.placement.placer import Floats
+from poolctl.planner.state.groups import Group
+
+# Up to this many ways to choose among the pods, the floor is the best packing's price.
+_MOST_CHOICES = 256
+
+
+def price_floor(pods: Iterable[Resources], groups: Sequence[Group]) -> float:
+    """Infinite if one of the pods fits no group."""
+    machines = frozenset((group.template.allocatable, group.rank_price) for group in groups)
+    return _floor(frozenset(Counter(pods).items()), machines)
+
+
+# The same nodes, with the same pods, are examined in cycle after cycle.
+@lru_cache(maxsize=4096)
+def _floor(pods: frozenset[tuple[Resources, int]], machines: frozenset[tuple[Resources, float]]) -> float:
+    if not pods:
+        return 0.0
+    kinds = sorted(pods, key=lambda each: sorted(each[0].items()))
+    names, counts = sorted({name for each, _ in kinds for name in each}), [count for _, count in kinds]
+    asked = np.array([[each[name] for name in names] for each, _ in kinds], np.float64)
+    offered = np.array([[each[name] for name in names] for each, _ in machines], np.float64)
+    prices = np.array([price for _, price in machines])
+
+    def one_node(loads: Floats) -> Floats:
+        holds = (loads[:, None] <= offered * (1 + 1e-12)).all(axis=2)
+        least: Floats = np.where(holds, prices, np.inf).min(axis=1)
+        return least
+
+    if math.prod(count + 1 for count in counts) > _MOST_CHOICES:
+        by_share = dot(np.array(counts), asked.T) * (prices[:, None] / np.maximum(offered, 1e-9)).min(axis=0)
+        return float(max(one_node(asked).max(), by_share.max()))
+    # Choices are numbered in mixed radix, so taking one from another subtracts their numbers.
+    choices = np.array(list(product(*(range(count + 1) for count in counts))))
+    alone, best = one_node(dot(choices[:, None], asked.T)), np.zeros(len(choices))
+    within = np.asarray((choices[None, 1:] <= choices[:, None]).all(axis=2))
+    for number in range(1, len(choices)):
+        parts = np.flatnonzero(within[number]) + 1
+        best[number] = (alone[parts] + best[number - parts]).min()
+    return float(best[-1])

@@ -1,0 +1,102 @@
+"""Playing drains through as they will really happen: tainted nodes, the drain's order, the scheduler's choices."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from poolctl.model.evictions import DRAIN_TAINT, in_eviction_order
+from poolctl.model.pod import Pod
+from poolctl.planner.placement.placer import Demand, Placer, largest_first
+from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.scale_down.apart import now_apart
+from poolctl.planner.scale_down.candidates import Candidate
+from poolctl.planner.state.groups import Obstacle
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.trial import Mask
+
+
+class Rehearsal(NamedTuple):
+    moves: list[Demand]
+    obstacle: Obstacle | None = None
+    suspects: frozenset[str] = frozenset()  # the nodes whose pods it went wrong for
+
+
+def demands_of(scene: Scene, pods: Iterable[Pod]) -> list[Demand]:
+    """Bound pods as demands that are placed where they run."""
+    found: dict[PodClass, list[Pod]] = {}
+    for pod in pods:
+        found.setdefault(scene.classes.of(pod), []).append(pod)
+    rows = scene.trial.rows
+    return [Demand(each, pods, "Replacement", [rows[pod.node_name] for pod in pods]) for each, pods in found.items()]
+
+
+def rehearse(
+    scene: Scene, slots: Slots, planned_pods: Sequence[Demand], leaving: Sequence[Candidate], open_rows: Mask
+) -> Rehearsal:
+    """Drain these nodes together. The scheduler ignores idle slots, so those must still fit afterwards."""
+    placer, rows = Placer(scene), {each.row for each in leaving}
+    wanted = {each: len(each.rows) for each in slots.all}
+    slot_room = placer.within_trial(open_rows) | scene.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
+    slots.lift()
+    evicted = in_eviction_order(pod for each in leaving for pod in each.pods)
+    moves = [demand for _, run in groupby(evicted, scene.classes.of) for demand in demands_of(scene, run)]
+    apart = now_apart(scene.trial, moves)
+    for demand in moves:
+        placer.lift(demand)
+    replanned = {}
+    for planned in planned_pods:
+        if counts := Counter(row for row in planned.rows if row in rows):
+            replanned[planned] = Demand(planned.pod_class, planned.pods[: counts.total()], planned.purpose)
+            for row in counts:
+                placer.lift(planned, row)
+    queue = [*largest_first(replanned.values()), *moves]
+    with draining(scene, queue, sorted(rows), open_rows):
+        placer.schedule(queue, open_rows)
+    if failed := [each for each in queue if each.missing]:
+        return Rehearsal(
+            moves, stranded(failed[0]), _homes(pod for each in failed for pod in each.pods[len(each.rows) :])
+        )
+    if gathered := [(demand, replicas) for demand, replicas in apart if not replicas.are_apart]:
+        demand, replicas = gathered[0]
+        return Rehearsal(moves, replicas.obstacle(demand), _homes(pod for each, _ in gathered for pod in each.pods))
+    for planned, move in replanned.items():
+        placer.merge(planned, move)
+    slots.place(slot_room, spare=True)
+    return Rehearsal(moves, next((lost_slot(each) for each, count in wanted.items() if len(each.rows) < count), None))
+
+
+def _homes(pods: Iterable[Pod]) -> frozenset[str]:
+    return frozenset(pod.node_name for pod in pods)
+
+
+@contextmanager
+def draining(scene: Scene, moves: Sequence[Demand], rows: Iterable[int], open_rows: Mask) -> Iterator[None]:
+    """The cluster as the moving pods meet it. Each change is costly, so it is made only where one of them can tell."""
+    trial, specs = scene.trial, [each.pod_class.spec for each in moves]
+    # Daemons and trough pods end with their nodes, and so cannot satisfy a moving pod's affinity.
+    ending = [(each, row) for row in rows for each in trial.residents[row]] if any(s.affinity for s in specs) else []
+    # A tainted node is no domain for a spread that honours taints.
+    tainted = []
+    if any(each.honor_taints for spec in specs for each in spec.spread):
+        tainted = np.flatnonzero(scene.having_role(Role.READY)[: len(open_rows)] & ~open_rows).tolist()
+    with trial.absent(ending), trial.tainted(tainted, DRAIN_TAINT):
+        yield
+
+
+def stranded(demand: Demand) -> Obstacle:
+    pod = demand.pods[-1].key
+    return Obstacle("ArrivalOrder", f"there is room in all, but the scheduler could fill it so that {pod} is stranded")
+
+
+def lost_slot(slot: Demand) -> Obstacle:
+    return Obstacle(slot.purpose, f"without it, {slot_name(slot)} would lack room")
+
+
+def slot_name(slot: Demand) -> str:
+    name = slot.pods[0].name
+    return f"the reservation {name}" if slot.purpose == "Reservation" else f"the headroom of pool {name}"

@@ -1,0 +1,241 @@
+"""Giving one or several nodes up for cheaper ones."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
+from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.result import WhyRemoved
+from poolctl.planner.scale_down.candidates import Candidate
+from poolctl.planner.scale_down.ledger import RemovalLedger
+from poolctl.planner.scale_down.moving import Mover
+from poolctl.planner.scale_down.price_floor import price_floor
+from poolctl.planner.scale_down.rehearsal import demands_of, rehearse
+from poolctl.planner.scale_up.buying import buy
+from poolctl.planner.state.groups import Choice, rough_price
+from poolctl.planner.state.planning_state import Scene
+from poolctl.snapshot.trial import Mask
+
+_SET_SIZES = (2, 3, 4, 6, 10, 16, 25)
+_MOST_SETS = 60  # tried in one pool
+_MOST_PURCHASES = 12  # of those, given to the optimiser
+_EFFORT = 0.05
+
+
+@dataclass(frozen=True)
+class Replacement:
+    nodes: Sequence[Candidate]
+    successors: Sequence[Choice]
+    moves: Sequence[Demand] = ()
+
+    @property
+    def saving(self) -> float:
+        return sum(each.price for each in self.nodes) - sum(each.rank_price for each in self.successors)
+
+    @property
+    def is_cheaper(self) -> bool:
+        """Moving every pod onto the same machines, only to pack them more tightly, is not worth the evictions."""
+        prices = {each.price for each in self.nodes} | {each.rank_price for each in self.successors}
+        return self.saving > 1e-9 and len(prices) > 1
+
+    def saving_on(self, node: Candidate) -> float | None:
+        if node.group.price_of(node.node) is None or any(each.price is None for each in self.successors):
+            return None
+        return round(self.saving * node.price / sum(each.price for each in self.nodes), 6)
+
+    @property
+    def message(self) -> str:
+        names = Counter(each.group.name for each in self.successors)
+        others = f" and {len(self.nodes) - 1} more" if len(self.nodes) > 1 else ""
+        saves = f", which saves {self.saving / sum(each.price for each in self.nodes):.0%}"
+        known = self.saving > 0 and self.saving_on(self.nodes[0]) is not None
+        new = ", ".join(f"{count} in {name}" for name, count in names.items())
+        return f"it{others} can give way to {new}{saves if known else ''}"
+
+
+class Replacer:
+    def __init__(
+        self,
+        scene: Scene,
+        ledger: RemovalLedger,
+        slots: Slots,
+        planned_pods: Sequence[Demand],
+        open_rows: Mask,
+        rank: Floats,
+        *,
+        limited: bool,
+    ) -> None:
+        """Unless `limited`, the drain limit only caps the size of one set."""
+        self._scene, self._ledger, self._slots, self._placer = scene, ledger, slots, Placer(scene)
+        self._planned_pods, self._open, self._rank, self._limited = list(planned_pods), open_rows, rank, limited
+        self._purchases = 0
+
+    def replace(self, candidates: Sequence[Candidate]) -> Iterator[Replacement]:
+        scene = self._scene
+        if not candidates:
+            return
+        # A pool that is growing is about to look different.
+        growing = scene.pools_in_flight()
+        growing |= {each.group.pool.name for each in self._ledger.sizes.bought if each.why != "Replacement"}
+        for pool in sorted({each.pool for each in candidates}):
+            members = [each for each in candidates if each.pool == pool]
+            unwanted = [each for each in members if each.cause.must_leave]
+            self._purchases = 0
+            together = unwanted[: max(0, self._most_at_once(pool))]
+            if len(together) > 1:
+                yield from self._in_turn([together], for_saving=False)
+            singly = [[each] for each in unwanted if each.row not in self._ledger.rows]
+            yield from self._in_turn(singly, for_saving=False)
+            if pool not in growing and scene.policies[pool].scale_down == "replace":
+                yield from self._for_saving([each for each in members if each not in unwanted and self._may_go(each)])
+
+    def _may_go(self, candidate: Candidate) -> bool:
+        """A node that was only just bought is not given up again."""
+        settled = self._scene.has_passed(candidate.node.created + self._scene.settings.provision_timeout)
+        return settled and candidate.group.price_of(candidate.node) is not None
+
+    def _for_saving(self, candidates: list[Candidate]) -> Iterator[Replacement]:
+        hosts = {row for each in self._planned_pods for row in each.rows}
+        ordered = sorted((each for each in candidates if each.row not in hosts), key=_worth_for_price)
+        if not ordered:
+            return
+        # Sets are taken from the front, where one node that cannot give way would spoil them all.
+        ordered[:_MOST_SETS] = sorted(ordered[:_MOST_SETS], key=self._needs_its_kind)
+        most = self._most_at_once(ordered[0].pool)
+        sizes = sorted({min(size, most, len(ordered)) for size in (1, *_SET_SIZES)})
+        options = [found for size in sizes if size > 0 and (found := self._find(ordered[:size], for_saving=True))]
+        if best := max(options, key=lambda each: round(each.saving, 9), default=None):
+            best = self._without_twins(best)
+            yield self._make(best)
+        rest = [each for each in ordered if each not in best.nodes] if best else ordered[1:]
+        yield from self._in_turn([[each] for each in rest[:_MOST_SETS]], for_saving=True)
+
+    def _most_at_once(self, pool: str) -> int:
+        return min(_SET_SIZES[-1], self._ledger.drains_left(pool) if self._limited else self._ledger.limit(pool))
+
+    def _needs_its_kind(self, candidate: Candidate) -> bool:
+        """Whether it has a pod that no other kind of machine in its pool accepts."""
+        scene, own = self._scene, candidate.group.template.allocatable
+        others = [group.template for group in scene.groups_of(candidate.pool) if group.template.allocatable != own]
+        classes = dict.fromkeys(map(scene.classes.of, candidate.pods))
+        return any(all(scene.fit.static_reason(pod, node) for node in others) for pod in classes)
+
+    def _without_twins(self, found: Replacement) -> Replacement:
+        """A node need not give way to one of its own group, if it can take that one's share of the pods."""
+        nodes, successors = list(found.nodes), list(found.successors)
+        for each in reversed(found.nodes):
+            twin = next((one for one in successors if one.group is each.group and one.key.covers(each.node)), None)
+            if twin and len(successors) > 1 and all(one.sure for one in successors):
+                nodes.remove(each)
+                successors.remove(twin)
+        fewer = Replacement(nodes, successors)
+        return fewer if len(nodes) < len(found.nodes) and self._is_safe(fewer) else found
+
+    def _in_turn(self, sets: list[list[Candidate]], *, for_saving: bool) -> Iterator[Replacement]:
+        for nodes in sets:
+            if self._limited and self._ledger.drains_left(nodes[0].pool) < len(nodes):
+                return
+            hosts_pods = any(each.row in planned.rows for each in nodes for planned in self._planned_pods)
+            if not hosts_pods and (found := self._find(nodes, for_saving=for_saving)):
+                yield self._make(found)
+
+    def _find(self, nodes: list[Candidate], *, for_saving: bool) -> Replacement | None:
+        """First with the room on other nodes, which needs less to be bought; then without, which is safer."""
+        spending = sum((each.spending for each in nodes), Counter())
+        if self._ledger.budgets.refusal(spending):
+            return None
+        policy = nodes[0].group.policy
+        most = sum(each.price for each in nodes) * (1 - policy.minimum_saving) + 1e-9 if for_saving else np.inf
+        for use_room in (True, False):
+            successors, used_room = self._successors(nodes, most, use_room=use_room)
+            if successors is None:
+                return None
+            found = Replacement(nodes, successors)
+            if successors and (found.is_cheaper or not for_saving) and self._is_safe(found):
+                return found
+            if not used_room:
+                break
+        return None
+
+    def _successors(self, nodes: list[Candidate], most: float, *, use_room: bool) -> tuple[list[Choice] | None, bool]:
+        """The nodes to buy, if they cost at most `most`; and whether any pod was left to existing nodes."""
+        scene, sizes, placer = self._scene, self._ledger.sizes, self._placer
+        lowest = max(each.group.spec.priority for each in nodes) if most < np.inf else -np.inf
+        groups = [
+            group
+            for group in scene.groups_of(nodes[0].pool)
+            if group.spec.priority >= lowest and group.rank_price <= most and sizes.room(group)
+            if group.price is not None or most == np.inf
+        ]
+        if not groups or self._purchases >= _MOST_PURCHASES:
+            return None, False
+        demands = demands_of(scene, (pod for each in nodes for pod in each.pods))
+        room = self._without(nodes) & use_room
+        displaced = (each for each in demands if not (scene.fit.has_room(each.pod_class) & room).any())
+        if price_floor((each.pod_class.requests for each in displaced for _ in each.pods), groups) > most:
+            return None, False
+        with scene.trial.what_if():
+            for demand in demands:
+                placer.lift(demand)
+            for slot in self._slots.all:
+                if count := sum(slot.rows.count(each.row) for each in nodes):
+                    demands.append(Demand(slot.pod_class, slot.pods[:count], slot.purpose))
+            placer.pack(largest_first(demands), room, self._rank)
+            used_room = any(each.rows for each in demands)
+            if price_floor((each.pod_class.requests for each in demands for _ in range(each.missing)), groups) > most:
+                return None, False
+            self._purchases += 1
+            for each in nodes:
+                sizes.remove(each.group, each.node)
+            first = len(sizes.bought)
+            buy(scene, sizes, demands, groups, room, _EFFORT)
+            successors = [each.choice for each in sizes.bought[first:]]
+            if most == np.inf and not successors and (not use_room or not used_room):
+                alike = [nodes[0].group] if nodes[0].group in groups else groups
+                successors = [min((group.any_offering for group in alike), key=sizes.preference)]
+            fails = any(each.missing for each in demands) or sum(each.rank_price for each in successors) > most
+            return None if fails else successors, used_room
+
+    def _without(self, nodes: Sequence[Candidate]) -> Mask:
+        """The nodes that would stay. Successors bought earlier are left to the nodes that they replace."""
+        mask = np.zeros(len(self._scene.trial), np.bool_)
+        mask[: len(self._open)] = self._open
+        mask[[*self._ledger.rows, *(each.row for each in nodes)]] = False
+        return mask
+
+    def _is_safe(self, found: Replacement) -> bool:
+        """It must pass the checks that its nodes will face once their successors are Ready."""
+        scene, sizes = self._scene, self._ledger.sizes
+        with scene.trial.what_if():
+            room = self._buy(found)
+            with scene.trial.what_if():
+                mover = Mover(scene, self._slots, self._planned_pods, room, self._rank)
+                for each in found.nodes:
+                    if self._ledger.cannot_lose(each, [other.row for other in found.nodes]) or mover.empty(each):
+                        return False
+                    sizes.remove(each.group, each.node)
+            return not rehearse(scene, self._slots, self._planned_pods, found.nodes, room).obstacle
+
+    def _buy(self, found: Replacement) -> Mask:
+        room = self._without(found.nodes)
+        for choice in found.successors:
+            self._ledger.sizes.buy(choice, "Replacement")
+        return self._placer.within_trial(room)
+
+    def _make(self, found: Replacement) -> Replacement:
+        scene, first = self._scene, len(self._scene.trial)
+        moves = rehearse(scene, self._slots, self._planned_pods, found.nodes, self._buy(found)).moves
+        successors = [node.name for node in scene.trial.nodes[first:]]
+        for each in found.nodes:
+            why: WhyRemoved = each.cause.reason if each.cause.must_leave else "Replaced"
+            self._ledger.remove(each, why, found.message, successors)
+        self._planned_pods += moves
+        return Replacement(found.nodes, found.successors, moves)
+
+
+def _worth_for_price(candidate: Candidate) -> tuple[int, float, str]:
+    worth = sum(rough_price(pod.spec.requests) for pod in candidate.pods)
+    return candidate.group.spec.priority, worth / candidate.price, candidate.node.name

@@ -1,0 +1,130 @@
+"""One cycle's removals of working nodes, tried on one shared trial with one ledger of disruption budgets."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from poolctl.model import keys
+from poolctl.planner.placement.placer import Demand, Floats
+from poolctl.planner.placement.waiting import Waiting
+from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.scale_down.candidate_set import FEW, CandidateSet
+from poolctl.planner.scale_down.candidates import Candidate, by_merit, due_at, fullest_zone_first
+from poolctl.planner.scale_down.ledger import RemovalLedger
+from poolctl.planner.scale_down.look_ahead import LookAhead
+from poolctl.planner.scale_down.moving import Mover
+from poolctl.planner.scale_down.rehearsal import rehearse
+from poolctl.planner.state.planning_state import Scene
+
+_RETRY_WORK = 4_000  # demands placed
+_ROUNDS = 5
+
+
+class Shrinking:
+    def __init__(
+        self, scene: Scene, ledger: RemovalLedger, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
+    ) -> None:
+        self._scene, self._ledger, self._slots = scene, ledger, slots
+        self._candidate_set = CandidateSet(scene, ledger, slots, buyers, waiting)
+        self._work = 0
+
+    @property
+    def moves(self) -> list[Demand]:
+        """The pods of the nodes that leave."""
+        return self._candidate_set.moves
+
+    def run(self) -> None:
+        scene = self._scene
+        candidates = self._candidate_set.in_best_order(self._candidate_set.candidates())
+        if not candidates:
+            return
+        rank = self._candidate_set.rank(candidates)
+        due = [each for each in candidates if not each.cause.cools_down or due_at(scene, each) <= scene.now]
+        for each in candidates:
+            if keys.UNNEEDED_SINCE in each.node.annotations:
+                scene.expires(due_at(scene, each))
+        self._remove(due, rank)
+        replacer = self._candidate_set.replacer(rank, limited=True)
+        for group in replacer.replace(self._candidate_set.replaceable(due)):
+            self._candidate_set.moves += group.moves
+        with scene.trial.what_if():
+            LookAhead(scene, self._ledger, self._candidate_set).run(candidates, rank)
+
+    def recheck(self, rows: Sequence[int]) -> None:
+        """Try just these nodes, whose cool-down and turn under the drain limit are behind them.
+
+        Budgets come last: a drain spends its own as it goes, and that must not hide a reason to give it up.
+        """
+        ledger = self._ledger
+        self._candidate_set.replacing -= {self._scene.nodes[row].name for row in rows}
+        candidates = by_merit(self._scene, self._candidate_set.candidates(set(rows)))
+        unbudgeted = [replace(each, spending=Counter()) for each in candidates]
+        with self._scene.trial.what_if():
+            self._remove(unbudgeted, self._candidate_set.rank(candidates), limited=False)
+            free = [each for each in candidates if each.row in ledger.rows]
+        for each in free:
+            if obstacle := ledger.budgets.refusal(each.spending):
+                ledger.keep(each.row, obstacle)
+            else:
+                ledger.remove(each)
+
+    def _remove(self, due: list[Candidate], rank: Floats, *, limited: bool = True) -> None:
+        """Choose by tight packing, rehearse the drains together, and give back nodes until the rehearsal succeeds."""
+        start, chosen = self._scene.trial.mark(), list[Candidate]()
+        for _ in range(_ROUNDS):
+            mover = self._candidate_set.mover(rank)
+            more = list(self._sweep(due, mover, limited=limited))
+            self._work += mover.work
+            if not more:
+                return
+            hoped_for = [*chosen, *more]
+            chosen = self._rehearsed(hoped_for, len(chosen), start)
+            if (len(chosen) == len(hoped_for) and len(due) > FEW) or self._work > _RETRY_WORK:
+                return
+            # What was given back, or the way that the pods really move, may free a turn, a budget or some room.
+            due = [each for each in due if each not in more]
+
+    def _sweep(self, candidates: Sequence[Candidate], mover: Mover, *, limited: bool) -> Iterator[Candidate]:
+        ledger = self._ledger
+        urgent = [each for each in candidates if not each.cause.cools_down]
+        others = [each for each in candidates if each.cause.cools_down]
+        queue, deferred = [urgent, others], []
+        for part in queue:
+            progress = False
+            for each in fullest_zone_first(ledger.sizes, part):
+                obstacle = ledger.cannot_lose(each) or ledger.budgets.refusal(each.spending)
+                if not obstacle and limited and ledger.drains_left(each.pool) <= 0:
+                    obstacle = ledger.limit_reached(each.pool)
+                if obstacle := obstacle or mover.empty(each):
+                    ledger.keep(each.row, obstacle)
+                    deferred += [each] * (obstacle.reason == "ZoneBalance")
+                else:
+                    ledger.remove(each)
+                    progress = True
+                    yield each
+            if deferred and progress:
+                queue.append(deferred)
+                deferred = []
+
+    def _rehearsed(self, chosen: list[Candidate], proven: int, start: int) -> list[Candidate]:
+        """Those of the chosen that can drain together, as the first `proven` are known to."""
+        ledger, step = self._ledger, max(1, len(chosen) // 100)
+        while True:
+            self._scene.trial.revert(start)
+            self._candidate_set.moves = []
+            if not chosen:
+                return chosen
+            for each in chosen:
+                ledger.remove(each)
+            self._candidate_set.moves, obstacle, origins = rehearse(
+                self._scene, self._slots, self._candidate_set.planned_pods, chosen, self._candidate_set.open_rows()
+            )
+            if not obstacle:
+                return chosen
+            # Nodes of the stranded pods go back first; then those that were chosen last.
+            suspects = sorted(chosen[proven:] or chosen, key=lambda each: each.node.name in origins)[::-1]
+            for each in suspects[:step]:
+                ledger.keep(each.row, obstacle)
+            returned = set(suspects[:step])
+            chosen = [each for each in chosen if each not in returned]
+            step += (step + 1) // 2 if len(chosen) > 20 else 0

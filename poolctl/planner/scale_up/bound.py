@@ -1,0 +1,77 @@
+"""A price below which no choice of new nodes could place what this plan places."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolctl.planner.packing.bound import lower_bound
+from poolctl.planner.placement.placer import Demand, Placer
+from poolctl.planner.placement.problems import Item, is_local, packing_problem
+from poolctl.planner.scale_up.choices import choices_in, needs_of
+from poolctl.planner.scale_up.packing_input import grows_for
+from poolctl.planner.state.groups import Group
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.sizes import Sizes
+from poolctl.predicates.filters.pod_affinity import Apart
+from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.trial import Counts
+
+# Past this many items by nodes, the existing nodes are left out, along with every pod that could use one.
+_MOST_CELLS = 2_000_000
+
+
+def least_price(
+    scene: Scene, sizes: Sizes, demands: Sequence[Demand], others: Sequence[Demand], minimums: Counter[Group]
+) -> float:
+    """Any plan pays for the nodes that the groups' `minimums` ask for. `others` hold no room here.
+
+    Every rule that the packing problem cannot state is dropped, which can only lower the bound.
+    """
+    owed, chosen, unmet = 0.0, [], minimums.copy()
+    for bought in sizes.bought:
+        if unmet[bought.group] > 0:
+            unmet[bought.group] -= 1
+            owed += bought.choice.price or 0.0
+        else:
+            chosen.append(bought.row)
+    placed = {each: len(each.rows) for each in demands if each.rows}
+    if not chosen or not placed:
+        return owed
+    placer, trial = Placer(scene), scene.trial
+    free = scene.open_rows()
+    free[chosen] = False
+    choices = [
+        choice
+        for group in filter(sizes.may_grow, scene.groups.values())
+        for choice in (group.any_offering, *choices_in(needs_of(scene, group, (each.pod_class for each in placed))))
+    ]
+    choices = list(dict.fromkeys([*choices, *(each.choice for each in sizes.bought)]))
+    groups = [choice.group for choice in choices]
+    with trial.what_if():
+        for demand in (*demands, *others):
+            placer.lift(demand)
+        usable = {each: scene.fit.has_room(each.pod_class) & placer.within(each.pod_class, free) for each in placed}
+        existing = np.flatnonzero(np.any(list(usable.values()), axis=0))
+        if len(existing) * len(placed) > _MOST_CELLS:
+            placed, existing = {each: count for each, count in placed.items() if not usable[each].any()}, existing[:0]
+        if not placed:
+            return owed
+        rows = np.array([*existing, *(scene.add_node(choice, Role.NEW, "probe") for choice in choices)], np.int64)
+        items = []
+        for demand, count in placed.items():
+            pod = demand.pod_class
+            suitable = [grows_for(group, pod) or group.pool.name in pod.pools for group in groups]
+            items.append(Item(demand, count, _most(scene, pod, rows) * np.append(usable[demand][existing], suitable)))
+        price = np.array([0.0] * len(existing) + [choice.price or 0.0 for choice in choices])
+        available = np.array([1] * len(existing) + [sum(placed.values())] * len(groups), np.int64)
+        return owed + lower_bound(packing_problem(scene, items, rows, price, available, shared_node_limits=False))
+
+
+def _most(scene: Scene, pod: PodClass, rows: Counts) -> Counts:
+    most: Counts = scene.fit.room(pod, rows) * scene.fit.static(pod)[rows]
+    for each in scene.fit.checks(pod).constraints:
+        # Anti-affinity is the one topology rule that no other placement can loosen.
+        if isinstance(each, Apart) and is_local(each) and each.key and each.most_in_new_domain(alone=True):
+            most = np.where(scene.trial.domains(each.key).ids[rows] > 0, np.minimum(most, 1), most)
+    return most

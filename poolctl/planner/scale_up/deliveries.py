@@ -1,0 +1,71 @@
+"""Whether each node that has been delivered serves what it was ordered for. The actuator acts on the answers."""
+
+from collections.abc import Iterator, Sequence
+
+from poolctl.model.groups import Order
+from poolctl.planner.placement.placer import Demand
+from poolctl.planner.result import Delivery, Shortfall
+from poolctl.planner.state.planning_state import Role, Scene
+
+
+def deliveries(scene: Scene, demands: Sequence[Demand]) -> dict[str, Delivery]:
+    """By node name. `demands` are the waiting pods and the idle slots, as the plan has placed them."""
+    delivered = {row: order for row, order in scene.orders.items() if row < len(scene.nodes) and order.pattern}
+    if not delivered:
+        return {}
+    planned: dict[int, set[str]] = {row: set() for row in delivered}
+    unserved: dict[str, Demand] = {}
+    slots = set()
+    new = scene.having_role(Role.NEW)
+    for demand in demands:
+        name = demand.pod_class.fingerprint
+        for row in planned.keys() & demand.rows:
+            planned[row].add(name)
+        if demand.missing or new[demand.rows].any():
+            unserved.setdefault(name, demand)
+        if demand.is_slot:
+            slots.add(name)
+    waiting = {each.pod_class.fingerprint: each.pod_class for each in demands}
+    found = {}
+    for row, order in delivered.items():
+        bound = {scene.classes.of(pod).fingerprint for pod in scene.pods_on(row)}.intersection(order.pattern)
+        lacking = [unserved[name] for name in sorted(order.pattern.keys() - bound - planned[row]) if name in unserved]
+        # The plan may have put them on another node that has room too.
+        others = (waiting[name] for name in order.pattern.keys() - bound - planned[row] if name in waiting)
+        fitting = {pod.fingerprint for pod in others if scene.fit.mask(pod)[row]}
+        found[scene.nodes[row].name] = Delivery(
+            bound=bound,
+            has_room_for=(planned[row].intersection(order.pattern) | fitting) - slots,
+            is_for_slots=not slots.isdisjoint(order.pattern),
+            shortfalls=list(_shortfalls(scene, row, order, lacking)) if lacking else [],
+        )
+    return found
+
+
+def _shortfalls(scene: Scene, row: int, order: Order, demands: Sequence[Demand]) -> Iterator[Shortfall]:
+    role, trial = scene.site(row).role, scene.trial
+    in_service = role is not Role.CLOSED and not scene.nodes[row].unschedulable
+    others = [(pod, count) for pod, count in trial.residents[row].items() if not pod.pod.stays_with_node]
+    for demand in demands:
+        pod, cause = demand.pod_class, ""
+        groups = {
+            site.group.name for each in set(demand.rows) if (site := scene.site(each)).role is Role.NEW and site.group
+        }
+        with trial.what_if():
+            for each, count in others:
+                trial.add(each, row, -count)
+            unfit = in_service and not scene.fit.has_room(pod)[row]
+            if unfit or (in_service and role is Role.READY and groups and not others):
+                cause = next(map(str, scene.fit.reasons(pod, row)), "")
+        # A slot is there to be taken, and a pod that came after the order has no claim to its node.
+        if (
+            cause
+            or not order.offering.covers(trial.nodes[row])
+            or not (demand.is_slot or demand.pods[0].created > order.at)
+        ):
+            yield Shortfall(
+                fingerprint=pod.fingerprint,
+                who=f"the idle slots of {demand.pods[0].name}" if demand.is_slot else f"pods like {demand.pods[0].key}",
+                cause=cause,
+                would_recur=unfit and (not groups or order.group in groups),
+            )

@@ -1,0 +1,150 @@
+"""One cycle's growth, step by step: minimum sizes, waiting pods, idle slots, and the scale-up step."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from poolctl.model.pod import Pod
+from poolctl.planner.placement.placer import Demand, Placer, shortfall
+from poolctl.planner.placement.room import use_room
+from poolctl.planner.placement.waiting import Waiting
+from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.result import Why
+from poolctl.planner.scale_up.buying import buy
+from poolctl.planner.state.groups import Group
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.sizes import Sizes
+from poolctl.predicates.filters.spread import Spread
+from poolctl.snapshot.classes import PodClass
+
+_SLOT_ROUNDS = 3
+# In a large surge, deciding quickly matters more than the last percent.
+_SURGE = 2_000
+_SURGE_EFFORT = 0.25
+
+
+class Growth:
+    def __init__(self, scene: Scene, sizes: Sizes, waiting: Waiting, slots: Slots, displaced: Sequence[Demand]) -> None:
+        """`displaced` are the pods of broken nodes, which buy like waiting pods."""
+        self._scene, self._sizes, self._waiting, self._slots = scene, sizes, waiting, slots
+        self.buyers = sorted([*waiting.buyers, *displaced], key=lambda each: -each.pod_class.priority)
+        self.owed: Counter[Group] = Counter()  # the nodes that each group's minSize asks for
+
+    def run(self) -> None:
+        """Nodes that a minimum asks for are free room, but pods may fit better on nodes that are chosen for them."""
+        self.owed = self._groups_below_minimum()
+        groups, pools, serve = self._fill_groups, self._fill_pools, partial(self._serve, buying=True)
+        ways: list[Sequence[Callable[[], None]]] = [(groups, serve, pools)]
+        if any(self._below_minimum(pool) > 0 for pool in self._scene.policies):
+            ways.append((groups, pools, serve))
+        if self.owed and any(each.pods for each in self.buyers):
+            ways.append((serve, groups, pools))
+        self._cheapest_of(ways)
+        self._complete_steps()
+        self._finish()
+
+    def without_buying(self) -> None:
+        self._serve(buying=False)
+        self._finish()
+
+    def _cheapest_of(self, ways: Sequence[Sequence[Callable[[], None]]]) -> None:
+        start = self._scene.trial.mark()
+
+        def take(steps: Sequence[Callable[[], None]]) -> tuple[object, ...]:
+            self._scene.trial.revert(start)
+            for step in steps:
+                step()
+            price = round(sum(each.choice.rank_price for each in self._sizes.bought), 9)
+            slots = sum(each.missing for each in self._slots.required)
+            return self._groups_below_minimum().total(), shortfall(self.buyers), slots, price
+
+        best = min(ways, key=take)
+        if best is not ways[-1]:
+            take(best)
+
+    def _serve(self, *, buying: bool) -> None:
+        scene, slots = self._scene, self._slots
+        highest = max((each.pod_class.priority for each in self.buyers), default=0)
+        # A young pod takes room from an old one only where the scheduler would let it go first anyway.
+        early = [d for d in self._waiting.patient if d.pod_class.priority > highest or d.pod_class.capacity_group]
+        use_room(scene, sorted([*self.buyers, *early], key=lambda each: -each.pod_class.priority))
+        slots.charge(self._running(hopeful=buying))
+        slots.place(scene.open_rows())
+        if not buying:
+            return
+        effort = _SURGE_EFFORT if sum(len(each.pods) for each in self.buyers) > _SURGE else 1.0
+        settled = [each for each in self.buyers if each.rows]
+        buy(scene, self._sizes, [*self.buyers, *slots.buyers], scene.groups.values(), scene.open_rows(), effort)
+        if self._sizes.bought:
+            self._respread(settled)
+        for _ in range(_SLOT_ROUNDS if slots.required else 0):
+            before = len(self._sizes.bought)
+            slots.charge(self._running(hopeful=False))
+            slots.place(scene.open_rows())
+            buy(scene, self._sizes, slots.buyers, scene.groups.values(), scene.open_rows())
+            if len(self._sizes.bought) == before:
+                break
+
+    def _respread(self, demands: Sequence[Demand]) -> None:
+        """A new node can be a new domain, which unbalances the spread pods that were placed before it was bought."""
+        scene, placer = self._scene, Placer(self._scene)
+        for demand in demands:
+            if not any(isinstance(each, Spread) for each in scene.fit.checks(demand.pod_class).constraints):
+                continue
+            start, rows = scene.trial.mark(), Counter(demand.rows)
+            placer.lift(demand)
+            placer.follow({demand: rows})
+            placer.pack([demand], scene.open_rows(), placer.fullest_first())
+            # On nodes that exist, the scheduler will have bound them before any new one registers.
+            if demand.missing and any(scene.site(row).role is Role.NEW for row in rows):
+                buy(scene, self._sizes, [demand], scene.groups.values(), scene.open_rows())
+            if len(demand.rows) < rows.total():
+                scene.trial.revert(start)
+
+    def _finish(self) -> None:
+        placer, open_rows = Placer(self._scene), self._scene.open_rows()
+        placer.schedule([*self.buyers, *self._waiting.patient], open_rows)
+        self._slots.charge(self._running(hopeful=False))
+        self._slots.place(open_rows, spare=True)
+
+    def _running(self, *, hopeful: bool) -> Iterator[tuple[Pod, PodClass]]:
+        """The waiting pods that have a place or, if `hopeful`, are about to be bought one."""
+        waiting = self._waiting
+        for demand in (*waiting.nominated, *waiting.buyers, *waiting.patient):
+            if demand.pod_class.capacity_group:
+                everyone = hopeful and demand not in waiting.why_not_buying
+                yield from ((pod, demand.pod_class) for pod in demand.pods[: None if everyone else len(demand.rows)])
+
+    def _below_minimum(self, pool: str) -> int:
+        return self._scene.policies[pool].min_size - self._sizes.of_pool(pool)
+
+    def _groups_below_minimum(self) -> Counter[Group]:
+        return +Counter({group: group.min_size - self._sizes.of_group(group) for group in self._scene.groups.values()})
+
+    def _fill_groups(self) -> None:
+        for group in self._groups_below_minimum().elements():
+            self._buy_one([group], "MinSize")
+
+    def _fill_pools(self) -> None:
+        for pool in self._scene.policies:
+            groups = self._scene.groups_of(pool)
+            for _ in range(self._below_minimum(pool)):
+                if not self._buy_one(groups, "MinSize"):
+                    break
+
+    def _complete_steps(self) -> None:
+        """More of the machines that the pool is buying anyway."""
+        for pool, count in Counter(each.group.pool.name for each in self._sizes.bought).items():
+            groups = self._scene.groups_of(pool)
+            kinds = {each.group.template.allocatable for each in self._sizes.bought if each.group.pool.name == pool}
+            for _ in range(self._scene.policies[pool].minimum_scale_up_step - count):
+                alike = [group for group in groups if group.template.allocatable in kinds]
+                if not (self._buy_one(alike, "ScaleUpStep") or self._buy_one(groups, "ScaleUpStep")):
+                    break
+
+    def _buy_one(self, groups: Sequence[Group], why: Why) -> bool:
+        sizes = self._sizes
+        choice = min(map(sizes.next_machine, filter(sizes.room, groups)), key=sizes.preference, default=None)
+        if choice:
+            sizes.buy(choice, why)
+        return choice is not None

@@ -1,0 +1,243 @@
+"""The sizes of groups, pools and zones as a plan takes shape, and the bounds on them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolctl.model.groups import MAX_PLANNED_NODES
+from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey, emptiest_zones
+from poolctl.model.resources import format_amount
+from poolctl.planner.packing.problem import Limit
+from poolctl.planner.result import Why
+from poolctl.planner.state.groups import Choice, Group, Obstacle
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.snapshot.node_states import NodeState
+
+_PLENTY = 10**6
+_ROUNDING = 1e-9
+_PLAN_IS_FULL = Obstacle("LimitReached", f"at most {MAX_PLANNED_NODES:,} nodes may be on order at once")
+
+
+@dataclass(eq=False)
+class _Bound:
+    obstacle: Obstacle
+    left: float
+    shared: bool = True  # by several groups
+    hard: bool = False  # the provider's own, which holds even for a moment
+
+
+@dataclass
+class Bought:
+    row: int
+    choice: Choice
+    why: Why
+    deferred: bool  # by the packer
+
+    @property
+    def group(self) -> Group:
+        return self.choice.group
+
+
+class Sizes:
+    """Every change is undone when the trial is reverted."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._trial = scene, scene.trial
+        self.bought: list[Bought] = []
+        # Nodes that will be there once the plan, and the drains that are under way, are carried out.
+        self._staying: Counter[Group | str | tuple[str, str]] = Counter()
+        self._unready: Counter[Group | str] = Counter()  # those of them that are ordered, booting or dead
+        self._added: Counter[Group] = Counter()
+        self._planned = len(scene.trial) - len(scene.nodes)  # nodes that are on order, or that this plan buys
+        self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in scene.groups.values()}
+        self._closed = {g: g.cannot_grow(scene.memory, scene.outages, scene.now) for g in scene.groups.values()}
+        # As the cloud counts them, so with those that are draining. The zone is empty where it is not predicted.
+        self._machines = {
+            group: scene.zones_of_nodes(group) if group.zones else Counter() for group in scene.groups.values()
+        }
+        for group in scene.groups.values():
+            self._count(group, group.zone, group.current - len(group.nodes), ready=False)
+        for row in range(len(scene.nodes), len(scene.trial)):
+            if (choice := scene.expected_as(row)) and choice.key.zone:
+                self._machines[choice.group][choice.zone] += 1
+                self._staying[choice.group.pool.name, choice.zone] += 1
+        for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
+            if (owner := scene.site(row).group) and state not in (NodeState.LEAVING, NodeState.TERMINATED):
+                self._count(owner, node.zone, 1, ready=node.ready)
+        self._bound_groups_and_pools()
+        self._bound_cluster()
+
+    def of_group(self, group: Group) -> int:
+        return self._staying[group]
+
+    def of_pool(self, pool: str) -> int:
+        return self._staying[pool]
+
+    def of_zone(self, pool: str, zone: str) -> int:
+        return self._staying[pool, zone]
+
+    def unevenness(self, pool: str) -> int:
+        sizes = [self.of_zone(pool, zone) for zone in self.zones(pool)]
+        return max(sizes) - min(sizes) if sizes else 0
+
+    def zones(self, pool: str) -> list[str]:
+        return self._trial.cached(
+            (Sizes, pool),
+            lambda: sorted(
+                {variant.zone for group in self._scene.groups_of(pool) for variant in group.variants} - {""}
+            ),
+        )
+
+    def machines_by_zone(self, group: Group) -> dict[str, int]:
+        """For each zone that the cloud could pick, the group's machines there, with those that are still to come."""
+        machines = group.machines_by_zone(self._machines[group])
+        for _ in range(self._machines[group][""] if machines else 0):
+            machines[emptiest_zones(machines)[0]] += 1
+        return machines
+
+    def next_machine(self, group: Group) -> Choice:
+        """What the cloud is expected to launch if the group grows by one."""
+        return group.choice(OfferingKey(zone=next(iter(emptiest_zones(self.machines_by_zone(group))), "")))
+
+    def may_grow(self, group: Group) -> bool:
+        """Size bounds aside."""
+        return self._closed[group] is None
+
+    def room(self, group: Group) -> int:
+        """How many more nodes it may have."""
+        return 0 if self._closed[group] else max(0, min(self.room_within_bounds(group), self._room_in_plan))
+
+    @property
+    def _room_in_plan(self) -> int:
+        return MAX_PLANNED_NODES - self._planned
+
+    def room_within_bounds(self, group: Group) -> int:
+        return max(0, min((_times(bound, weight) for bound, weight in self._bounds[group]), default=_PLENTY))
+
+    def obstacle(self, group: Group) -> Obstacle | None:
+        """Why it may not have one more."""
+        full = (bound.obstacle for bound, weight in self._bounds[group] if _times(bound, weight) < 1)
+        return self._closed[group] or next(full, _PLAN_IS_FULL if self._room_in_plan <= 0 else None)
+
+    def limits(self, groups: Sequence[Group]) -> tuple[Limit, ...]:
+        """`groups` has the group of each of the packer's machines."""
+        weights: dict[_Bound, list[float]] = {}
+        machines = Counter(groups)
+        for index, group in enumerate(groups):
+            for bound, weight in self._bounds[group]:
+                if bound.shared or machines[group] > 1:
+                    weights.setdefault(bound, [0.0] * len(groups))[index] = weight
+        return tuple(Limit(np.array(each), max(bound.left, 0) + _ROUNDING) for bound, each in weights.items())
+
+    def preference(self, choice: Choice) -> tuple[int, int, float, int, bool, str, OfferingKey]:
+        """Among choices that would all do, the lowest is bought."""
+        group = choice.group
+        in_zone = self.of_zone(group.pool.name, choice.zone)
+        spot = group.spec.capacity_type == "spot"
+        crowding = in_zone * group.policy.zone_balance
+        return -group.spec.priority, crowding, choice.rank_price, in_zone, spot, group.name, choice.key
+
+    def buy(self, choice: Choice, why: Why, *, deferred: bool = False) -> int:
+        """Returns the new node's row."""
+        self.reserve(choice)
+        row = self._scene.add_node(choice, Role.NEW, "new", self._added[choice.group])
+        self.bought.append(Bought(row, choice, why, deferred))
+        self._trial.on_revert(self.bought.pop)
+        return row
+
+    def reserve(self, choice: Choice, count: int = 1) -> None:
+        """Count nodes as bought without adding them to the trial."""
+        self._reserve(choice, count)
+        self._trial.on_revert(lambda: self._reserve(choice, -count))
+
+    def remove(self, group: Group, node: Node | None, *, broken: bool = False) -> None:
+        """`node` is None for a machine that never registered.
+
+        A broken node makes way for its successor at once. Any other is paid for until it has gone.
+        """
+
+        def change(count: int) -> None:
+            self._count(group, node.zone if node else group.zone, -count, ready=node is not None and node.ready)
+            if broken and node:
+                self._machines[group][node.zone] -= count
+            for bound, weight in self._bounds[group] if broken else ():
+                bound.left += 0 if bound.hard else weight * count
+
+        change(1)
+        self._trial.on_revert(lambda: change(-1))
+
+    def cannot_lose(self, group: Group, node: Node) -> Obstacle | None:
+        """For a working node. It is not given up for one that is dead, or that may never boot."""
+        pool, least = group.pool.name, group.policy.min_size
+        if self.of_group(group) - self._unready[group] <= group.min_size:
+            return Obstacle("MinSize", f"node group {group.name} has a minSize of {group.min_size}")
+        if self.of_pool(pool) - self._unready[pool] <= least:
+            return Obstacle("MinSize", f"pool {pool} has a minSize of {least}")
+        if group.policy.zone_balance and node.zone:
+            fullest = max(self.zones(pool), key=lambda zone: self.of_zone(pool, zone), default=node.zone)
+            if self.of_zone(pool, node.zone) < self.of_zone(pool, fullest):
+                return Obstacle("ZoneBalance", f"pool {pool} keeps its zones even, and {fullest} has more nodes")
+        return None
+
+    def _reserve(self, choice: Choice, count: int) -> None:
+        group = choice.group
+        self._count(group, choice.zone, count)
+        self._machines[group][choice.zone] += count
+        self._added[group] += count
+        self._planned += count
+        for bound, weight in self._bounds[group]:
+            bound.left -= weight * count
+
+    def _count(self, group: Group, zone: str, count: int, *, ready: bool = True) -> None:
+        for key in (group, group.pool.name, (group.pool.name, zone)):
+            self._staying[key] += count
+        if not ready:
+            self._unready.update({group: count, group.pool.name: count})
+
+    def _bound_groups_and_pools(self) -> None:
+        for group, bounds in self._bounds.items():
+            provided = group.status.max_size if group.status else None
+            for most, hard in ((group.spec.max_size, False), (provided, True)):
+                if most is not None:
+                    whose = "its provider's maximum" if hard else "its maxSize"
+                    obstacle = Obstacle("MaxSize", f"node group {group.name} is at {whose} of {most}")
+                    bounds.append((_Bound(obstacle, most - group.current, shared=False, hard=hard), 1))
+        for pool, policy in self._scene.policies.items():
+            if policy.max_size is not None:
+                obstacle = Obstacle("MaxSize", f"pool {pool} is at its maxSize of {policy.max_size}")
+                self._bound(obstacle, policy.max_size, self._scene.groups_of(pool), lambda group, node: 1)
+
+    def _bound_cluster(self) -> None:
+        limits, groups = self._scene.settings.limits, list(self._bounds)
+
+        def bound(key: str, shown: str, most: float, weight: Callable[[Group, Node], float]) -> None:
+            obstacle = Obstacle("LimitReached", f"one more node would pass settings.limits.{key} of {shown}")
+            self._bound(obstacle, most, groups, weight)
+
+        def amount_of(name: str) -> Callable[[Group, Node], float]:
+            return lambda group, node: node.allocatable[name] or group.template.allocatable[name]
+
+        if limits.nodes is not None:
+            bound("nodes", str(limits.nodes), limits.nodes, lambda group, node: 1)
+        if (cost := limits.cost_per_hour) is not None:
+            bound("costPerHour", f"{cost:g}", cost, lambda group, node: group.price_of(node) or 0.0)
+        for name, most in limits.resources.items():
+            bound(f"resources[{name}]", format_amount(name, most), most, amount_of(name))
+
+    def _bound(
+        self, obstacle: Obstacle, most: float, groups: Sequence[Group], weight: Callable[[Group, Node], float]
+    ) -> None:
+        bound = _Bound(obstacle, most)
+        for group in groups:
+            each = max(weight(group, variant) for variant in group.variants)
+            bound.left -= sum(weight(group, node) for node in group.nodes) + each * (group.current - len(group.nodes))
+            if each:
+                self._bounds[group].append((bound, each))
+
+
+def _times(bound: _Bound, weight: float) -> int:
+    return min(_PLENTY, math.floor(bound.left / weight + _ROUNDING))

@@ -1,0 +1,300 @@
+"""What a group's next node will look like.
+
+The cluster is believed before anything that is said about it. The order is: the group's working nodes of that machine
+type, then comparable nodes of other groups, then the config and the provider. Between those two the config wins, since
+it is how an operator corrects a provider's estimate. Nodes that booted before the config was edited do not overrule it.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import product, takewhile
+
+from msgspec import json
+from msgspec.structs import replace
+
+from poolctl.config.schema import Config, NodeGroup, Pool
+from poolctl.model import keys
+from poolctl.model.cluster import ClusterState
+from poolctl.model.frozen import FrozenMap, Labels
+from poolctl.model.groups import MachineTemplate
+from poolctl.model.node import Node
+from poolctl.model.resource_names import is_extended
+from poolctl.model.resources import CPU, MEMORY, PODS, Resources
+from poolctl.model.taints import Taint
+from poolctl.planner.state.live_nodes import LiveNodes, newest, of_type, operating_system
+from poolctl.planner.state.local_storage import LocalStorage
+from poolctl.planner.state.node_labels import OWN_NAME, NodeLabels
+from poolctl.snapshot.node_states import Expected, advertises
+
+_KUBELET_DEFAULT_PODS = 110
+# One odd node among the last three is outvoted, and two in a row are believed.
+_LATEST = 3
+# AKS puts it on every spot node.
+_AZURE_SPOT = Taint("kubernetes.azure.com/scalesetpriority", "spot")
+
+
+def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> Node:
+    """The node that the config alone describes. The group must have at most one machine type and one zone."""
+    node = _configured(config, pool, group, next(iter(group.machine_types), ""), next(iter(group.zones), ""))
+    return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
+
+
+def named(template: Node, name: str) -> Node:
+    labels = {**template.labels, keys.HOSTNAME: name}
+    if OWN_NAME in labels.values():
+        labels = {key: name if value == OWN_NAME else value for key, value in labels.items()}
+    return replace(
+        template,
+        name=name,
+        labels=Labels(labels),
+        alternatives=tuple(named(each, name) for each in template.alternatives),
+    )
+
+
+def promised_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> dict[str, str]:
+    """What the config says that this node of the group carries."""
+    labels = {keys.HOSTNAME: node.name} if len(node.name) <= 63 else {}
+    labels[keys.OS] = "linux"
+    if len(group.zones) == 1:
+        labels[keys.ZONE] = group.zones[0]
+    if machine_type := machine_type_of(node, group):
+        labels |= {keys.INSTANCE_TYPE: machine_type, **config.machine_type(machine_type).labels}
+    return labels | pool.labels | group.labels | {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
+
+
+def lacking_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> dict[str, str]:
+    """Those that the controller gives a new node."""
+    return {key: value for key, value in promised_labels(node, config, pool, group).items() if key not in node.labels}
+
+
+def config_digest(config: Config, pool: Pool, group: NodeGroup) -> str:
+    """Changes with what the config says of the group's nodes. Nodes keep it, so its form has a version."""
+    machines = [(each.name, each.allocatable, each.labels) for each in map(config.machine_type, group.machine_types)]
+    taints = sorted(map(str, (*pool.taints, *group.taints)))
+    text = json.encode((machines, group.zones, pool.labels | group.labels, taints), order="deterministic")
+    return f"v1-{hashlib.blake2b(text, digest_size=6).hexdigest()}"
+
+
+def machine_type_of(node: Node, group: NodeGroup) -> str | None:
+    if len(group.machine_types) == 1:
+        return group.machine_types[0]
+    return node.machine_type if node.machine_type in group.machine_types else None
+
+
+def _configured(config: Config, pool: Pool, group: NodeGroup, machine_type: str, zone: str) -> Node:
+    node = Node("", taints=tuple(dict.fromkeys((*pool.taints, *group.taints))))
+    labels = {key: value for key, value in ((keys.INSTANCE_TYPE, machine_type), (keys.ZONE, zone)) if value}
+    if machine := next((each for each in config.machine_types if each.name == machine_type), None):
+        node = replace(node, allocatable=machine.allocatable, volume_limits=machine.volume_limits)
+        labels |= machine.labels
+    labels |= {**pool.labels, **group.labels, **group.node_selector, keys.POOL: pool.name, keys.NODE_GROUP: group.name}
+    return replace(node, labels=Labels(labels))
+
+
+class Templates:
+    def __init__(self, state: ClusterState, config: Config, live: LiveNodes) -> None:
+        self._state, self._config, self.live = state, config, live
+        self._labels, self._storage = NodeLabels(state, config, live), LocalStorage(state)
+        self._volume_limits = {each.name: each.limits for each in state.csi_nodes}
+        self._by_system: dict[str, Node] = {}
+
+    def of(
+        self, pool: Pool, group: NodeGroup, nodes: Sequence[Node], expected: Expected, told: MachineTemplate | None
+    ) -> Node:
+        """`nodes` are the group's healthy ones, and `told` is what its provider says."""
+        told, nodes = told or MachineTemplate(), self.live.sample(nodes)
+        digest = config_digest(self._config, pool, group)
+        since_edit = list(takewhile(lambda node: node.annotations.get(keys.BOOTED_AS, digest) == digest, nodes))
+        edited = bool(nodes) and not since_edit
+        hint = Node("", labels=Labels(told.labels))
+        types = group.machine_types or sorted({node.machine_type for node in nodes}) or [hint.machine_type]
+        seen = sorted({node.zone for node in nodes})
+        # Nodes that all turn up elsewhere show that the config has the zones wrong.
+        said = group.zones or sorted(told.zones)
+        misplaced = bool(seen) and all(seen) and not edited and not set(seen) & set(said)
+        zones = seen if misplaced else said or seen or [hint.zone]
+        variants = []
+        for machine_type, zone in product(types, zones):
+            given = _configured(self._config, pool, group, machine_type, zone)
+            variant = self._completed(given, since_edit or nodes, expected, told, spot=group.capacity_type == "spot")
+            outdated = edited or (not nodes and self._twins_predate_an_edit(variant))
+            variants.append(_overruled(variant, given) if outdated else variant)
+        return variants[0] if len(variants) == 1 else either_of(variants)
+
+    def _twins_predate_an_edit(self, variant: Node) -> bool:
+        """An empty group learns from other groups' nodes, which must not overrule an edit either."""
+        twins = (
+            self.live.comparable(operating_system(variant.labels), variant.machine_type) if variant.machine_type else []
+        )
+        booted_as = {node.annotations.get(keys.BOOTED_AS) for node in twins}
+        return bool(twins) and None not in booted_as and booted_as.isdisjoint(self._digests)
+
+    @cached_property
+    def _digests(self) -> set[str]:
+        return {config_digest(self._config, pool, group) for pool, group in self._config.node_groups}
+
+    def as_settled(self, node: Node, template: Node) -> Node:
+        """A young node, with what its drivers have yet to add and report."""
+        variant = _form_of(node, template)
+        return replace(
+            node,
+            labels=Labels(named(variant, node.name).labels | node.labels),
+            volume_limits=variant.volume_limits,
+            storage=node.storage if self._storage.reports_on(node) else variant.storage,
+        )
+
+    def as_booted(self, node: Node, template: Node, expected: Expected) -> Node:
+        """A booting node, as it will be."""
+        variant = _form_of(node, template)
+        advertised = Resources(item for item in node.allocatable.items() if item[1])
+        awaited = {name: amount for name, amount in variant.allocatable.items() if not advertises(advertised, name)}
+        return replace(
+            self.as_settled(node, template),
+            ready=True,
+            allocatable=Resources(awaited | advertised),
+            taints=tuple(
+                taint
+                for taint in node.taints
+                if not expected.is_startup(taint) and (taint in variant.taints or not expected.is_fault(taint))
+            ),
+            features=node.features or variant.features,
+        )
+
+    def _completed(
+        self, given: Node, nodes: Sequence[Node], expected: Expected, told: MachineTemplate, *, spot: bool
+    ) -> Node:
+        labels = self._labels.of(told.labels | given.labels, nodes, spot=spot)
+        system, machine_type = operating_system(labels), given.machine_type
+        alike = of_type(nodes, machine_type)
+        twins = self.live.comparable(system, machine_type) if machine_type else []
+        sample, anyone = self.live.complete(alike), self._common_to_all(system)
+        taints = _taints(given, told, self.live.complete(node for node in nodes if not node.unschedulable), expected)
+        if not nodes and labels.get(_AZURE_SPOT.key) == _AZURE_SPOT.value:
+            taints.append(_AZURE_SPOT)
+        limits = {**anyone.volume_limits, **told.volume_limits, **given.volume_limits}
+        return Node(
+            "",
+            allocatable=Resources(sorted(self._allocatable(given, told, alike, twins).items())),
+            labels=Labels(labels),
+            taints=tuple(dict.fromkeys(taint for taint in taints if not expected.is_startup(taint))),
+            volume_limits=FrozenMap(limits | self._limits(twins) | self._limits(sample)),
+            features=_shared_features(newest(nodes, _LATEST) or [anyone]),
+            storage=self._storage.when_new(sample or twins),
+        )
+
+    def _common_to_all(self, system: str) -> Node:
+        """The attach limits and features of a node of which nothing else is known."""
+        if system not in self._by_system:
+            nodes = self.live.comparable(system)
+            limits = FrozenMap(self._limits(nodes))
+            self._by_system[system] = Node("", volume_limits=limits, features=_shared_features(nodes))
+        return self._by_system[system]
+
+    def _allocatable(
+        self, given: Node, told: MachineTemplate, alike: Sequence[Node], twins: Sequence[Node]
+    ) -> dict[str, int]:
+        elsewhere = _usual(node.allocatable for node in twins)
+        said = {PODS: _KUBELET_DEFAULT_PODS, **(told.allocatable or elsewhere), **given.allocatable}
+        if not alike:
+            # Devices, disks and the pod limit depend on how a group is set up, so other groups only fill gaps in those.
+            return said | {name: elsewhere[name] for name in (CPU, MEMORY) if name in elsewhere}
+        since = newest(alike, _LATEST)[-1].created
+        latest = newest(node for node in alike if node.created >= since)
+        # The latest may be too young to have advertised their devices.
+        settled = _usual(node.allocatable for node in self.live.complete(alike))
+        real = Resources(settled | _usual(node.allocatable for node in latest))
+        claimed = {PODS: _KUBELET_DEFAULT_PODS, **told.allocatable, **given.allocatable}
+        return {name: amount for name, amount in claimed.items() if not self._is_refuted(name, real, alike)} | real
+
+    def _is_refuted(self, name: str, real: Resources, nodes: Sequence[Node]) -> bool:
+        """Whether the nodes show that they do not offer a resource that they are said to."""
+        if not is_extended(name):
+            return all(node.allocatable.get(name) == 0 for node in nodes)
+        if advertises(real, name):
+            return True
+        old = [node for node in nodes if node.created <= self.live.now - self._config.settings.provision_timeout]
+        # An amount of zero means that the plug-in is down. Pods may also get a device from a resource driver.
+        return bool(old) and not any(name in node.allocatable or (node.name, name) in self._in_use for node in nodes)
+
+    @cached_property
+    def _in_use(self) -> set[tuple[str, str]]:
+        pods = (pod for pod in self._state.pods if pod.node_name)
+        return {(pod.node_name, name) for pod in pods for name in pod.spec.requests if "/" in name}
+
+    def _limits(self, nodes: Sequence[Node]) -> dict[str, int]:
+        return _usual(filter(None, (self._volume_limits.get(node.name) for node in nodes)))
+
+
+def _overruled(learnt: Node, given: Node) -> Node:
+    taints = {(taint.key, taint.effect): taint for taint in (*learnt.taints, *given.taints)}
+    return replace(
+        learnt,
+        allocatable=Resources(learnt.allocatable | given.allocatable),
+        labels=Labels(learnt.labels | given.labels),
+        taints=tuple(taints.values()),
+    )
+
+
+def _form_of(node: Node, template: Node) -> Node:
+    """The template, narrowed by what a registered node shows of its machine type and zone."""
+    variants = template.alternatives or (template,)
+    variants = tuple(variant for variant in variants if variant.machine_type == node.machine_type) or variants
+    variants = tuple(variant for variant in variants if variant.zone == node.zone) or variants
+    variant = variants[0] if len(variants) == 1 else either_of(variants)
+    if node.zone in ("", variant.zone):
+        return variant
+    # It is in a zone that nobody expected, so labels that name the expected one are wrong.
+    return replace(
+        variant, labels=Labels((k, node.zone if v == variant.zone else v) for k, v in variant.labels.items())
+    )
+
+
+def _taints(given: Node, told: MachineTemplate, nodes: Sequence[Node], expected: Expected) -> list[Taint]:
+    """`nodes` leaves out cordoned ones: whatever cordoned them may have tainted them too."""
+    seen = set.intersection(*(set(node.taints) for node in nodes)) if nodes else set(told.taints)
+    lasting = {(taint.key, taint.effect): taint for taint in sorted(seen) if expected.is_lasting(taint)}
+    said = {(taint.key, taint.effect): taint for taint in given.taints}
+    if not nodes:
+        return [*said.values(), *(taint for key, taint in lasting.items() if key not in said)]
+    if said and len(nodes) == 1:
+        # A further taint on a single node is more likely an operator's than one that the config forgot.
+        lasting = {key: taint for key, taint in lasting.items() if key in said or taint in told.taints}
+    return list((said | lasting).values())
+
+
+def _shared_features(nodes: Sequence[Node]) -> tuple[str, ...]:
+    return tuple(name for name in nodes[0].features if all(name in node.features for node in nodes)) if nodes else ()
+
+
+def _usual(samples: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """For each key that at least half of them list, its most common amount; of equally common ones, the least."""
+    samples = list(samples)
+    listed = Counter(key for sample in samples for key in sample)
+    seen = Counter(item for each in samples for item in each.items() if item[1] and 2 * listed[item[0]] >= len(samples))
+    return dict(sorted(seen, key=lambda item: (seen[item], -item[1])))
+
+
+def either_of(variants: Sequence[Node]) -> Node:
+    """What every one of the nodes that the cloud could pick offers."""
+    drivers = {driver for variant in variants for driver in variant.volume_limits}
+    return Node(
+        "",
+        allocatable=Resources(
+            (name, min(variant.allocatable[name] for variant in variants)) for name in variants[0].allocatable
+        ),
+        labels=Labels(
+            item for item in variants[0].labels.items() if all(item in variant.labels.items() for variant in variants)
+        ),
+        taints=tuple(dict.fromkeys(taint for variant in variants for taint in variant.taints)),
+        volume_limits=FrozenMap(
+            (driver, min(variant.volume_limits[driver] for variant in variants if driver in variant.volume_limits))
+            for driver in sorted(drivers)
+        ),
+        alternatives=tuple(variants),
+        features=_shared_features(variants),
+        storage=FrozenMap(
+            (name, min(variant.storage.get(name, 0) for variant in variants)) for name in variants[0].storage
+        ),
+    )

@@ -1,0 +1,249 @@
+"""Taking stock: each pool's nodes, pods, idle room, reservations and cost."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from poolctl.config.schema import Config
+from poolctl.model.cluster import ClusterState
+from poolctl.model.node import Node
+from poolctl.model.pod import Pod
+from poolctl.model.resources import PODS, Resources
+from poolctl.model.times import format_duration, format_time
+from poolctl.planner.output.accounts import pool_summaries, reservations
+from poolctl.planner.output.provider_warnings import provider_warnings
+from poolctl.planner.placement.placer import Demand
+from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.result import PoolSummary, Reservation
+from poolctl.planner.scale_up.refusals import Refusals
+from poolctl.planner.state.groups import Group, total_price
+from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.sizes import Sizes
+from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.node_snapshot import idle_room
+from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.pod_facts import PodFormat, PodState, format_pod, has_gpus, trough_name
+from poolctl.snapshot.pod_snapshot import PodSnapshot, summed_requests
+from poolctl.status.records import (
+    GroupReport,
+    HeadroomReport,
+    NodeReport,
+    Outside,
+    PodCounts,
+    PoolReport,
+    Quantities,
+    Status,
+)
+
+
+def requested_on(scene: Scene, row: int) -> Resources:
+    """What the pods that are bound to a real node hold there, their number included."""
+    pods = scene.pods_on(row)
+    return summed_requests(pods) + Resources({PODS: len(pods)})
+
+
+class Survey:
+    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
+        self._scene = scene = Scene(state, config, now)
+        node_pools = {node.name: pool for node in scene.nodes if (pool := scene.snapshot.pool_of(node))}
+        self._requested = {node.name: requested_on(scene, row) for row, node in enumerate(scene.nodes)}
+        bound: dict[str, list[Pod]] = defaultdict(list)
+        for pod in state.pods:
+            bound[node_pools.get(pod.node_name, "")].append(pod)
+        self._all_pods = PodSnapshot(state.pods, now, config.settings.young_pod_threshold, node_pools)
+        self._waiting = self._all_pods.where(lambda pod: pod.waiting)
+        self._pods = {pool: self._waiting_for(pool).joined(bound[pool]) for pool in scene.policies}
+
+    def status(
+        self, pools: Collection[str] = (), smallest: Resources | None = None, *, by_fullest: bool = False
+    ) -> Status:
+        """Of these pools, or of all. `smallest` and `by_fullest` say how idle room is counted, as in `idle_room`."""
+        scene = self._scene
+        summaries, accounts = self._accounts()
+        shown = [each for each in summaries if not pools or each.name in pools]
+        reports = [self._pool(each, accounts, smallest, by_fullest) for each in shown]
+        nodes = [self._node(node) for node in scene.nodes if not pools or scene.snapshot.pool_of(node) in pools]
+        return Status(
+            time=format_time(scene.now),
+            pools=reports,
+            capacity_groups=[each for each in accounts if not pools or each.pool in pools],
+            outside=self._outside(),
+            cost_per_hour=total_price(each.cost_per_hour for each in reports),
+            estimated_cost_per_hour=_estimated_cost(group for each in shown for group in scene.groups_of(each.name)),
+            warnings=list(dict.fromkeys(self._warnings([each.name for each in shown]))),
+            nodes=nodes,
+        )
+
+    def list_pods(self, variant: PodFormat, pools: Collection[str] = ()) -> list[dict[str, Any]]:
+        """The pods of these pools, or all pods, as JSON data."""
+        pods = self._all_pods
+        chosen = {pod.key for pool in pools for pod in self._pods[pool]} if pools else pods.names()
+
+        def entry(pod: Pod) -> dict[str, Any]:
+            state = pods.state_of(pod)
+            data = format_pod(pod, variant) | {"class": state and state.value}
+            if variant is PodFormat.DETAILS:
+                primary, assigned, used = pods.pools_of(pod)
+                trough = self._scene.classes.priorities.is_trough(pod.spec)
+                data |= {"primaryPool": primary, "assignedPools": list(assigned), "usedPool": used}
+                data |= {"trough": trough, "troughName": trough_name(pod, preemptible=trough)}
+            return data
+
+        return [entry(pods[key]) for key in sorted(chosen)]
+
+    def _waiting_for(self, pool: str) -> PodSnapshot:
+        """A pod that names no pool is offered to those whose labels and taints it accepts."""
+        scene = self._scene
+        variants = [variant for group in scene.groups_of(pool) for variant in group.variants]
+
+        @cache
+        def suits(pod: PodClass) -> bool:
+            reasons = (scene.fit.static_reason(pod, variant) for variant in variants)
+            return bool(pod.pools) or any(reason is None or reason.anywhere for reason in reasons)
+
+        listed, _ = self._waiting.for_pool(pool, gpus=any(has_gpus(variant.allocatable) for variant in variants))
+        return listed.accepting({variant.machine_type for variant in variants}).where(
+            lambda pod: suits(scene.classes.of(pod))
+        )
+
+    def _accounts(self) -> tuple[list[PoolSummary], list[Reservation]]:
+        """Only bound pods are charged, and only nodes that are Ready now hold idle slots."""
+        scene = self._scene
+        with scene.trial.what_if():
+            slots, ready = Slots(scene), scene.having_role(Role.READY)
+            slots.charge(())
+            slots.place(ready, spare=True)
+            placed = {each: list(each.rows) for each in slots.all}
+            with scene.trial.what_if():
+                refusals = Refusals(scene, Sizes(scene))
+                missing = {each: _why_missing(refusals, each) for each in slots.required if each.missing}
+            slots.lift()
+            return pool_summaries(scene, slots, placed, [], ready), reservations(scene, slots, placed, missing, ready)
+
+    def _pool(
+        self, summary: PoolSummary, accounts: list[Reservation], smallest: Resources | None, by_fullest: bool
+    ) -> PoolReport:
+        scene, name = self._scene, summary.name
+        policy, nodes = scene.policies[name], scene.snapshot.for_pool(name)
+        groups = [_group(group) for group in scene.groups_of(name)]
+        states = Counter(map(nodes.state_of, nodes))
+        active = nodes.active()
+        rooms = [(node.allocatable, self._requested[node.name]) for node in active]
+        current = sum(group.current for group in groups)
+        own = [each for each in accounts if each.pool == name]
+        headroom = None
+        if wanted := policy.headroom:
+            headroom = HeadroomReport(wanted.resources.to_quantities(), wanted.min, wanted.max, summary.headroom_slots)
+        return PoolReport(
+            name=name,
+            current=current,
+            min_size=policy.min_size,
+            max_size=policy.max_size,
+            open_schedules=[
+                f"{each.start} ({each.time_zone}) for {format_duration(each.duration)}"
+                for each in policy.open_schedules
+            ],
+            nodes={state.value: states[state] for state in NodeState},
+            not_provisioned=max(0, current - sum(nodes.group_of(node) is not None for node in active)),
+            pods=self._count(name),
+            allocatable=Resources.total(offered for offered, _ in rooms).to_quantities(),
+            requested=Resources.total(used for _, used in rooms).to_quantities(),
+            idle=idle_room(rooms, smallest, by_fullest=by_fullest).to_quantities(),
+            waiting=self._pods[name].where(lambda pod: pod.waiting).requests().to_quantities(),
+            headroom=headroom,
+            reserved=_total(each.reserved for each in own),
+            reserved_used=_total(each.used for each in own),
+            reserved_unused=_total(each.unused for each in own),
+            overflow=_total(each.overflow for each in own),
+            elastic_capacity=summary.elastic_capacity,
+            elastic_used=summary.elastic_used,
+            trough_used=summary.trough_used,
+            cost_per_hour=total_price(group.cost_per_hour for group in groups),
+            node_groups=groups,
+        )
+
+    def _count(self, pool: str) -> PodCounts:
+        pods = self._pods[pool]
+        states = Counter(map(pods.state_of, pods))
+        return PodCounts(
+            young=states[PodState.YOUNG],
+            old=states[PodState.OLD],
+            scheduled=states[PodState.SCHEDULED],
+            finished=states[PodState.FINISHED],
+            primary=len(pods.where(lambda pod: pod.waiting).with_primary_pool(pool)),
+            trough=sum(self._scene.classes.of(pod).trough for pod in pods if pod.node_name and not pod.finished),
+        )
+
+    def _node(self, node: Node) -> NodeReport:
+        snapshot, requested = self._scene.snapshot, self._requested[node.name]
+        group = snapshot.group_of(node)
+        return NodeReport(
+            name=node.name,
+            pool=snapshot.pool_of(node),
+            node_group=group,
+            machine_type=node.machine_type,
+            zone=node.zone,
+            state=snapshot.state_of(node).value,
+            pods=requested[PODS],
+            allocatable=node.allocatable.to_quantities(),
+            requested=requested.to_quantities(),
+            price_per_hour=self._scene.groups[group].price_of(node) if group else None,
+        )
+
+    def _outside(self) -> Outside:
+        scene = self._scene
+        nodes = [node.name for node in scene.nodes if scene.snapshot.pool_of(node) not in scene.policies]
+        wanted = {pod.key for pods in self._pods.values() for pod in pods if pod.waiting}
+        return Outside(len(nodes), sum(self._requested[name][PODS] for name in nodes), len(self._waiting) - len(wanted))
+
+    def _warnings(self, pools: Collection[str]) -> Iterator[str]:
+        scene = self._scene
+        if scene.state.stale:
+            yield f"The state is in doubt: {scene.state.stale}"
+        yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
+        yield from (f"Outage: {message}." for message in scene.outages.values())
+        groups = [group for pool in pools for group in scene.groups_of(pool)]
+        yield from scene.config.discovery_warnings
+        yield from provider_warnings(groups)
+        for group in groups:
+            obstacle = group.cannot_grow(scene.memory, {}, scene.now)
+            if obstacle and obstacle.reason not in ("Paused", "GroupError"):
+                yield obstacle.message
+            if group.status and group.status.rolling:
+                yield f"{group.name} is being rolled: {group.status.rolling}"
+
+
+def _why_missing(refusals: Refusals, slots: Demand) -> str:
+    if any(not (each.reasons or each.obstacle) for each in refusals.verdicts(slots.pod_class)):
+        return "the pool has yet to grow; `poolctl plan` shows how"
+    return refusals.why(slots.pod_class).message
+
+
+def _group(group: Group) -> GroupReport:
+    ordered = [group.price] * (group.current - len(group.nodes))
+    maxima = (group.spec.max_size, group.status.max_size if group.status else None)
+    return GroupReport(
+        name=group.name,
+        machine_type=group.machine_types_shown,
+        zone=group.zones_shown,
+        capacity_type=group.spec.capacity_type,
+        current=group.current,
+        registered=len(group.nodes),
+        min_size=group.min_size,
+        max_size=min((each for each in maxima if each is not None), default=None),
+        price_per_hour=group.price,
+        cost_per_hour=total_price([*map(group.price_of, group.nodes), *ordered]),
+    )
+
+
+def _total(parts: Iterable[Quantities]) -> Quantities:
+    return Resources.total(map(Resources.from_sums, parts)).to_quantities()
+
+
+def _estimated_cost(groups: Iterable[Group]) -> float:
+    def cost(group: Group) -> float:
+        ordered = group.current - len(group.nodes)
+        return sum(map(group.estimate_of, group.nodes)) + ordered * group.any_offering.estimate
+
+    return round(sum(map(cost, groups)), 6)
