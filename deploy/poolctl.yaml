@@ -78,6 +78,9 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets/scale, statefulsets/scale]
     verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
   # Nominating pods to the nodes of steered groups.
   - apiGroups: [""]
     resources: [pods/status]

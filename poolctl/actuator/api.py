@@ -17,7 +17,12 @@ from poolctl.model.taints import Taint
 # Shorter than the client's own, since growth waits while a write hangs.
 WRITE_TIMEOUT = 10.0
 _CONFLICT_ATTEMPTS = 5
-_SCALABLE = {"ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}
+_CONTROLLERS = {
+    "ReplicaSet": ("apps/v1", "replicasets", "scale"),
+    "StatefulSet": ("apps/v1", "statefulsets", "scale"),
+    "Job": ("batch/v1", "jobs", ""),
+}
+_JOB_IS_OVER = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 _TYPES = {
     "configmaps": ("v1", "ConfigMap"),
     "events": ("v1", "Event"),
@@ -73,17 +78,20 @@ class KubeApi:
         return self._list(BY_NAME["PersistentVolume"], "")
 
     def wanted_replicas(self, namespace: str, owner: Owner) -> int | None:
-        if owner.kind not in _SCALABLE:
+        if owner.kind not in _CONTROLLERS:
             return None
-        path = api_path("apps/v1", _SCALABLE[owner.kind], owner.name, namespace=namespace, subresource="scale")
+        version, plural, subresource = _CONTROLLERS[owner.kind]
+        path = api_path(version, plural, owner.name, namespace=namespace, subresource=subresource)
         try:
-            scale = self._find(path, WRITE_TIMEOUT)
+            found = self._find(path, WRITE_TIMEOUT)
         except ApiError as error:
             # The roles of an earlier release lack this right.
             if error.status != 403:
                 raise
             return None
-        return int(scale["spec"].get("replicas", 0)) if scale else 0
+        if not found:
+            return 0
+        return _pods_wanted_by(found) if owner.kind == "Job" else int(found["spec"].get("replicas", 0))
 
     def mark_node(self, node: Node, *, labels: Changes | None = None, annotations: Changes | None = None) -> None:
         metadata = {"uid": node.uid, "labels": labels or {}, "annotations": annotations or {}}
@@ -187,3 +195,13 @@ def _node_path(node: Node) -> str:
 
 def _pod_path(pod: Pod, subresource: str) -> str:
     return api_path("v1", "pods", pod.name, namespace=pod.namespace, subresource=subresource)
+
+
+def _pods_wanted_by(job: Object) -> int:
+    spec, status = job["spec"], job.get("status", {})
+    over = any(each["type"] in _JOB_IS_OVER and each["status"] == "True" for each in status.get("conditions", ()))
+    succeeded, parallelism = int(status.get("succeeded", 0)), int(spec.get("parallelism", 1))
+    # With no `completions`, the first success ends the Job.
+    if over or spec.get("suspend") or (succeeded and "completions" not in spec):
+        return 0
+    return min(parallelism, int(spec.get("completions", parallelism)) - succeeded)

@@ -227,12 +227,13 @@ class Drains:
         moving = {node.name for node in nodes if self._successors.holds(node.name)}
         tainted_since = {node.name: began + SETTLE for node in nodes if (began := _began(node)) is not None}
         moved, failures = self._successors.review(observed, tainted_since)
+        # A pod within its grace period also keeps its workload's pods on other nodes waiting for their turn.
+        ending = (pod for pods in leaving.values() for pod in pods if pod.grace_ends and observed.now < pod.grace_ends)
+        advancing = moved | {workload_of(pod) or pod.uid for pod in ending}
         for node in nodes:
             pods, progress = leaving[node.name], self._progress[node.uid]
-            if (
-                (node.name in moving and not self._successors.holds(node.name))
-                or (moved and any(workload_of(pod) in moved for pod in pods))
-                or any(pod.grace_ends and observed.now < pod.grace_ends for pod in pods)
+            if (node.name in moving and not self._successors.holds(node.name)) or (
+                advancing and any((workload_of(pod) or pod.uid) in advancing for pod in pods)
             ):
                 progress.advanced, progress.obstacle = max(progress.advanced, observed.now), ""
         return failures

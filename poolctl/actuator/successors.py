@@ -21,7 +21,7 @@ from poolctl.model.selectors import NodeSelectorTerm
 from poolctl.model.traits import budgets_of
 from poolctl.snapshot.classes import Priorities
 
-# The scheduler retries a pod within 10 s of a change that could help it, and a Job replaces one after 10 s.
+# The scheduler retries a pod within 10 s of a change that could help it. Most controllers replace one sooner.
 PATIENCE = 15.0
 # After its first pod, a workload loses as many at once as a Deployment does in a rollout by default.
 _ONE_IN = 4
@@ -142,9 +142,13 @@ class Successors:
             if evicted:
                 return f"{evicted[0].key} has not ended"
             wanted = self._api.wanted_replicas(move.namespace, move.owner)
+            message = f"{name} has not replaced an evicted pod"
             if now < missing_since + PATIENCE if wanted is None else wanted > bound + len(waiting):
                 self._missing_since[name] = missing_since
-                return f"{name} has not replaced an evicted pod"
+                return message
+            if wanted is None and not move.expendable:
+                # It may want no successor, so the node need not stay. It may be broken, so its other pods must.
+                return Failure(name, frozenset(), message, refused=False)
         return f"{running[0].key} has not been evicted" if running else None
 
     def _close(self, name: str) -> None:
