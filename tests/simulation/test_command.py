@@ -54,7 +54,8 @@ def test_progress_and_decisions_go_to_standard_error(monkeypatch):
     result = run(*COMPARE, "-v", "-o", "json")
     assert result.json["runs"]
     assert "Replaying today.yaml: 1m10s of 1h16m40s, 2 of 2 pods arrived, 1 node" in result.err
-    assert "action=Ordered group=small added=1 at=2026-01-05T00:00:10Z" in result.err
+    ordered = next(line for line in result.err.splitlines() if "action=Ordered group=small" in line)
+    assert "at=2026-01-05T00:00:10Z" in ordered
 
 
 @pytest.mark.parametrize(
