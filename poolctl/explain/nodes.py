@@ -23,7 +23,8 @@ from poolctl.planner.scale_down.causes import Waiver, waivers_of
 from poolctl.planner.scale_down.holds import node_blocker, pods_blocker
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
 from poolctl.planner.state.groups import Group, Obstacle
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.pod_facts import held_resources
 from poolctl.status.survey import requested_on
 
@@ -77,15 +78,15 @@ class NodeExplainer:
         self._plan = write_up(self._cycle)
 
     def names(self) -> list[str]:
-        return sorted({*self._cycle.scene.trial.rows, *(each.name for each in self._plan.remove_nodes)})
+        return sorted({*self._cycle.planning.trial.rows, *(each.name for each in self._plan.remove_nodes)})
 
     def explain(self, name: str) -> NodeExplanation:
-        scene, plan = self._cycle.scene, self._plan
+        planning, plan = self._cycle.planning, self._plan
         removal = next((each for each in plan.remove_nodes if each.name == name), None)
         facts = NodeExplanation(
             node=name, outcome="Unmanaged", message="it is in no node group, so it is never removed"
         )
-        if (row := scene.trial.rows.get(name)) is not None:
+        if (row := planning.trial.rows.get(name)) is not None:
             facts = self._described(facts, row)
         if removal:
             return replace(
@@ -97,7 +98,7 @@ class NodeExplainer:
                 waits_for=list(removal.waits_for),
             )
         assert row is not None
-        role, group, _ = scene.site(row)
+        role, group, _ = planning.cluster.info(row)
         if role is Role.ORDERED:
             return replace(facts, outcome="Ordered", message="it has been ordered, and has not registered yet")
         if new := next((each for each in plan.new_nodes if each.name == name), None):
@@ -106,38 +107,40 @@ class NodeExplainer:
         return self._kept(facts, row, group, kept) if group and kept else facts
 
     def _described(self, facts: NodeExplanation, row: int) -> NodeExplanation:
-        scene = self._cycle.scene
-        is_real = row < len(scene.nodes)
-        node = scene.nodes[row] if is_real else scene.trial.nodes[row]
-        _, group, pool = scene.site(row)
+        planning = self._cycle.planning
+        is_real = row < len(planning.cluster.nodes)
+        node = planning.cluster.nodes[row] if is_real else planning.trial.nodes[row]
+        _, group, pool = planning.cluster.info(row)
         return replace(
             facts,
             node_group=group.name if group else "",
             pool=pool or "",
             machine_type=node.machine_type,
             zone=node.zone,
-            state=scene.states[row].value if is_real else "",
+            state=planning.cluster.states[row].value if is_real else "",
             allocatable=node.allocatable.to_quantities(),
-            requested=requested_on(scene, row).to_quantities() if is_real else {},
+            requested=requested_on(planning, row).to_quantities() if is_real else {},
             price_per_hour=group.price_of(node) if group else None,
             estimated_price_per_hour=group.estimate_of(node) or None
             if group and group.price_of(node) is None
             else None,
-            pods=list(_residents(scene, self._plan, row)),
+            pods=list(_residents(planning, self._plan, row)),
         )
 
     def _kept(self, facts: NodeExplanation, row: int, group: Group, kept: KeptNode) -> NodeExplanation:
-        scene = self._cycle.scene
-        budgets = Budgets(scene)
+        planning = self._cycle.planning
+        budgets = Budgets(planning)
         holds = [] if kept.reason in ("Leaving", "Booting") else list(self._holds(row, group, budgets))
         if not any(hold.reason == kept.reason and kept.message in hold.message for hold in holds):
             holds.insert(0, self._first_hold(kept, row, budgets))
         free = None
         if all(hold.reason in _MARKS for hold in holds):
-            after = recheck(_unmarked(scene, row, budgets), scene.config, scene.now, [kept.name]).get(kept.name)
+            after = recheck(_unmarked(planning, row, budgets), planning.config, planning.now, [kept.name]).get(
+                kept.name
+            )
             free = after is None
             holds += [_hold(Obstacle(after.reason, after.message))] if after else []
-        examined = examine(scene, budgets, row, group) if kept.reason == "Cooldown" else None
+        examined = examine(planning, budgets, row, group) if kept.reason == "Cooldown" else None
         holders = {hold.pod for hold in holds}
         return replace(
             facts,
@@ -145,7 +148,7 @@ class NodeExplainer:
             reason=kept.reason,
             message=kept.message,
             saves_per_hour=kept.saves_per_hour,
-            leaves_at=format_time(due_at(scene, examined)) if isinstance(examined, Candidate) else None,
+            leaves_at=format_time(due_at(planning, examined)) if isinstance(examined, Candidate) else None,
             holds=list(dict.fromkeys(holds)),
             free_without_holds=free,
             pods=[replace(each, role="Holds") if each.pod in holders else each for each in facts.pods],
@@ -153,7 +156,7 @@ class NodeExplainer:
 
     def _first_hold(self, kept: KeptNode, row: int, budgets: Budgets) -> Hold:
         """The plan's own reason, with the pod that it is about."""
-        pods, words = _by_key(self._cycle.scene.pods_on(row)), kept.message.replace(",", " ").split()
+        pods, words = _by_key(self._cycle.planning.pods.on(row)), kept.message.replace(",", " ").split()
         holder = next((pod.key for pod in pods if pod.key in words), "")
         obstacle = Obstacle(kept.reason, kept.message)
         if kept.reason == "DisruptionBudget":
@@ -164,16 +167,16 @@ class NodeExplainer:
 
     def _holds(self, row: int, group: Group, budgets: Budgets) -> Iterator[Hold]:
         """The plan stops at the first; these are all that hold whatever room there is elsewhere."""
-        scene = self._cycle.scene
-        node, pods = scene.nodes[row], _by_key(scene.pods_on(row))
-        if obstacle := node_blocker(scene, group, node.name, node):
+        planning = self._cycle.planning
+        node, pods = planning.cluster.nodes[row], _by_key(planning.pods.on(row))
+        if obstacle := node_blocker(planning, group, node.name, node):
             yield _hold(obstacle)
-        waived, volumes = waivers_of(scene, row), LocalVolumes.of(scene)
+        waived, volumes = waivers_of(planning, row), LocalVolumes.of(planning)
         if Waiver.LOCAL_DATA not in waived and (obstacle := volumes.hold(row)):
             hold = _hold(obstacle, next((pod.key for pod in pods if volumes.ties(pod, row)), ""))
             yield replace(hold, change=_MOVE_DATA)
         for pod in pods:
-            if obstacle := pods_blocker(scene, group, budgets, [pod], waived):
+            if obstacle := pods_blocker(planning, group, budgets, [pod], waived):
                 yield _hold(obstacle, pod.key)
         selected: dict[object, list[Pod]] = {}
         for pod in filter(must_move, pods):
@@ -201,21 +204,21 @@ def _by_key(pods: Sequence[Pod]) -> list[Pod]:
     return sorted(pods, key=lambda pod: pod.key)
 
 
-def _residents(scene: Scene, plan: Plan, row: int) -> Iterator[Resident]:
-    name, destinations = scene.trial.nodes[row].name, {each.pod: each.node for each in plan.placements}
+def _residents(planning: PlanningState, plan: Plan, row: int) -> Iterator[Resident]:
+    name, destinations = planning.trial.nodes[row].name, {each.pod: each.node for each in plan.placements}
 
     def role(pod: Pod) -> Literal["Deleting", "Daemon", "Trough", "Movable"]:
         if pod.deleting:
             return "Deleting"
-        return "Daemon" if pod.stays_with_node else "Trough" if scene.classes.of(pod).trough else "Movable"
+        return "Daemon" if pod.stays_with_node else "Trough" if planning.classes.of(pod).trough else "Movable"
 
-    for pod in _by_key(scene.pods_on(row)):
+    for pod in _by_key(planning.pods.on(row)):
         yield Resident(pod.key, held_resources(pod).to_quantities(), role(pod), destinations.get(pod.key, ""))
-    for pod in _by_key([pod for pod in scene.state.pods if destinations.get(pod.key) == name]):
+    for pod in _by_key([pod for pod in planning.state.pods if destinations.get(pod.key) == name]):
         yield Resident(pod.key, held_resources(pod).to_quantities(), "Arriving")
 
 
-def _unmarked(scene: Scene, row: int, budgets: Budgets) -> ClusterState:
+def _unmarked(planning: PlanningState, row: int, budgets: Budgets) -> ClusterState:
     """The cluster with no opt-out on this node, its pods safe to evict, and their budgets gone."""
 
     def without_opt_outs(marks: Mapping[str, str]) -> Labels:
@@ -224,9 +227,9 @@ def _unmarked(scene: Scene, row: int, budgets: Budgets) -> ClusterState:
     def evictable(pod: Pod) -> Pod:
         return replace(pod, annotations=Labels({**without_opt_outs(pod.annotations), keys.SAFE_TO_EVICT: "true"}))
 
-    state, node = scene.state, scene.nodes[row]
+    state, node = planning.state, planning.cluster.nodes[row]
     freed = replace(node, labels=without_opt_outs(node.labels), annotations=without_opt_outs(node.annotations))
-    holding = {budget for pod in scene.pods_on(row) for budget in budgets.selecting(pod)}
+    holding = {budget for pod in planning.pods.on(row) for budget in budgets.selecting(pod)}
     return replace(
         state,
         nodes=[freed if each.name == node.name else each for each in state.nodes],

@@ -95,8 +95,8 @@ def changes_for(cycle: Cycle, pod: Pod, reason: str, verdicts: Sequence[Verdict]
     """Alternatives, the smallest first. Call it once the plan is made, so that they count on no room that it uses."""
     if reason in _OF_THE_POD:
         return [_OF_THE_POD[reason]]
-    scene = cycle.scene
-    if scene.fit.own_fault(scene.classes.of(pod)):
+    planning = cycle.planning
+    if planning.fit.own_fault(planning.classes.of(pod)):
         return []
     first = [_Step(0, _TO_BUY[reason])] if reason in _TO_BUY else []
     ways = [
@@ -121,13 +121,13 @@ def _requests(pod: Pod) -> Resources:
 
 def _on_existing_nodes(cycle: Cycle, pod: Pod) -> Iterator[_Way]:
     """The one node that comes closest."""
-    scene, ways = cycle.scene, []
-    pod_class, rows = scene.classes.of(pod), scene.open_rows()
+    planning, ways = cycle.planning, []
+    pod_class, rows = planning.classes.of(pod), planning.cluster.open_rows()
     if pod.pools:
-        rows &= scene.in_pools(pod.pools)
-    for row in np.flatnonzero(rows[: len(scene.nodes)]).tolist():
-        if row not in cycle.ledger.rows and (reasons := scene.fit.reasons(pod_class, row)):
-            node = scene.trial.nodes[row]
+        rows &= planning.cluster.in_pools(pod.pools)
+    for row in np.flatnonzero(rows[: len(planning.cluster.nodes)]).tolist():
+        if row not in cycle.ledger.rows and (reasons := planning.fit.reasons(pod_class, row)):
+            node = planning.trial.nodes[row]
             if all(shortage(each) < 1 for each in reasons):
                 ways.append(_Way(list(_steps_to_fit(pod, node, reasons)), node.name, 0.0))
     yield from sorted(ways, key=lambda way: way.rank)[:1]
@@ -177,7 +177,7 @@ def _to_lift(cycle: Cycle, group: Group, obstacle: Obstacle) -> Iterator[str]:
         yield words.format(pool=pool, group=group.name) if words else f"see to this ({obstacle.message})"
     bought = [each.group for each in cycle.sizes.bought]
     in_group = group.current + bought.count(group)
-    in_pool = sum(each.current + bought.count(each) for each in cycle.scene.groups_of(pool))
+    in_pool = sum(each.current + bought.count(each) for each in cycle.planning.groups.of_pool(pool))
     for bound, most, size in (
         (f"the maxSize of node group {group.name}", group.spec.max_size, in_group),
         (f"the provider's maximum for {group.name}", group.status.max_size if group.status else None, in_group),

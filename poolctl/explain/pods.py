@@ -18,7 +18,8 @@ from poolctl.planner.scale_up.choices import needs_of
 from poolctl.planner.scale_up.landing import suits_every_zone
 from poolctl.planner.scale_up.refusals import Refusals, Verdict
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.predicates.base import Reason
 from poolctl.predicates.filters.resources import InsufficientResource
 from poolctl.snapshot.classes import PodClass
@@ -33,8 +34,8 @@ _ROOM = {
 
 def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> PodExplanation:
     cycle = Cycle(state, config, now)
-    scene = cycle.scene
-    pod_class = scene.classes.of(pod)
+    planning = cycle.planning
+    pod_class = planning.classes.of(pod)
     facts = PodExplanation(
         pod=pod.key,
         outcome="Deleting",
@@ -50,8 +51,8 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
     if pod.deleting:
         return facts
     pinned = pod.stays_with_node or any(pod is each.pods[0] for each in cycle.waiting.nominated)
-    compared = pod.waiting and not pinned and not scene.fit.own_fault(pod_class)
-    existing = _existing_nodes(scene, pod_class) if compared else None
+    compared = pod.waiting and not pinned and not planning.fit.own_fault(pod_class)
+    existing = _existing_nodes(planning.cluster, pod_class) if compared else None
     cycle.decide(bound=False)
     plan = write_up(cycle)
     node = next((each.node for each in plan.placements if each.pod == pod.key), "")
@@ -59,32 +60,36 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
         return _bound(facts, pod, plan, node)
 
     facts = replace(facts, waited_seconds=max(0.0, now - pod.created) if pod.created else None, existing_nodes=existing)
-    with scene.trial.what_if():
-        row = scene.trial.rows.get(node)
+    with planning.trial.what_if():
+        row = planning.trial.rows.get(node)
         if row is not None:  # its own place must not count against it
-            scene.trial.add(pod_class, row, -1)
-        verdicts = Refusals(scene, cycle.sizes).verdicts(pod_class) if compared else []
-        site = None if row is None else scene.site(row)
-        if compared and (site is None or site.role is Role.NEW):
-            facts = replace(facts, node_groups=_groups(scene, pod, verdicts, site.group if site else None))
-        if site is None:
+            planning.trial.add(pod_class, row, -1)
+        verdicts = Refusals(planning, cycle.sizes).verdicts(pod_class) if compared else []
+        info = None if row is None else planning.cluster.info(row)
+        if compared and (info is None or info.role is Role.NEW):
+            facts = replace(facts, node_groups=_groups(planning, pod, verdicts, info.group if info else None))
+        if info is None:
             refusal = next(each for each in plan.unplaced if each.pod == pod.key)
             changes = changes_for(cycle, pod, refusal.reason, verdicts)
             return replace(facts, outcome="Unplaced", reason=refusal.reason, message=refusal.message, changes=changes)
-    if site.role is Role.NEW and site.group:
-        why = f"a new node in the group {site.group.name}"
+    if info.role is Role.NEW and info.group:
+        why = f"a new node in the group {info.group.name}"
     else:
-        why = "to which it is nominated" if node == pod.nominated_node else _ROOM.get(site.role, "")
-    if row is not None and (choice := scene.expected_as(row)) and needs_of(scene, choice.group, [pod_class]):
+        why = "to which it is nominated" if node == pod.nominated_node else _ROOM.get(info.role, "")
+    if (
+        row is not None
+        and (choice := planning.cluster.expected_as(row))
+        and needs_of(planning.cluster, choice.group, [pod_class])
+    ):
         why += _what_is_expected(cycle, row, choice)
     return replace(facts, outcome="Placed", node=node, message=f"it goes to {node}, {why}")
 
 
 def _what_is_expected(cycle: Cycle, row: int, choice: Choice) -> str:
-    order = cycle.scene.orders.get(row)
+    order = cycle.planning.orders.by_row.get(row)
     if order.named if order else choice.sure:
         return f", which is launched as {choice.key}"
-    if suits_every_zone(cycle.scene, row, [each for each in cycle.waiting.all if row in each.rows]):
+    if suits_every_zone(cycle.planning.cluster, row, [each for each in cycle.waiting.all if row in each.rows]):
         return ", in whichever zone the cloud picks"
     used = {row for demand in (*cycle.waiting.all, *cycle.moves) for row in demand.rows}
     first = sum(each.group is choice.group and each.row < row and each.row not in used for each in cycle.sizes.bought)
@@ -111,18 +116,18 @@ def _bound(facts: PodExplanation, pod: Pod, plan: Plan, destination: str) -> Pod
     return replace(facts, outcome="Stays", reason=kept.reason if kept else "", message=message, node=home)
 
 
-def _existing_nodes(scene: Scene, pod: PodClass) -> ExistingNodes:
+def _existing_nodes(cluster: PlannedCluster, pod: PodClass) -> ExistingNodes:
     fitting = []
     refused: dict[tuple[str, str], list[tuple[int, float, str, str]]] = defaultdict(list)
-    for row, node in enumerate(scene.trial.nodes):
-        role, _, pool = scene.site(row)
+    for row, node in enumerate(cluster.trial.nodes):
+        role, _, pool = cluster.info(row)
         if role is Role.CLOSED:
-            state = "is on its way out" if scene.states[row].on_the_way_out else "is not Ready"
+            state = "is on its way out" if cluster.states[row].on_the_way_out else "is not Ready"
             refused["NodeUnavailable", state].append((0, 0, node.name, f"the node {state}"))
         elif pod.pools and pool not in pod.pools:
             message = f"may use only {', '.join(pod.pools)}; the node is in {f'pool {pool}' if pool else 'no pool'}"
             refused["OtherPool", ""].append((0, 0, node.name, message))
-        elif reasons := scene.fit.reasons(pod, row):
+        elif reasons := cluster.fit.reasons(pod, row):
             short = [each for each in reasons if isinstance(each, InsufficientResource)]
             worst = max(short, key=shortage) if len(short) == len(reasons) else reasons[0]
             lacking = worst.resource if isinstance(worst, InsufficientResource) else ""
@@ -130,10 +135,10 @@ def _existing_nodes(scene: Scene, pod: PodClass) -> ExistingNodes:
         else:
             fitting.append(node.name)
     ruled_out = [RuledOut(reason, len(nodes), *min(nodes)[2:]) for (reason, _), nodes in sorted(refused.items())]
-    return ExistingNodes(len(scene.trial), fitting, sorted(ruled_out, key=lambda each: -each.count))
+    return ExistingNodes(len(cluster.trial), fitting, sorted(ruled_out, key=lambda each: -each.count))
 
 
-def _groups(scene: Scene, pod: Pod, verdicts: list[Verdict], chosen: Group | None) -> list[GroupVerdict]:
+def _groups(planning: PlanningState, pod: Pod, verdicts: list[Verdict], chosen: Group | None) -> list[GroupVerdict]:
     """The chosen one first, then those that come closest."""
     by_group = {each.group: each for each in verdicts}
 
@@ -159,7 +164,7 @@ def _groups(scene: Scene, pod: Pod, verdicts: list[Verdict], chosen: Group | Non
             chosen=group is chosen,
             causes=list(causes(group)),
         )
-        for group in scene.groups.values()
+        for group in planning.groups.values()
     ]
     growing = {each.group.name for each in verdicts}
     return sorted(found, key=lambda each: (not each.chosen, each.name not in growing, len(each.causes), each.name))

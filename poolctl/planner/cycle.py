@@ -17,7 +17,7 @@ from poolctl.planner.scale_up.bound import least_price
 from poolctl.planner.scale_up.growing import Growth
 from poolctl.planner.scale_up.outage_probes import buy_probes, make_way_for_probes
 from poolctl.planner.state.groups import Obstacle
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.registry import Registry
 
@@ -27,49 +27,51 @@ _MOST_ATTEMPTS = 4
 
 class Cycle:
     def __init__(self, state: ClusterState, config: Config, now: float, registry: Registry | None = None) -> None:
-        self.scene = Scene(state, config, now, registry)
-        self.sizes = Sizes(self.scene)
-        self.waiting = Waiting(self.scene)
-        self.slots = Slots(self.scene)
-        self.ledger = RemovalLedger(self.scene, self.sizes)
+        self.planning = PlanningState(state, config, now, registry)
+        self.sizes = Sizes(self.planning)
+        self.waiting = Waiting(self.planning)
+        self.slots = Slots(self.planning)
+        self.ledger = RemovalLedger(self.planning, self.sizes)
         self.moves: list[Demand] = []  # the pods of the nodes that are removed
         self.least_price = 0.0
 
     def decide(self, *, bound: bool = True) -> None:
         """Broken nodes go first, so that growth can replace them. Other nodes leave once growth has had its share."""
-        scene, waiting = self.scene, self.waiting
-        make_way_for_probes(scene, self.sizes)
-        start, spared = scene.trial.mark(), set[int]()
+        planning, waiting = self.planning, self.waiting
+        make_way_for_probes(planning, self.sizes)
+        start, spared = planning.trial.mark(), set[int]()
         for attempt in count(1):
-            displaced = remove_broken(scene, self.ledger, spared)
-            growth = Growth(scene, self.sizes, waiting, self.slots, displaced)
+            displaced = remove_broken(planning, self.ledger, spared)
+            growth = Growth(planning, self.sizes, waiting, self.slots, displaced)
             growth.run()
-            stranded = {scene.trial.rows[pod.node_name] for each in displaced for pod in each.pods[len(each.rows) :]}
+            stranded = {planning.trial.rows[pod.node_name] for each in displaced for pod in each.pods[len(each.rows) :]}
             if not stranded:
                 break
             spared |= stranded
             if attempt >= _MOST_ATTEMPTS:
-                spared.update(row for row, _ in broken_nodes(scene) if any(map(must_move, scene.pods_on(row))))
-            scene.trial.revert(start)
-        buy_probes(scene, self.sizes, growth.buyers)
+                spared.update(row for row, _ in broken_nodes(planning) if any(map(must_move, planning.pods.on(row))))
+            planning.trial.revert(start)
+        buy_probes(planning, self.sizes, growth.buyers)
         if bound:
             idle = [*waiting.patient, *self.slots.spare.values()]
-            self.least_price = least_price(scene, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed)
-        shrinking = Shrinking(scene, self.ledger, self.slots, growth.buyers, waiting)
+            self.least_price = least_price(
+                planning, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed
+            )
+        shrinking = Shrinking(planning, self.ledger, self.slots, growth.buyers, waiting)
         shrinking.run()
         self.moves = [*displaced, *shrinking.moves]
 
     def recheck(self, rows: Collection[int]) -> dict[int, Obstacle]:
         """Why any of these nodes must stay after all, if nothing is bought."""
-        scene, waiting, ledger = self.scene, self.waiting, self.ledger
-        growth = Growth(scene, self.sizes, waiting, self.slots, ())
+        planning, waiting, ledger = self.planning, self.waiting, self.ledger
+        growth = Growth(planning, self.sizes, waiting, self.slots, ())
         growth.without_buying()
-        broken = {row: group for row, group in broken_nodes(scene) if row in rows}
+        broken = {row: group for row, group in broken_nodes(planning) if row in rows}
         for row, group in broken.items():
-            examined = examine(scene, ledger.budgets, row, group)
+            examined = examine(planning, ledger.budgets, row, group)
             obstacle = examined if isinstance(examined, Obstacle) else ledger.budgets.refusal(examined.spending)
             if obstacle:
                 ledger.keep(row, obstacle)
-        shrinking = Shrinking(scene, ledger, self.slots, growth.buyers, waiting)
+        shrinking = Shrinking(planning, ledger, self.slots, growth.buyers, waiting)
         shrinking.recheck([row for row in rows if row not in broken])
         return {row: ledger.kept[row].why for row in rows if row in ledger.kept and row not in ledger.rows}

@@ -17,7 +17,8 @@ from poolctl.model.resources import Resources
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import Plan
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
 
 
@@ -39,27 +40,30 @@ class Outcome(NamedTuple):
 def carry_out(state: ClusterState, config: Config, now: float) -> Outcome:
     """Plan once. Back-offs and orders are forgotten in the state that follows; pauses are not."""
     cycle = Cycle(state, config, now)
-    scene = cycle.scene
-    for_sale = list(_for_sale(scene))
+    planning = cycle.planning
+    for_sale = list(_for_sale(planning))
     cycle.decide(bound=False)
     plan = write_up(cycle)
     gone = {each.name for each in plan.remove_nodes} | {
         node.name
-        for row, (node, condition) in enumerate(zip(scene.nodes, scene.states, strict=True))
-        if condition in (NodeState.LEAVING, NodeState.TERMINATED) and scene.site(row).group
+        for row, (node, condition) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True))
+        if condition in (NodeState.LEAVING, NodeState.TERMINATED) and planning.cluster.info(row).group
     }
-    arrived = {node.name: node for node in _arrivals(scene) if node.name not in gone}
-    staying = [node for node in scene.nodes if node.name not in gone and node.name not in arrived]
+    arrived = {node.name: node for node in _arrivals(planning.cluster) if node.name not in gone}
+    staying = [node for node in planning.cluster.nodes if node.name not in gone and node.name not in arrived]
     # A node is not replaced while it is new.
     long_ago = now - config.settings.provision_timeout - 1
     young = {node.name for node in staying if node.ready and node.created > long_ago}
     nodes = [replace(node, created=long_ago) if node.name in young else node for node in staying]
     nodes += [replace(node, created=long_ago) for node in arrived.values()]
-    pods = [*_pods_after(plan, state, gone, set(arrived)), *(pod for name in arrived for pod in _daemons(scene, name))]
+    pods = [
+        *_pods_after(plan, state, gone, set(arrived)),
+        *(pod for name in arrived for pod in _daemons(planning.cluster, name)),
+    ]
     # With no target and no machines, a group is as large as its nodes.
     groups = [
         replace(group.status or GroupStatus(name), target_size=0, machines=None, out_of_stock="", rolling="")
-        for name, group in scene.groups.items()
+        for name, group in planning.groups.items()
     ]
     memory = ControllerState(pauses=state.memory.pauses)
     after = replace(state, nodes=nodes, pods=pods, groups=groups, memory=memory)
@@ -67,22 +71,24 @@ def carry_out(state: ClusterState, config: Config, now: float) -> Outcome:
     return Outcome(plan, after, bool(gone or arrived or young or plan.placements or passing), for_sale)
 
 
-def _for_sale(scene: Scene) -> Iterator[ForSale]:
-    for group in scene.groups.values():
+def _for_sale(planning: PlanningState) -> Iterator[ForSale]:
+    for group in planning.groups.values():
         for offering in group.offerings:
-            with scene.trial.what_if():
-                row = scene.add_node(group.choice(OfferingKey(offering.machine_type, offering.zone)), Role.NEW, "probe")
-                daemons = Resources.total(pod.requests * count for pod, count in scene.trial.residents[row].items())
+            with planning.trial.what_if():
+                row = planning.cluster.add_node(
+                    group.choice(OfferingKey(offering.machine_type, offering.zone)), Role.NEW, "probe"
+                )
+                daemons = Resources.total(pod.requests * count for pod, count in planning.trial.residents[row].items())
             yield ForSale(
                 offering.template.allocatable - daemons, group.estimate_of(offering.template), group.spec.max_size
             )
 
 
-def _arrivals(scene: Scene) -> Iterator[Node]:
+def _arrivals(cluster: PlannedCluster) -> Iterator[Node]:
     """The nodes that are booting, ordered or bought. Where the cloud picks, it takes the emptiest zone."""
-    in_zone = Counter((scene.site(row).group, node.zone) for row, node in enumerate(scene.nodes))
-    for row, node in enumerate(scene.trial.nodes):
-        role, group, _ = scene.site(row)
+    in_zone = Counter((cluster.info(row).group, node.zone) for row, node in enumerate(cluster.nodes))
+    for row, node in enumerate(cluster.trial.nodes):
+        role, group, _ = cluster.info(row)
         if role in (Role.BOOTING, Role.ORDERED, Role.NEW):
             picked = min(node.alternatives or (node,), key=lambda each: in_zone[group, each.zone])
             in_zone[group, picked.zone] += role is not Role.BOOTING
@@ -104,8 +110,8 @@ def _pods_after(plan: Plan, state: ClusterState, gone: set[str], arrived: set[st
             yield replace(pod, node_name="", phase="Pending", ready=False, unschedulable=True)
 
 
-def _daemons(scene: Scene, node: str) -> Iterator[Pod]:
-    residents = scene.trial.residents[scene.trial.rows[node]]
+def _daemons(cluster: PlannedCluster, node: str) -> Iterator[Pod]:
+    residents = cluster.trial.residents[cluster.trial.rows[node]]
     daemons = (each.pod for each, count in residents.items() if each.pod.stays_with_node for _ in range(count))
     taken: Counter[tuple[str, str]] = Counter()
     for pod in daemons:

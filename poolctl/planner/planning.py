@@ -34,7 +34,7 @@ def recheck(state: ClusterState, config: Config, now: float, names: Collection[s
     # The limit on evictions decides which drains begin. Giving one up halfway would only add to them.
     memory = replace(state.memory, eviction_limits=())
     cycle = Cycle(replace(state, nodes=nodes, memory=memory), config, now)
-    rows = {row: name for name in wanted if (row := cycle.scene.trial.rows.get(name)) is not None}
+    rows = {row: name for name in wanted if (row := cycle.planning.trial.rows.get(name)) is not None}
     return {
         rows[row]: KeptNode(name=rows[row], reason=reason, message=message)
         for row, (reason, message) in cycle.recheck(sorted(rows)).items()

@@ -18,7 +18,8 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import PoolSummary, Reservation
 from poolctl.planner.scale_up.refusals import Refusals
 from poolctl.planner.state.groups import Group, total_price
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.node_snapshot import idle_room
@@ -37,40 +38,44 @@ from poolctl.status.records import (
 )
 
 
-def requested_on(scene: Scene, row: int) -> Resources:
+def requested_on(planning: PlanningState, row: int) -> Resources:
     """What the pods that are bound to a real node hold there, their number included."""
-    pods = scene.pods_on(row)
+    pods = planning.pods.on(row)
     return summed_requests(pods) + Resources({PODS: len(pods)})
 
 
 class Survey:
     def __init__(self, state: ClusterState, config: Config, now: float) -> None:
-        self._scene = scene = Scene(state, config, now)
-        node_pools = {node.name: pool for node in scene.nodes if (pool := scene.snapshot.pool_of(node))}
-        self._requested = {node.name: requested_on(scene, row) for row, node in enumerate(scene.nodes)}
+        self._planning = planning = PlanningState(state, config, now)
+        node_pools = {node.name: pool for node in planning.cluster.nodes if (pool := planning.snapshot.pool_of(node))}
+        self._requested = {node.name: requested_on(planning, row) for row, node in enumerate(planning.cluster.nodes)}
         bound: dict[str, list[Pod]] = defaultdict(list)
         for pod in state.pods:
             bound[node_pools.get(pod.node_name, "")].append(pod)
         self._all_pods = PodSnapshot(state.pods, now, config.settings.young_pod_threshold, node_pools)
         self._waiting = self._all_pods.where(lambda pod: pod.waiting)
-        self._pods = {pool: self._waiting_for(pool).joined(bound[pool]) for pool in scene.policies}
+        self._pods = {pool: self._waiting_for(pool).joined(bound[pool]) for pool in planning.groups.policies}
 
     def status(
         self, pools: Collection[str] = (), smallest: Resources | None = None, *, by_fullest: bool = False
     ) -> Status:
         """Of these pools, or of all. `smallest` and `by_fullest` say how idle room is counted, as in `idle_room`."""
-        scene = self._scene
+        planning = self._planning
         summaries, accounts = self._accounts()
         shown = [each for each in summaries if not pools or each.name in pools]
         reports = [self._pool(each, accounts, smallest, by_fullest) for each in shown]
-        nodes = [self._node(node) for node in scene.nodes if not pools or scene.snapshot.pool_of(node) in pools]
+        nodes = [
+            self._node(node) for node in planning.cluster.nodes if not pools or planning.snapshot.pool_of(node) in pools
+        ]
         return Status(
-            time=format_time(scene.now),
+            time=format_time(planning.now),
             pools=reports,
             capacity_groups=[each for each in accounts if not pools or each.pool in pools],
             outside=self._outside(),
             cost_per_hour=total_price(each.cost_per_hour for each in reports),
-            estimated_cost_per_hour=_estimated_cost(group for each in shown for group in scene.groups_of(each.name)),
+            estimated_cost_per_hour=_estimated_cost(
+                group for each in shown for group in planning.groups.of_pool(each.name)
+            ),
             warnings=list(dict.fromkeys(self._warnings([each.name for each in shown]))),
             nodes=nodes,
         )
@@ -85,7 +90,7 @@ class Survey:
             data = format_pod(pod, variant) | {"class": state and state.value}
             if variant is PodFormat.DETAILS:
                 primary, assigned, used = pods.pools_of(pod)
-                trough = self._scene.classes.priorities.is_trough(pod.spec)
+                trough = self._planning.classes.priorities.is_trough(pod.spec)
                 data |= {"primaryPool": primary, "assignedPools": list(assigned), "usedPool": used}
                 data |= {"trough": trough, "troughName": trough_name(pod, preemptible=trough)}
             return data
@@ -94,39 +99,41 @@ class Survey:
 
     def _waiting_for(self, pool: str) -> PodSnapshot:
         """A pod that names no pool is offered to those whose labels and taints it accepts."""
-        scene = self._scene
-        variants = [variant for group in scene.groups_of(pool) for variant in group.variants]
+        planning = self._planning
+        variants = [variant for group in planning.groups.of_pool(pool) for variant in group.variants]
 
         @cache
         def suits(pod: PodClass) -> bool:
-            reasons = (scene.fit.static_reason(pod, variant) for variant in variants)
+            reasons = (planning.fit.static_reason(pod, variant) for variant in variants)
             return bool(pod.pools) or any(reason is None or reason.anywhere for reason in reasons)
 
         listed, _ = self._waiting.for_pool(pool, gpus=any(has_gpus(variant.allocatable) for variant in variants))
         return listed.accepting({variant.machine_type for variant in variants}).where(
-            lambda pod: suits(scene.classes.of(pod))
+            lambda pod: suits(planning.classes.of(pod))
         )
 
     def _accounts(self) -> tuple[list[PoolSummary], list[Reservation]]:
         """Only bound pods are charged, and only nodes that are Ready now hold idle slots."""
-        scene = self._scene
-        with scene.trial.what_if():
-            slots, ready = Slots(scene), scene.having_role(Role.READY)
+        planning = self._planning
+        with planning.trial.what_if():
+            slots, ready = Slots(planning), planning.cluster.having_role(Role.READY)
             slots.charge(())
             slots.place(ready, spare=True)
             placed = {each: list(each.rows) for each in slots.all}
-            with scene.trial.what_if():
-                refusals = Refusals(scene, Sizes(scene))
+            with planning.trial.what_if():
+                refusals = Refusals(planning, Sizes(planning))
                 missing = {each: _why_missing(refusals, each) for each in slots.required if each.missing}
             slots.lift()
-            return pool_summaries(scene, slots, placed, [], ready), reservations(scene, slots, placed, missing, ready)
+            return pool_summaries(planning, slots, placed, [], ready), reservations(
+                planning.cluster, slots, placed, missing, ready
+            )
 
     def _pool(
         self, summary: PoolSummary, accounts: list[Reservation], smallest: Resources | None, by_fullest: bool
     ) -> PoolReport:
-        scene, name = self._scene, summary.name
-        policy, nodes = scene.policies[name], scene.snapshot.for_pool(name)
-        groups = [_group(group) for group in scene.groups_of(name)]
+        planning, name = self._planning, summary.name
+        policy, nodes = planning.groups.policies[name], planning.snapshot.for_pool(name)
+        groups = [_group(group) for group in planning.groups.of_pool(name)]
         states = Counter(map(nodes.state_of, nodes))
         active = nodes.active()
         rooms = [(node.allocatable, self._requested[node.name]) for node in active]
@@ -172,11 +179,11 @@ class Survey:
             scheduled=states[PodState.SCHEDULED],
             finished=states[PodState.FINISHED],
             primary=len(pods.where(lambda pod: pod.waiting).with_primary_pool(pool)),
-            trough=sum(self._scene.classes.of(pod).trough for pod in pods if pod.node_name and not pod.finished),
+            trough=sum(self._planning.classes.of(pod).trough for pod in pods if pod.node_name and not pod.finished),
         )
 
     def _node(self, node: Node) -> NodeReport:
-        snapshot, requested = self._scene.snapshot, self._requested[node.name]
+        snapshot, requested = self._planning.snapshot, self._requested[node.name]
         group = snapshot.group_of(node)
         return NodeReport(
             name=node.name,
@@ -188,26 +195,30 @@ class Survey:
             pods=requested[PODS],
             allocatable=node.allocatable.to_quantities(),
             requested=requested.to_quantities(),
-            price_per_hour=self._scene.groups[group].price_of(node) if group else None,
+            price_per_hour=self._planning.groups[group].price_of(node) if group else None,
         )
 
     def _outside(self) -> Outside:
-        scene = self._scene
-        nodes = [node.name for node in scene.nodes if scene.snapshot.pool_of(node) not in scene.policies]
+        planning = self._planning
+        nodes = [
+            node.name
+            for node in planning.cluster.nodes
+            if planning.snapshot.pool_of(node) not in planning.groups.policies
+        ]
         wanted = {pod.key for pods in self._pods.values() for pod in pods if pod.waiting}
         return Outside(len(nodes), sum(self._requested[name][PODS] for name in nodes), len(self._waiting) - len(wanted))
 
     def _warnings(self, pools: Collection[str]) -> Iterator[str]:
-        scene = self._scene
-        if scene.state.stale:
-            yield f"The state is in doubt: {scene.state.stale}"
-        yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
-        yield from (f"Outage: {message}." for message in scene.outages.values())
-        groups = [group for pool in pools for group in scene.groups_of(pool)]
-        yield from scene.config.discovery_warnings
+        planning = self._planning
+        if planning.state.stale:
+            yield f"The state is in doubt: {planning.state.stale}"
+        yield from (f"An operator paused {pause}." for pause in planning.memory.pauses)
+        yield from (f"Outage: {message}." for message in planning.outages.values())
+        groups = [group for pool in pools for group in planning.groups.of_pool(pool)]
+        yield from planning.config.discovery_warnings
         yield from provider_warnings(groups)
         for group in groups:
-            obstacle = group.cannot_grow(scene.memory, {}, scene.now)
+            obstacle = group.cannot_grow(planning.memory, {}, planning.now)
             if obstacle and obstacle.reason not in ("Paused", "GroupError"):
                 yield obstacle.message
             if group.status and group.status.rolling:

@@ -7,7 +7,7 @@ import pytest
 from poolctl.config.load import parse_config
 from poolctl.model import keys
 from poolctl.model.groups import GroupStatus, MachineTemplate
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.templates import config_digest
 from poolctl.testing import (
     a_claim,
@@ -41,7 +41,9 @@ THREE = a_group("small"), a_group("lean"), a_group("large")
 
 
 def template(objects, config=None, group="small", **fields):
-    return Scene(state_of(objects, **fields), parse_config(config or a_config(*THREE)), NOW).groups[group].template
+    return (
+        PlanningState(state_of(objects, **fields), parse_config(config or a_config(*THREE)), NOW).groups[group].template
+    )
 
 
 def filled(name, machine="small", **options):
@@ -229,8 +231,8 @@ FARGATE = a_node("fargate", cpu="250m", zone="a", labels={"eks.amazonaws.com/com
         pytest.param([FARGATE], EBS_ZONE, "a", 1, id="only-a-node-with-no-driver"),
         pytest.param([FARGATE], EBS_ZONE, "b", 0, id="another-zone"),
         pytest.param(filled("n", "lean", zone="b", labels={EBS_ZONE: "b"}), EBS_ZONE, "a", 1, id="repeats-the-zone"),
-        pytest.param(filled("n", "lean", labels={"csi/site": "x"}), "csi/site", "x", 1, id="a-neighbours"),
-        pytest.param(filled("n", "lean", zone="b", labels={"csi/site": "x"}), "csi/site", "x", 0, id="far-away"),
+        pytest.param(filled("n", "lean", labels={"csi/info": "x"}), "csi/info", "x", 1, id="a-neighbours"),
+        pytest.param(filled("n", "lean", zone="b", labels={"csi/info": "x"}), "csi/info", "x", 0, id="far-away"),
         pytest.param(filled("n"), EBS_ZONE, "a", 0, id="the-driver-skips-this-group"),
         pytest.param(filled("n", labels={LVM_NODE: "n"}), LVM_NODE, "n", 0, id="one-nodes-disk"),
     ],

@@ -44,7 +44,7 @@ def _without(owner, name):
 @old_fault
 def a_volume_holds_its_node_only_through_a_pod():
     def hold(real, self, row, removed=()):
-        return real(self, row, removed) if any(pod.claims for pod in self._scene.pods_on(row)) else None
+        return real(self, row, removed) if any(pod.claims for pod in self._planning.pods.on(row)) else None
 
     yield _around(LocalVolumes, "hold", hold)
 

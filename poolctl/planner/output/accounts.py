@@ -11,25 +11,26 @@ from poolctl.planner.reservations.charges import Account
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import GroupChange, PoolSummary, Reservation
 from poolctl.planner.scale_up.refusals import Refusals
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.filters.resources import Resource
 from poolctl.snapshot.pod_facts import has_gpus
 from poolctl.snapshot.trial import Mask
 
 
-def why_missing(scene: Scene, sizes: Sizes, slots: Slots) -> dict[Demand, str]:
+def why_missing(planning: PlanningState, sizes: Sizes, slots: Slots) -> dict[Demand, str]:
     """For each demand for slots that lacks room."""
-    with scene.trial.what_if():
-        refusals = Refusals(scene, sizes)
+    with planning.trial.what_if():
+        refusals = Refusals(planning, sizes)
         return {each: refusals.why(each.pod_class).message for each in slots.required if each.missing}
 
 
 def reservations(
-    scene: Scene, slots: Slots, placed: Mapping[Demand, list[int]], missing: Mapping[Demand, str], rows: Mask
+    cluster: PlannedCluster, slots: Slots, placed: Mapping[Demand, list[int]], missing: Mapping[Demand, str], rows: Mask
 ) -> list[Reservation]:
     """Call it with the slots lifted. `placed` has the rows that they had, and `rows` the nodes that stay."""
-    borrowed = _borrowed(scene, slots, placed, rows)
+    borrowed = _borrowed(cluster, slots, placed, rows)
     found = []
     for name, account in sorted(slots.charges.accounts.items()):
         demands = slots.reserved[name]
@@ -51,7 +52,7 @@ def reservations(
                 overflow=(in_buffer + in_elastic).to_quantities(),
                 in_buffer=in_buffer.to_quantities(),
                 in_elastic=in_elastic.to_quantities(),
-                idle_cost_per_hour=_idle_cost(scene, account.group.resources, idle),
+                idle_cost_per_hour=_idle_cost(cluster, account.group.resources, idle),
             )
         )
     return found
@@ -62,11 +63,11 @@ def _in_shape(account: Account, parts: list[Resources]) -> Resources:
     return Resources((name, total[name]) for name in account.group.resources)
 
 
-def _idle_cost(scene: Scene, shape: Resources, rows: list[int]) -> float | None:
+def _idle_cost(cluster: PlannedCluster, shape: Resources, rows: list[int]) -> float | None:
     """A slot costs its node's price times the largest share that it takes of any resource."""
     cost = 0.0
     for row, count in Counter(rows).items():
-        node, group = scene.trial.nodes[row], scene.site(row).group
+        node, group = cluster.trial.nodes[row], cluster.info(row).group
         price = group.price_of(node) if group else None
         if price is None:
             return None
@@ -74,13 +75,15 @@ def _idle_cost(scene: Scene, shape: Resources, rows: list[int]) -> float | None:
     return round(cost, 6)
 
 
-def _borrowed(scene: Scene, slots: Slots, placed: Mapping[Demand, list[int]], rows: Mask) -> dict[str, list[Resources]]:
+def _borrowed(
+    cluster: PlannedCluster, slots: Slots, placed: Mapping[Demand, list[int]], rows: Mask
+) -> dict[str, list[Resources]]:
     """By capacity group: what its slots lack once they have taken all the room that no trough pod uses."""
     found: dict[str, list[Resources]] = {}
-    if not scene.has_trough:
+    if not cluster.has_trough:
         return found
-    placer = Placer(scene)
-    with scene.trial.what_if():
+    placer = Placer(cluster)
+    with cluster.trial.what_if():
         for name, demands in sorted(slots.reserved.items()):
             for slot in demands:
                 # Unlike a slot, a pod goes to free room before it preempts.
@@ -88,7 +91,7 @@ def _borrowed(scene: Scene, slots: Slots, placed: Mapping[Demand, list[int]], ro
                 placer.pack([stand_in], rows, -placer.fullest_first())
                 for row, count in Counter(stand_in.rows).items():
                     lacking = (
-                        (resource, min(amount * count, max(0, -scene.fit.left(Resource(resource)).values.item(row))))
+                        (resource, min(amount * count, max(0, -cluster.fit.left(Resource(resource)).values.item(row))))
                         for resource, amount in slot.pod_class.requests.items()
                     )
                     found.setdefault(name, []).append(Resources(lacking))
@@ -96,24 +99,24 @@ def _borrowed(scene: Scene, slots: Slots, placed: Mapping[Demand, list[int]], ro
 
 
 def pool_summaries(
-    scene: Scene, slots: Slots, placed: Mapping[Demand, list[int]], changes: list[GroupChange], rows: Mask
+    planning: PlanningState, slots: Slots, placed: Mapping[Demand, list[int]], changes: list[GroupChange], rows: Mask
 ) -> list[PoolSummary]:
     """Call it with the slots lifted."""
     summaries = []
-    for pool in scene.policies:
-        own = rows & scene.in_pools((pool,))
-        offers = Counter(scene.trial.nodes[row].allocatable for row in np.flatnonzero(own).tolist())
+    for pool in planning.groups.policies:
+        own = rows & planning.cluster.in_pools((pool,))
+        offers = Counter(planning.trial.nodes[row].allocatable for row in np.flatnonzero(own).tolist())
         offered = Resources.total(each * count for each, count in offers.items())
         accounts = [each for each in slots.charges.accounts.values() if each.group.pool == pool]
         reserved = Resources.total(each.reserved for each in accounts)
         names = sorted(
             {CPU, MEMORY, *reserved, *(name for name in offered if has_gpus(Resources({name: offered[name]})))}
         )
-        left = {name: sum(scene.fit.left(Resource(name)).values[own].tolist()) for name in names}
+        left = {name: sum(planning.fit.left(Resource(name)).values[own].tolist()) for name in names}
         used = Resources((name, offered[name] - left[name]) for name in names)
         trough = Resources.total(
-            each.requests * sum(count for row, count in scene.trial.homes(each).items() if own[row])
-            for each in scene.classes.all
+            each.requests * sum(count for row, count in planning.trial.homes(each).items() if own[row])
+            for each in planning.classes.all
             if each.trough
         )
         charged = Resources.total(each.reserved - each.unused for each in accounts)

@@ -25,7 +25,7 @@ def _coming(choice: Choice) -> _Machine:
 
 
 def plan_cost(cycle: Cycle) -> Cost:
-    groups = cycle.scene.groups
+    groups = cycle.planning.groups
     running = {node.name: _running(group, node) for group in groups.values() for node in group.nodes}
     ordered = [
         _coming(group.any_offering) for group in groups.values() for _ in range(group.current - len(group.nodes))
@@ -38,7 +38,7 @@ def plan_cost(cycle: Cycle) -> Cost:
     current, added, saved = (total_price(each.price for each in part) for part in parts)
     about_now, about_added, about_saved = (sum(each.estimate for each in part) for part in parts)
     cooling = (
-        running[cycle.scene.nodes[row].name].estimate if stay.saves is None else stay.saves
+        running[cycle.planning.cluster.nodes[row].name].estimate if stay.saves is None else stay.saves
         for row, stay in cycle.ledger.kept.items()
         if stay.why.reason == "Cooldown" and row not in cycle.ledger.rows
     )

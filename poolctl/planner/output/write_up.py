@@ -20,21 +20,21 @@ from poolctl.planner.scale_up.surges import deferred_rows, is_surge
 
 
 def write_up(cycle: Cycle) -> Plan:
-    scene, slots, waiting, ledger = cycle.scene, cycle.slots, cycle.waiting, cycle.ledger
-    staying = scene.open_rows()
+    planning, slots, waiting, ledger = cycle.planning, cycle.slots, cycle.waiting, cycle.ledger
+    staying = planning.cluster.open_rows()
     staying[list(ledger.rows)] = False
-    missing = why_missing(scene, cycle.sizes, slots)
+    missing = why_missing(planning, cycle.sizes, slots)
     slot_rows = {each: list(each.rows) for each in slots.all}
     idle = [Demand(each.pod_class, each.pods, each.purpose, slot_rows[each]) for each in slots.required]
-    delivered = deliveries(scene, [*waiting.all, *slots.required])
+    delivered = deliveries(planning, [*waiting.all, *slots.required])
     slots.lift()
     # The scheduler binds a young pod into an idle slot. Nothing is bought for the slot until it has.
-    Placer(scene).schedule(waiting.patient, staying)
+    Placer(planning.cluster).schedule(waiting.patient, staying)
     settled = [each for each in (*waiting.all, *cycle.moves) if each.rows]
-    trough_moves, displaced = settle_trough(scene, settled, waiting.trough, ledger.rows)
+    trough_moves, displaced = settle_trough(planning, settled, waiting.trough, ledger.rows)
     changes = _group_changes(cycle)
     placements = sorted(
-        (pod.key, scene.trial.nodes[row].name)
+        (pod.key, planning.trial.nodes[row].name)
         for demand in (*waiting.all, *cycle.moves, *trough_moves)
         for pod, row in zip(demand.pods, demand.rows, strict=False)
     )
@@ -48,14 +48,14 @@ def write_up(cycle: Cycle) -> Plan:
         unplaced=_unplaced(cycle),
         kept_nodes=_kept_nodes(cycle),
         cost=plan_cost(cycle),
-        pools=pool_summaries(scene, slots, slot_rows, changes, staying),
-        capacity_groups=reservations(scene, slots, slot_rows, missing, staying),
+        pools=pool_summaries(planning, slots, slot_rows, changes, staying),
+        capacity_groups=reservations(planning.cluster, slots, slot_rows, missing, staying),
         displaced=sorted(pod.key for pod in displaced),
         warnings=list(dict.fromkeys(_warnings(cycle, missing))),
         fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
         deliveries=delivered,
         surge=surge,
-        valid_until=scene.valid_until,
+        valid_until=planning.timeline.valid_until,
     )
 
 
@@ -72,14 +72,14 @@ def _group_changes(cycle: Cycle) -> list[GroupChange]:
             zone=group.zones_shown,
             price_per_hour=group.price,
         )
-        for group in cycle.scene.groups.values()
+        for group in cycle.planning.groups.values()
     ]
 
 
 def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], *, surge: bool) -> list[NewNode]:
-    deferred = deferred_rows(cycle.scene, cycle.sizes.bought, placed, surge=surge)
+    deferred = deferred_rows(cycle.planning, cycle.sizes.bought, placed, surge=surge)
     patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
-    wanted = wanted_offerings(cycle.scene, [*placed, *slots], patterns)
+    wanted = wanted_offerings(cycle.planning.cluster, [*placed, *slots], patterns)
     wanted |= {each.row: each.choice.key for each in cycle.sizes.bought if each.why == "OutageProbe"}
     # Where the cloud picks, a machine lands as predicted only if those before it are ordered too.
     hoping = {
@@ -91,7 +91,7 @@ def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], 
                 patterns[row][demand.pod_class.fingerprint] += 1
     return [
         NewNode(
-            name=cycle.scene.trial.nodes[each.row].name,
+            name=cycle.planning.trial.nodes[each.row].name,
             node_group=each.group.name,
             reason=each.why,
             deferred=each.row in deferred and each.group not in hoping,
@@ -109,8 +109,8 @@ def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], 
 
 def _unplaced(cycle: Cycle) -> list[Unplaced]:
     found = []
-    with cycle.scene.trial.what_if():
-        refusals = Refusals(cycle.scene, cycle.sizes)
+    with cycle.planning.trial.what_if():
+        refusals = Refusals(cycle.planning, cycle.sizes)
         for demand in cycle.waiting.all:
             if demand.missing:
                 pod_class, patience = demand.pod_class, cycle.waiting.why_not_buying.get(demand)
@@ -122,13 +122,13 @@ def _unplaced(cycle: Cycle) -> list[Unplaced]:
 
 
 def _kept_nodes(cycle: Cycle) -> list[KeptNode]:
-    scene, ledger = cycle.scene, cycle.ledger
+    planning, ledger = cycle.planning, cycle.ledger
     return [
         KeptNode(
-            name=scene.nodes[row].name,
+            name=planning.cluster.nodes[row].name,
             reason=stay.why.reason,
             message=stay.why.message,
-            node_group=scene.snapshot.group_of(scene.nodes[row]) or "",
+            node_group=planning.snapshot.group_of(planning.cluster.nodes[row]) or "",
             saves_per_hour=stay.saves,
             unneeded=stay.unneeded,
         )
@@ -138,40 +138,40 @@ def _kept_nodes(cycle: Cycle) -> list[KeptNode]:
 
 
 def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
-    scene, sizes = cycle.scene, cycle.sizes
-    if scene.state.stale:
-        yield f"Nothing is removed, because the state is in doubt: {scene.state.stale}"
-    yield from (f"An operator paused {pause}." for pause in scene.memory.pauses)
-    yield from (f"Outage: {message}. Nodes there are kept until it is over." for message in scene.outages.values())
-    yield from scene.config.discovery_warnings
-    yield from provider_warnings(scene.groups.values())
-    for group in scene.groups.values():
+    planning, sizes = cycle.planning, cycle.sizes
+    if planning.state.stale:
+        yield f"Nothing is removed, because the state is in doubt: {planning.state.stale}"
+    yield from (f"An operator paused {pause}." for pause in planning.memory.pauses)
+    yield from (f"Outage: {message}. Nodes there are kept until it is over." for message in planning.outages.values())
+    yield from planning.config.discovery_warnings
+    yield from provider_warnings(planning.groups.values())
+    for group in planning.groups.values():
         if sizes.of_group(group) < group.min_size and (obstacle := sizes.obstacle(group)):
             yield f"Node group {group.name} stays below its minSize of {group.min_size}: {obstacle.message}"
-    for each in scene.memory.group_backoffs:
-        if scene.now < each.until:
+    for each in planning.memory.group_backoffs:
+        if planning.now < each.until:
             yield f"Node group {each.name} does not grow until {format_time(each.until)}: {each.message}"
-    for each in scene.memory.offering_backoffs:
-        if scene.now < each.until:
+    for each in planning.memory.offering_backoffs:
+        if planning.now < each.until:
             yield f"Until {format_time(each.until)}, an offering is not asked for: {each.message}"
-    for pool, policy in scene.policies.items():
+    for pool, policy in planning.groups.policies.items():
         if sizes.of_pool(pool) < policy.min_size:
-            cause = next(filter(None, map(sizes.obstacle, scene.groups_of(pool))), None)
+            cause = next(filter(None, map(sizes.obstacle, planning.groups.of_pool(pool))), None)
             yield f"Pool {pool} stays below its minSize of {policy.min_size}" + (f": {cause.message}" if cause else ".")
     for slot, message in missing.items():
         what = "The reservation" if slot.purpose == "Reservation" else "The headroom of pool"
         yield f"{what} {slot.pods[0].name} cannot be met: {message}"
     yield from _member_warnings(cycle)
-    yield from spot_warnings(scene.groups.values())
+    yield from spot_warnings(planning.groups.values())
     held = (row for row, stay in cycle.ledger.kept.items() if stay.why.reason in ("LocalStorage", "SystemPod"))
-    yield from freeing_settings(scene, cycle.ledger.budgets, held)
+    yield from freeing_settings(planning, cycle.ledger.budgets, held)
 
 
 def _member_warnings(cycle: Cycle) -> Iterator[str]:
-    scene, accounts = cycle.scene, cycle.slots.charges.accounts
-    lowest_trough = min((each.priority for each in scene.classes.all if each.trough), default=None)
+    planning, accounts = cycle.planning, cycle.slots.charges.accounts
+    lowest_trough = min((each.priority for each in planning.classes.all if each.trough), default=None)
     found = set()
-    for pod in scene.classes.all if accounts else ():
+    for pod in planning.classes.all if accounts else ():
         name = pod.capacity_group
         if name and name not in accounts:
             found.add(f"Pods in {pod.namespace} name the capacity group {name}, which is not in the config.")

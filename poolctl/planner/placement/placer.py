@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.planner.state.groups import rough_price
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.predicates.filters.resources import Resource
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
@@ -64,9 +64,9 @@ def shortfall(demands: Iterable[Demand]) -> tuple[float, ...]:
 class Placer:
     """Every change is undone when the trial is reverted. A mask or rank may be short: newer rows are open, and last."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self._trial, self._fit = scene, scene.trial, scene.fit
-        self._left = [scene.fit.left(Resource(name)) for name in (CPU, MEMORY)]
+    def __init__(self, cluster: PlannedCluster) -> None:
+        self._cluster, self._trial, self._fit = cluster, cluster.trial, cluster.fit
+        self._left = [cluster.fit.left(Resource(name)) for name in (CPU, MEMORY)]
 
     def put(self, demand: Demand, row: int, count: int = 1) -> None:
         """Without asking whether they fit."""
@@ -138,7 +138,7 @@ class Placer:
     def within(self, pod: PodClass, allowed: Mask) -> Mask:
         """Those of the `allowed` nodes that are in the pod's pools."""
         allowed = self.within_trial(allowed)
-        return allowed & self._scene.in_pools(pod.pools) if pod.pools else allowed
+        return allowed & self._cluster.in_pools(pod.pools) if pod.pools else allowed
 
     def _follow_tied(self, quotas: dict[Demand, dict[int, int]], also: Mask | None) -> bool:
         progress, rank = False, np.arange(len(self._trial), dtype=np.float64)

@@ -10,7 +10,7 @@ from poolctl.model import keys
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.planner.packing.problem import Bin, Limit, Problem
 from poolctl.planner.placement.placer import Demand, Floats
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.predicates.base import Constraint, Supply
 from poolctl.predicates.filters.pod_affinity import Together
 from poolctl.predicates.filters.resources import Resource
@@ -33,9 +33,11 @@ def is_local(constraint: Constraint) -> bool:
     return constraint.key in ("", keys.HOSTNAME)
 
 
-def host_mates(scene: Scene, pod: PodClass) -> list[Tally]:
+def host_mates(cluster: PlannedCluster, pod: PodClass) -> list[Tally]:
     """For each of its rules that wants it on a node with certain pods, those pods."""
-    return [each.counted for each in scene.fit.checks(pod).constraints if isinstance(each, Together) and is_local(each)]
+    return [
+        each.counted for each in cluster.fit.checks(pod).constraints if isinstance(each, Together) and is_local(each)
+    ]
 
 
 def per_node_limit(pod: PodClass, constraint: Constraint, *, alone: bool = False) -> int | None:
@@ -44,9 +46,9 @@ def per_node_limit(pod: PodClass, constraint: Constraint, *, alone: bool = False
     return constraint.most_in_new_domain(alone=alone) if counts_itself else None
 
 
-def per_node(scene: Scene, pod: PodClass, rows: Counts, node_limits: dict[Constraint, int | None]) -> Counts:
+def per_node(cluster: PlannedCluster, pod: PodClass, rows: Counts, node_limits: dict[Constraint, int | None]) -> Counts:
     """How many of the class each node takes, by every rule that looks at one node only."""
-    fit = scene.fit
+    fit = cluster.fit
     most: Counts = fit.room(pod, rows) * fit.static(pod)[rows]
     for constraint in filter(is_local, fit.checks(pod).constraints):
         most *= fit.allows(constraint)[rows]
@@ -58,7 +60,7 @@ def per_node(scene: Scene, pod: PodClass, rows: Counts, node_limits: dict[Constr
 
 
 def packing_problem(
-    scene: Scene,
+    cluster: PlannedCluster,
     items: Sequence[Item],
     rows: Counts,
     price: Floats,
@@ -69,9 +71,12 @@ def packing_problem(
 ) -> Problem:
     """Each of `rows` stands for a machine, with the room that it has now."""
     pods = [item.demand.pod_class for item in items]
-    columns = [*_supplies(scene, pods, rows), *(_shared_node_limits(scene, pods, rows) if shared_node_limits else ())]
+    columns = [
+        *_supplies(cluster, pods, rows),
+        *(_shared_node_limits(cluster, pods, rows) if shared_node_limits else ()),
+    ]
     capacity = np.maximum(np.column_stack([offered for _, offered in columns]), 0)
-    nodes, bundles = scene.trial.nodes, np.array([[item.bundle] for item in items], np.int64)
+    nodes, bundles = cluster.trial.nodes, np.array([[item.bundle] for item in items], np.int64)
     allocatable = np.array([[nodes[row].allocatable[name] for name in (CPU, MEMORY)] for row in rows.tolist()])
     return Problem(
         demand=np.array([asked for asked, _ in columns], np.int64).T * bundles,
@@ -102,13 +107,13 @@ def quotas_of(demands: Iterable[Demand], patterns: Iterable[tuple[int, Pattern]]
     return quotas
 
 
-def _supplies(scene: Scene, pods: Sequence[PodClass], rows: Counts) -> list[tuple[list[int], Counts]]:
+def _supplies(cluster: PlannedCluster, pods: Sequence[PodClass], rows: Counts) -> list[tuple[list[int], Counts]]:
     """A supply that only one item draws on needs no dimension: `per_node` covers it."""
     scored = (Resource(CPU), Resource(MEMORY))
-    tallies: dict[Supply, dict[Tally, None]] = {each: {scene.fit.left(each): None} for each in scored}
+    tallies: dict[Supply, dict[Tally, None]] = {each: {cluster.fit.left(each): None} for each in scored}
     asked: dict[Supply, dict[int, int]] = {each: {} for each in scored}
     for index, pod in enumerate(pods):
-        checks = scene.fit.checks(pod)
+        checks = cluster.fit.checks(pod)
         for need, (tally, amount) in zip(checks.needs, checks.left, strict=True):
             tallies.setdefault(need.supply, {})[tally] = None
             asked.setdefault(need.supply, {})[index] = amount
@@ -122,11 +127,13 @@ def _supplies(scene: Scene, pods: Sequence[PodClass], rows: Counts) -> list[tupl
     ]
 
 
-def _shared_node_limits(scene: Scene, pods: Sequence[PodClass], rows: Counts) -> list[tuple[list[int], Counts]]:
+def _shared_node_limits(
+    cluster: PlannedCluster, pods: Sequence[PodClass], rows: Counts
+) -> list[tuple[list[int], Counts]]:
     """Classes that count each other, such as two revisions of a service, share one ration on a node."""
     sharing: dict[tuple[Tally | None, int], set[PodClass]] = {}
     for pod in pods:
-        for constraint in filter(is_local, scene.fit.checks(pod).constraints):
+        for constraint in filter(is_local, cluster.fit.checks(pod).constraints):
             if limit := per_node_limit(pod, constraint):
                 sharing.setdefault((constraint.counted, limit), set()).add(pod)
     distinct = dict.fromkeys((frozenset(members), limit) for (_, limit), members in sharing.items() if len(members) > 1)

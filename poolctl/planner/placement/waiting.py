@@ -8,7 +8,8 @@ from poolctl.model.pod import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, Pod
 from poolctl.model.times import format_duration, parse_duration
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.state.groups import Obstacle
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.predicates.queue import queue_order
 from poolctl.snapshot.classes import PodClass
 
@@ -20,20 +21,20 @@ _STOCK_SCHEDULERS = (DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER)
 class Waiting:
     """Nominated pods and daemons have their node already, and are placed on it at once. Lists are in queue order."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self._placer = scene, Placer(scene)
+    def __init__(self, planning: PlanningState) -> None:
+        self._planning, self._placer = planning, Placer(planning.cluster)
         self.nominated: list[Demand] = []
         self.daemons: list[Demand] = []
         self.buyers: list[Demand] = []
         self.trough: list[Demand] = []
         self.patient: list[Demand] = []  # young or backed off: they hold room, but buy none
         self.why_not_buying: dict[Demand, Obstacle] = {}
-        pods = queue_order((pod for pod in scene.state.pods if not pod.node_name and pod.waiting), scene.classes)
+        pods = queue_order((pod for pod in planning.state.pods if not pod.node_name and pod.waiting), planning.classes)
         self._sort(pod for pod in pods if not self._honour_nomination(pod))
-        self._placer.pack(self.daemons, scene.open_rows())
-        for row in range(len(scene.nodes)):
-            if (site := scene.site(row)).role is Role.BOOTING and site.group:
-                scene.daemons.start(site.group, row)
+        self._placer.pack(self.daemons, planning.cluster.open_rows())
+        for row in range(len(planning.cluster.nodes)):
+            if (info := planning.cluster.info(row)).role is Role.BOOTING and info.group:
+                planning.cluster.daemons.start(info.group, row)
 
     @property
     def all(self) -> list[Demand]:
@@ -42,7 +43,7 @@ class Waiting:
     def _sort(self, pods: Iterable[Pod]) -> None:
         found: dict[tuple[PodClass, Obstacle | None], list[Pod]] = {}
         for pod in pods:
-            pod_class = self._scene.classes.of(pod)
+            pod_class = self._planning.classes.of(pod)
             found.setdefault((pod_class, self._why_not_buying(pod, pod_class)), []).append(pod)
         for (pod_class, obstacle), members in found.items():
             demand = Demand(pod_class, members)
@@ -61,25 +62,25 @@ class Waiting:
         if pod.spec.scheduler_name not in _STOCK_SCHEDULERS and not pod.unschedulable:
             message = f"no node is bought until its scheduler, {pod.spec.scheduler_name}, marks it Unschedulable"
             return Obstacle("OtherScheduler", message)
-        threshold = self._scene.settings.young_pod_threshold
+        threshold = self._planning.settings.young_pod_threshold
         if delay := pod.annotations.get(keys.POD_SCALE_UP_DELAY):
             # As in Cluster Autoscaler, it can only lengthen the wait, and one that cannot be read is ignored.
             with suppress(ValueError):
                 threshold = max(threshold, parse_duration(delay))
-        if threshold and not self._scene.has_passed(pod.created + threshold):
+        if threshold and not self._planning.timeline.has_passed(pod.created + threshold):
             return Obstacle("Young", f"no node is bought until it has waited {format_duration(threshold)}")
-        return self._scene.class_backoff(pod_class)
+        return self._planning.class_backoff(pod_class)
 
     def _honour_nomination(self, pod: Pod) -> bool:
         """It stands if the node could ever take the pod. The scheduler makes room there, or else clears it."""
-        scene = self._scene
-        trial, row = scene.trial, scene.trial.rows.get(pod.nominated_node)
-        if row is None or scene.site(row).role is Role.CLOSED:
+        planning = self._planning
+        trial, row = planning.trial, planning.trial.rows.get(pod.nominated_node)
+        if row is None or planning.cluster.info(row).role is Role.CLOSED:
             return False
-        pod_class = scene.classes.of(pod)
-        if not (scene.fit.static(pod_class)[row] and trial.nodes[row].allocatable.covers(pod_class.requests)):
+        pod_class = planning.classes.of(pod)
+        if not (planning.fit.static(pod_class)[row] and trial.nodes[row].allocatable.covers(pod_class.requests)):
             return False
-        if not scene.fit.room_on(pod_class, row):
+        if not planning.fit.room_on(pod_class, row):
             for each, count in list(trial.residents[row].items()):
                 if each.deleting:
                     trial.add(each, row, -count)

@@ -7,20 +7,21 @@ from poolctl.model.pod import Pod
 from poolctl.planner.placement.placer import Demand, Placer, Purpose
 from poolctl.planner.placement.room import best_of, pack_in_turn, tight_ways
 from poolctl.planner.reservations.charges import Charges
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
 
 
 class Slots:
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self._placer = scene, Placer(scene)
-        self.charges = Charges(scene.config, ())
+    def __init__(self, planning: PlanningState) -> None:
+        self._planning, self._placer = planning, Placer(planning.cluster)
+        self.charges = Charges(planning.config, ())
         self.reserved: dict[str, list[Demand]] = {}
         self.headroom: dict[str, Demand] = {}  # by pool, up to `min`
         self.spare: dict[str, Demand] = {}  # by pool, from there to `max`: kept if they are there, but never bought
-        for pool, pod in scene.slot_pods.headroom.items():
-            if headroom := scene.policies[pool].headroom:
+        for pool, pod in planning.slot_pods.headroom.items():
+            if headroom := planning.groups.policies[pool].headroom:
                 self.headroom[pool] = self._demand(pod, headroom.min, "Headroom")
                 self.spare[pool] = self._demand(pod, headroom.max - headroom.min, "Headroom")
 
@@ -30,7 +31,7 @@ class Slots:
 
     @property
     def buyers(self) -> list[Demand]:
-        return [each for each in self.required if not self._scene.class_backoff(each.pod_class)]
+        return [each for each in self.required if not self._planning.class_backoff(each.pod_class)]
 
     @property
     def all(self) -> list[Demand]:
@@ -41,9 +42,9 @@ class Slots:
         self.lift()
         before = self.charges, self.reserved
         members = sorted((each for each in waiting if each[1].capacity_group), key=_oldest_first)
-        self.charges = Charges(self._scene.config, (each for _, each in (*self._bound_members, *members)))
+        self.charges = Charges(self._planning.config, (each for _, each in (*self._bound_members, *members)))
         self.reserved = {}
-        for name, (*pinned, anywhere) in self._scene.slot_pods.reserved.items():
+        for name, (*pinned, anywhere) in self._planning.slot_pods.reserved.items():
             unused = self.charges.accounts[name].unused_slots
             share, rest = divmod(unused, len(pinned)) if pinned else (0, unused)
             counts = (*((pod, share) for pod in pinned), (anywhere, rest))
@@ -52,7 +53,7 @@ class Slots:
         def undo() -> None:
             self.charges, self.reserved = before
 
-        self._scene.trial.on_revert(undo)
+        self._planning.trial.on_revert(undo)
 
     def lift(self) -> None:
         for demand in self.all:
@@ -62,36 +63,38 @@ class Slots:
     def place(self, allowed: Mask, *, spare: bool = False) -> None:
         """Place them afresh, in a way that depends on the pods alone, so that the next cycle comes to the same."""
         self.lift()
-        scene, required = self._scene, [each for each in self.required if each.pods]
+        planning, required = self._planning, [each for each in self.required if each.pods]
         if required:
             allowed = self._placer.within_trial(allowed)
-            ready = allowed & scene.having_role(Role.READY)
+            ready = allowed & planning.cluster.having_role(Role.READY)
             # A slot that is free now is not given up for one on a node that has yet to boot.
-            ways = [] if (ready == allowed).all() else [lambda: pack_in_turn(scene, required, ready, allowed)]
-            with scene.trial.absent(self._ending_members):
-                best_of(scene, required, [*ways, *tight_ways(scene, required, allowed)])
+            ways = (
+                [] if (ready == allowed).all() else [lambda: pack_in_turn(planning.cluster, required, ready, allowed)]
+            )
+            with planning.trial.absent(self._ending_members):
+                best_of(planning.cluster, required, [*ways, *tight_ways(planning.cluster, required, allowed)])
         if spare and self.spare:
             self._placer.pack(list(self.spare.values()), allowed, self._placer.fullest_first())
 
     @property
     def _ending_members(self) -> list[tuple[PodClass, int]]:
         """Their room is about to be free, and is theirs to give back. Otherwise each rollout would buy a node."""
-        return [(each, row) for each in self._ending_classes for row in self._scene.trial.homes(each)]
+        return [(each, row) for each in self._ending_classes for row in self._planning.trial.homes(each)]
 
     @cached_property
     def _ending_classes(self) -> list[PodClass]:
-        return [each for each in self._scene.classes.all if each.deleting and each.capacity_group in self.reserved]
+        return [each for each in self._planning.classes.all if each.deleting and each.capacity_group in self.reserved]
 
     def _demand(self, pod: Pod, count: int, purpose: Purpose) -> Demand:
-        return Demand(self._scene.classes.of(pod), [pod] * count, purpose)
+        return Demand(self._planning.classes.of(pod), [pod] * count, purpose)
 
     @cached_property
     def _bound_members(self) -> list[tuple[Pod, PodClass]]:
-        if not self._scene.config.capacity_groups:
+        if not self._planning.config.capacity_groups:
             return []
-        classes = self._scene.classes
+        classes = self._planning.classes
         # A pod that is being deleted has a successor, which takes over its share.
-        bound = (pod for pod in self._scene.state.pods if pod.node_name and not (pod.finished or pod.deleting))
+        bound = (pod for pod in self._planning.state.pods if pod.node_name and not (pod.finished or pod.deleting))
         return sorted(((pod, each) for pod in bound if (each := classes.of(pod)).capacity_group), key=_oldest_first)
 
 

@@ -12,7 +12,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.selectors import SelectorIndex
 from poolctl.model.workloads import DisruptionBudget
 from poolctl.planner.state.groups import Obstacle
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 
 Spending = Counter[DisruptionBudget]  # nodes, by budget
 
@@ -20,10 +20,10 @@ Spending = Counter[DisruptionBudget]  # nodes, by budget
 class Budgets:
     """What is spent comes back when the trial is reverted."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, planning: PlanningState) -> None:
+        self._planning = planning
         by_namespace: dict[str, list[DisruptionBudget]] = {}
-        for budget in sorted(scene.state.budgets, key=lambda each: each.name):
+        for budget in sorted(planning.state.budgets, key=lambda each: each.name):
             by_namespace.setdefault(budget.namespace, []).append(budget)
         self._indexes = {
             namespace: SelectorIndex((each.selector, each) for each in budgets if each.selector is not None)
@@ -69,12 +69,14 @@ class Budgets:
     def spend(self, spending: Spending) -> None:
         if spending:
             self._spent.update(spending)
-            self._scene.trial.on_revert(lambda: self._spent.subtract(spending))
+            self._planning.trial.on_revert(lambda: self._spent.subtract(spending))
 
     def spend_on_drain(self, row: int) -> None:
         """Count a drain that has begun, or is only waiting for its successors."""
         if self._indexes:
             # A pod on a dead node may never end, and is no longer counted as healthy.
-            ending = self._scene.nodes[row].ready
-            pods = (pod for pod in self._scene.pods_on(row) if must_move(pod) or (ending and not pod.stays_with_node))
+            ending = self._planning.cluster.nodes[row].ready
+            pods = (
+                pod for pod in self._planning.pods.on(row) if must_move(pod) or (ending and not pod.stays_with_node)
+            )
             self.spend(Counter({budget: 1 for pod in pods for budget in self.selecting(pod)}))

@@ -18,7 +18,8 @@ from poolctl.planner.scale_down.replacing import Replacer
 from poolctl.planner.scale_up.landing import missed_nodes
 from poolctl.planner.scale_up.refusals import Refusals
 from poolctl.planner.state.groups import Group, Obstacle
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
 
@@ -28,28 +29,28 @@ _REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", 
 
 class CandidateSet:
     def __init__(
-        self, scene: Scene, ledger: RemovalLedger, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
+        self, planning: PlanningState, ledger: RemovalLedger, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
     ) -> None:
-        self._scene, self._ledger, self._slots, self._placer = scene, ledger, slots, Placer(scene)
+        self._planning, self._ledger, self._slots, self._placer = planning, ledger, slots, Placer(planning.cluster)
         self.planned_pods = [*buyers, *waiting.patient]  # planned onto nodes, but free to go elsewhere
         self.waiting_pods = sum(len(each.pods) for each in self.planned_pods)
         self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
-        with scene.trial.what_if():
-            self._wanted = Refusals(scene, ledger.sizes).held_back([*buyers, *slots.required])
-        self._missed = dict(missed_nodes(scene, [*buyers, *slots.required]))
+        with planning.trial.what_if():
+            self._wanted = Refusals(planning, ledger.sizes).held_back([*buyers, *slots.required])
+        self._missed = dict(missed_nodes(planning, [*buyers, *slots.required]))
         idle = {each.row: each.group for each in ledger.sizes.bought if each.why in ("Reservation", "Headroom")}
         self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
-        self.replacing = set(scene.memory.replacing)
-        self._ready = scene.having_role(Role.READY)[: len(scene.nodes)]
+        self.replacing = set(planning.memory.replacing)
+        self._ready = planning.cluster.having_role(Role.READY)[: len(planning.cluster.nodes)]
         self.moves: list[Demand] = []  # the pods of the nodes that have been chosen
 
     def candidates(self, only: set[int] | None = None) -> list[Candidate]:
-        scene, ledger = self._scene, self._ledger
-        broken = {row for row, _ in broken_nodes(scene)}
-        booting = scene.pools_in_flight()
+        planning, ledger = self._planning, self._ledger
+        broken = {row for row, _ in broken_nodes(planning)}
+        booting = planning.cluster.pools_in_flight()
         found, going = [], []
-        for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
-            role, group, pool = scene.site(row)
+        for row, (node, state) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True)):
+            role, group, pool = planning.cluster.info(row)
             if state is NodeState.LEAVING:
                 going.append(row)
             if group is None or row in broken:
@@ -72,13 +73,15 @@ class CandidateSet:
                     found.append(examined)
         if found:
             dead = (
-                row for row, node in enumerate(scene.nodes) if not node.ready and scene.site(row).role is Role.CLOSED
+                row
+                for row, node in enumerate(planning.cluster.nodes)
+                if not node.ready and planning.cluster.info(row).role is Role.CLOSED
             )
             self._make_room_for(going, [row for row in dead if row not in ledger.rows])
         return found
 
     def _examine(self, row: int, group: Group) -> Candidate | Obstacle:
-        examined = examine(self._scene, self._ledger.budgets, row, group)
+        examined = examine(self._planning, self._ledger.budgets, row, group)
         if isinstance(examined, Obstacle):
             return examined
         if row in self._pinned:
@@ -93,7 +96,7 @@ class CandidateSet:
 
     def _wanted_again(self, candidate: Candidate) -> Obstacle | None:
         """Its group is growing, or would if it could, for something that this node would suit."""
-        fit, row = self._scene.fit, candidate.row
+        fit, row = self._planning.fit, candidate.row
         demand = self._wanted.get(candidate.group)
         if demand and fit.static(pod := demand.pod_class)[row] and candidate.node.allocatable.covers(pod.requests):
             who = slot_name(demand) if demand.is_slot else demand.pods[-1].key
@@ -108,28 +111,28 @@ class CandidateSet:
 
         So have those of unready nodes, since Kubernetes will soon evict them.
         """
-        scene = self._scene
-        pods = [pod for row in {*going, *unready} for pod in scene.pods_on(row) if must_move(pod)]
+        planning = self._planning
+        pods = [pod for row in {*going, *unready} for pod in planning.pods.on(row) if must_move(pod)]
         pods.sort(key=lambda pod: pod.key)
-        demands = largest_first(each for each in demands_of(scene, pods) if not each.pod_class.trough)
+        demands = largest_first(each for each in demands_of(planning.cluster, pods) if not each.pod_class.trough)
         for demand in demands:
             self._placer.lift(demand)
         self._ready[going] = False
-        allowed = scene.open_rows()
+        allowed = planning.cluster.open_rows()
         allowed[going] = False
         self._placer.schedule(demands, allowed)
         self.planned_pods += demands
 
     def in_best_order(self, candidates: list[Candidate]) -> list[Candidate]:
         """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
-        usual = sorted(by_merit(self._scene, candidates), key=lambda each: each.cause.cools_down)
+        usual = sorted(by_merit(self._planning.cluster, candidates), key=lambda each: each.cause.cools_down)
         dearest = sorted(usual, key=lambda each: (each.cause.cools_down, each.group.spec.priority, -each.price))
         if dearest == usual or len(usual) > (FEW if any(not each.pods for each in usual) else FEW // 3):
             return usual
 
         def saving(order: list[Candidate]) -> float:
             ledger, saved = self._ledger, 0.0
-            with self._scene.trial.what_if():
+            with self._planning.trial.what_if():
                 mover = self.mover(self.rank(order))
                 for each in order:
                     if not (ledger.cannot_lose(each) or ledger.budgets.refusal(each.spending) or mover.empty(each)):
@@ -147,17 +150,19 @@ class CandidateSet:
 
     def open_rows(self) -> Mask:
         """Pods move only to nodes that are Ready now."""
-        mask = np.zeros(len(self._scene.trial), np.bool_)
+        mask = np.zeros(len(self._planning.trial), np.bool_)
         mask[: len(self._ready)] = self._ready
         mask[list(self._ledger.rows)] = False
         return mask
 
     def mover(self, rank: Floats) -> Mover:
-        return Mover(self._scene, self._slots, [*self.planned_pods, *self.moves], self.open_rows(), rank)
+        return Mover(self._planning.cluster, self._slots, [*self.planned_pods, *self.moves], self.open_rows(), rank)
 
     def replacer(self, rank: Floats, *, limited: bool) -> Replacer:
         planned_pods = [*self.planned_pods, *self.moves]
-        return Replacer(self._scene, self._ledger, self._slots, planned_pods, self.open_rows(), rank, limited=limited)
+        return Replacer(
+            self._planning, self._ledger, self._slots, planned_pods, self.open_rows(), rank, limited=limited
+        )
 
     def replaceable(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         kept = self._ledger.kept

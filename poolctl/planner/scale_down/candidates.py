@@ -17,7 +17,8 @@ from poolctl.planner.scale_down.causes import Cause, Waiver, cause_of, waivers_o
 from poolctl.planner.scale_down.holds import node_blocker, pods_blocker
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
 from poolctl.planner.state.groups import Group, Obstacle
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.filters.resources import Resource
 from poolctl.snapshot.node_states import NodeState
@@ -44,38 +45,38 @@ class Candidate:
         return max(self.group.estimate_of(self.node), 1e-6)
 
 
-def examine(scene: Scene, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:
-    node, pods, volumes = scene.nodes[row], scene.pods_on(row), LocalVolumes.of(scene)
-    waived = waivers_of(scene, row)
-    obstacle = node_blocker(scene, group, node.name, node)
+def examine(planning: PlanningState, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:
+    node, pods, volumes = planning.cluster.nodes[row], planning.pods.on(row), LocalVolumes.of(planning)
+    waived = waivers_of(planning, row)
+    obstacle = node_blocker(planning, group, node.name, node)
     if not obstacle and Waiver.LOCAL_DATA not in waived:
         obstacle = volumes.hold(row)
-    if obstacle := obstacle or pods_blocker(scene, group, budgets, pods, waived):
+    if obstacle := obstacle or pods_blocker(planning, group, budgets, pods, waived):
         return obstacle
     evicted = sorted(filter(must_move, pods), key=attrgetter("namespace", "name"))
     spending = budgets.cost_of(evicted)
     if isinstance(spending, Obstacle):
         return spending
-    if scene.has_trough:
-        evicted = [pod for pod in evicted if not scene.classes.of(pod).trough]
+    if planning.cluster.has_trough:
+        evicted = [pod for pod in evicted if not planning.classes.of(pod).trough]
     if Waiver.LOCAL_DATA in waived:
         evicted = [pod for pod in evicted if not volumes.ties(pod, row)]
-    retiring = scene.states[row] in (NodeState.CORDONED, NodeState.PHASED_OUT)
-    return Candidate(row, node, group, evicted, spending, retiring, cause_of(scene, row), waived)
+    retiring = planning.cluster.states[row] in (NodeState.CORDONED, NodeState.PHASED_OUT)
+    return Candidate(row, node, group, evicted, spending, retiring, cause_of(planning, row), waived)
 
 
-def due_at(scene: Scene, candidate: Candidate) -> float:
+def due_at(planning: PlanningState, candidate: Candidate) -> float:
     """When its cool-down ends. One that has not started would start now."""
     try:
         since = parse_time(candidate.node.annotations[keys.UNNEEDED_SINCE])
     except (KeyError, ValueError):
-        since = scene.now
-    return min(since, scene.now) + candidate.group.policy.scale_down_after
+        since = planning.now
+    return min(since, planning.now) + candidate.group.policy.scale_down_after
 
 
-def by_merit(scene: Scene, candidates: Sequence[Candidate]) -> list[Candidate]:
+def by_merit(cluster: PlannedCluster, candidates: Sequence[Candidate]) -> list[Candidate]:
     """Lowest priority first; then empty nodes; then retiring ones; then those that save the most for what they move."""
-    cpu, memory = (scene.fit.left(Resource(name)).values for name in (CPU, MEMORY))
+    cpu, memory = (cluster.fit.left(Resource(name)).values for name in (CPU, MEMORY))
     scale = {name: sum(each.node.allocatable[name] for each in candidates) or 1 for name in (CPU, MEMORY)}
 
     def merit(each: Candidate) -> tuple[int, bool, bool, float, float, str]:

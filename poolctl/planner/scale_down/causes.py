@@ -10,7 +10,7 @@ from enum import Flag, auto
 
 from poolctl.model.evictions import must_move
 from poolctl.planner.result import WhyRemoved
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
 
 
@@ -31,23 +31,25 @@ class Waiver(Flag):
 class Cause:
     reason: WhyRemoved
     message: str
-    proposes: Callable[[Scene, int], bool]
+    proposes: Callable[[PlanningState, int], bool]
     cools_down: bool = False  # the node must first be unneeded for `scaleDownAfter`
     # If its pods fit nowhere, successors are bought at any price and awaited. Otherwise only cheaper ones are.
     must_leave: bool = False
     waives: Waiver = Waiver.NONE
 
 
-def _is_marked(scene: Scene, row: int) -> bool:
-    return scene.states[row] is NodeState.REMOVABLE
+def _is_marked(planning: PlanningState, row: int) -> bool:
+    return planning.cluster.states[row] is NodeState.REMOVABLE
 
 
-def _has_successors(scene: Scene, row: int) -> bool:
-    return scene.nodes[row].name in scene.trial.cached("replacing", lambda: set(scene.memory.replacing))
+def _has_successors(planning: PlanningState, row: int) -> bool:
+    return planning.cluster.nodes[row].name in planning.trial.cached(
+        "replacing", lambda: set(planning.memory.replacing)
+    )
 
 
-def _is_empty(scene: Scene, row: int) -> bool:
-    return not any(must_move(pod) and not scene.classes.of(pod).trough for pod in scene.pods_on(row))
+def _is_empty(planning: PlanningState, row: int) -> bool:
+    return not any(must_move(pod) and not planning.classes.of(pod).trough for pod in planning.pods.on(row))
 
 
 _DECIDED = Waiver.SCALE_DOWN_EMPTY | Waiver.WANTED_AGAIN
@@ -57,25 +59,25 @@ CAUSES = (
     Cause(
         "Unready",
         "it is unready",
-        lambda scene, row: not scene.nodes[row].ready,
+        lambda planning, row: not planning.cluster.nodes[row].ready,
         must_leave=True,
         waives=_FORCED | Waiver.EVICTION_BACKOFF,
     ),
     Cause("Removable", "it is marked for removal", _is_marked, must_leave=True, waives=_FORCED | Waiver.LOCAL_DATA),
     Cause("Replaced", "its successors are Ready", _has_successors, waives=_DECIDED),
     Cause("Empty", "no pod needs it", _is_empty, cools_down=True),
-    Cause("Underused", "its pods fit on other nodes", lambda scene, row: True, cools_down=True),
+    Cause("Underused", "its pods fit on other nodes", lambda planning, row: True, cools_down=True),
 )
 
 
-def cause_of(scene: Scene, row: int) -> Cause:
-    return next(cause for cause in CAUSES if cause.proposes(scene, row))
+def cause_of(planning: PlanningState, row: int) -> Cause:
+    return next(cause for cause in CAUSES if cause.proposes(planning, row))
 
 
-def waivers_of(scene: Scene, row: int) -> Waiver:
+def waivers_of(planning: PlanningState, row: int) -> Waiver:
     """Those of every cause that proposes the node: a dead one gives up its data once an operator marks it."""
     waived = Waiver.NONE
     for cause in CAUSES:
-        if cause.waives and cause.proposes(scene, row):
+        if cause.waives and cause.proposes(planning, row):
             waived |= cause.waives
     return waived

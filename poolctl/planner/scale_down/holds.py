@@ -13,31 +13,32 @@ from poolctl.model.times import format_time, parse_duration
 from poolctl.planner.scale_down.budgets import Budgets
 from poolctl.planner.scale_down.causes import Waiver
 from poolctl.planner.state.groups import Group, Obstacle
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 
 _SYSTEM = "kube-system"
 _ANY_SCRATCH_VOLUME = "evictableLocalVolumes: ['*']"
 _ANY_SYSTEM_POD = "evictSystemPods: true"
 
 
-def node_blocker(scene: Scene, group: Group, name: str, node: Node | None) -> Obstacle | None:
+def node_blocker(planning: PlanningState, group: Group, name: str, node: Node | None) -> Obstacle | None:
     """`node` is None for a machine that never registered."""
-    if scene.state.stale:
-        return Obstacle("StaleState", f"nothing is removed while the state is in doubt: {scene.state.stale}")
-    outages = {zone: outage for zone, outage in scene.outages.items() if outage.holds(node)}
-    if obstacle := group.cannot_shrink(node.zone if node else "", scene.memory, outages):
+    if planning.state.stale:
+        return Obstacle("StaleState", f"nothing is removed while the state is in doubt: {planning.state.stale}")
+    outages = {zone: outage for zone, outage in planning.outages.items() if outage.holds(node)}
+    if obstacle := group.cannot_shrink(node.zone if node else "", planning.memory, outages):
         return obstacle
     if node and (key := next(_node_opt_outs(node), None)):
         return Obstacle("NodeOptedOut", f"it has {key}")
-    if backoff := _in_force(scene, scene.memory.drain_backoffs).get(name):
+    if backoff := _in_force(planning, planning.memory.drain_backoffs).get(name):
         message = f"its last drain failed ({backoff.message}); next try {format_time(backoff.until)}"
         return Obstacle("DrainBackoff", message)
     return None
 
 
-def _in_force(scene: Scene, backoffs: Sequence[Backoff]) -> dict[str, Backoff]:
-    return scene.trial.cached(
-        (Backoff, id(backoffs)), lambda: {each.name: each for each in backoffs if not scene.has_passed(each.until)}
+def _in_force(planning: PlanningState, backoffs: Sequence[Backoff]) -> dict[str, Backoff]:
+    return planning.trial.cached(
+        (Backoff, id(backoffs)),
+        lambda: {each.name: each for each in backoffs if not planning.timeline.has_passed(each.until)},
     )
 
 
@@ -49,10 +50,10 @@ def _node_opt_outs(node: Node) -> Iterator[str]:
 
 
 def pods_blocker(
-    scene: Scene, group: Group, budgets: Budgets, pods: Iterable[Pod], waived: Waiver = Waiver.NONE
+    planning: PlanningState, group: Group, budgets: Budgets, pods: Iterable[Pod], waived: Waiver = Waiver.NONE
 ) -> Obstacle | None:
     """What holds a node that runs these pods; the first by the pod's name."""
-    if not (scene.memory.eviction_backoffs or scene.memory.eviction_limits):
+    if not (planning.memory.eviction_backoffs or planning.memory.eviction_limits):
         # Most pods have nothing that could hold a node, and a large cluster has very many.
         pods = [
             pod
@@ -61,38 +62,38 @@ def pods_blocker(
             or pod.owner is None
             or pod.spec.local_volumes
             or pod.namespace == _SYSTEM
-            or _tolerates_drain(scene, pod)
+            or _tolerates_drain(planning, pod)
         ]
-    held = [(pod.key, obstacle) for pod in pods if (obstacle := _pod_blocker(scene, group, budgets, pod, waived))]
+    held = [(pod.key, obstacle) for pod in pods if (obstacle := _pod_blocker(planning, group, budgets, pod, waived))]
     return min(held)[1] if held else None
 
 
-def _pod_blocker(scene: Scene, group: Group, budgets: Budgets, pod: Pod, waived: Waiver) -> Obstacle | None:
+def _pod_blocker(planning: PlanningState, group: Group, budgets: Budgets, pod: Pod, waived: Waiver) -> Obstacle | None:
     if pod.deleting:
         return None
-    if _asks_not_to_be_disrupted(scene, pod):
+    if _asks_not_to_be_disrupted(planning, pod):
         return Obstacle("PodOptedOut", f"{pod.key} has {keys.DO_NOT_DISRUPT}={pod.annotations[keys.DO_NOT_DISRUPT]}")
     if pod.stays_with_node:
         return None
     if (safe := _safe_to_evict(pod)) in ("false", "on-completion"):
         return Obstacle("PodOptedOut", f"{pod.key} has {keys.SAFE_TO_EVICT}={safe}")
-    if not _is_expendable(scene, pod):
+    if not _is_expendable(planning, pod):
         if obstacle := _loss(group, budgets, pod):
             return obstacle
-        if Waiver.RETURNING_POD not in waived and _tolerates_drain(scene, pod):
+        if Waiver.RETURNING_POD not in waived and _tolerates_drain(planning, pod):
             return Obstacle("ToleratesDrain", f"{pod.key} tolerates the drain's taint, so its successor could return")
-    return _rest(scene, group, pod, waived)
+    return _rest(planning, group, pod, waived)
 
 
 def _safe_to_evict(pod: Pod) -> str:
     return pod.annotations.get(keys.SAFE_TO_EVICT, "").lower()
 
 
-def _is_expendable(scene: Scene, pod: Pod) -> bool:
-    return _safe_to_evict(pod) == "true" or scene.classes.of(pod).trough
+def _is_expendable(planning: PlanningState, pod: Pod) -> bool:
+    return _safe_to_evict(pod) == "true" or planning.classes.of(pod).trough
 
 
-def _asks_not_to_be_disrupted(scene: Scene, pod: Pod) -> bool:
+def _asks_not_to_be_disrupted(planning: PlanningState, pod: Pod) -> bool:
     if not (value := pod.annotations.get(keys.DO_NOT_DISRUPT, "").lower()):
         return False
     with suppress(ValueError):
@@ -100,7 +101,7 @@ def _asks_not_to_be_disrupted(scene: Scene, pod: Pod) -> bool:
         if pod.started is None and pod.phase == "Pending":
             return True
         # A manifest that a person wrote may have no start time.
-        return not scene.has_passed((pod.started or pod.created) + duration)
+        return not planning.timeline.has_passed((pod.started or pod.created) + duration)
     return value == "true"
 
 
@@ -126,32 +127,34 @@ def _is_kept_system_pod(group: Group, budgets: Budgets, pod: Pod) -> bool:
     return pod.namespace == _SYSTEM and not group.policy.evict_system_pods and not budgets.selecting(pod)
 
 
-def _tolerates_drain(scene: Scene, pod: Pod) -> bool:
+def _tolerates_drain(planning: PlanningState, pod: Pod) -> bool:
     # Replicas share their tolerations, which the state keeps alive for as long as the cache lasts.
     tolerations = pod.spec.tolerations
-    return bool(tolerations) and scene.trial.cached(id(tolerations), lambda: DRAIN_TAINT.tolerated_by(tolerations))
+    return bool(tolerations) and planning.trial.cached(id(tolerations), lambda: DRAIN_TAINT.tolerated_by(tolerations))
 
 
-def _rest(scene: Scene, group: Group, pod: Pod, waived: Waiver) -> Obstacle | None:
+def _rest(planning: PlanningState, group: Group, pod: Pod, waived: Waiver) -> Obstacle | None:
     """The pod's workload is left in peace, because its last eviction went wrong or it has had too many."""
     workload = workload_of(pod)
     if Waiver.EVICTION_BACKOFF not in waived:
-        backoffs = _in_force(scene, scene.memory.eviction_backoffs)
+        backoffs = _in_force(planning, planning.memory.eviction_backoffs)
         if found := backoffs.get(workload) or backoffs.get(all_workloads_in(group.pool.name)):
             message = f"{pod.key} is not evicted until {format_time(found.until)}: {found.message}"
             return Obstacle("EvictionBackoff", message)
-    if Waiver.EVICTION_LIMIT not in waived and (found := _in_force(scene, scene.memory.eviction_limits).get(workload)):
+    if Waiver.EVICTION_LIMIT not in waived and (
+        found := _in_force(planning, planning.memory.eviction_limits).get(workload)
+    ):
         return Obstacle("EvictionLimit", f"{pod.key} is not evicted until {format_time(found.until)}: {found.message}")
     return None
 
 
-def freeing_settings(scene: Scene, budgets: Budgets, rows: Iterable[int]) -> list[str]:
+def freeing_settings(planning: PlanningState, budgets: Budgets, rows: Iterable[int]) -> list[str]:
     """A sentence for each setting that would lift a hold on these nodes, which scratch volumes or system pods keep."""
     scratch = system = False
     for row in rows:
-        group = scene.site(row).group
-        for pod in scene.pods_on(row) if group else ():
-            if group and must_move(pod) and not _is_expendable(scene, pod):
+        group = planning.cluster.info(row).group
+        for pod in planning.pods.on(row) if group else ():
+            if group and must_move(pod) and not _is_expendable(planning, pod):
                 scratch = scratch or _kept_scratch_volume(group, pod) is not None
                 system = system or _is_kept_system_pod(group, budgets, pod)
     sentences = (

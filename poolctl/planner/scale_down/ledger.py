@@ -10,7 +10,7 @@ from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.scale_down.causes import Waiver
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
 from poolctl.planner.state.groups import Group, Obstacle
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.snapshot.node_states import NodeState
 
@@ -24,22 +24,22 @@ class KeptReason(NamedTuple):
 class RemovalLedger:
     """Removals are undone when the trial is reverted. Reasons to stay are not; the last one given counts."""
 
-    def __init__(self, scene: Scene, sizes: Sizes) -> None:
-        self._scene, self.sizes = scene, sizes
-        self.budgets = Budgets(scene)
+    def __init__(self, planning: PlanningState, sizes: Sizes) -> None:
+        self._planning, self.sizes = planning, sizes
+        self.budgets = Budgets(planning)
         self.removals: list[Removal] = []
         self.rows: set[int] = set()
         self.kept: dict[int, KeptReason] = {}
         self._limits = {
-            pool: policy.drain_limit(sum(group.current for group in scene.groups_of(pool)))
-            for pool, policy in scene.policies.items()
+            pool: policy.drain_limit(sum(group.current for group in planning.groups.of_pool(pool)))
+            for pool, policy in planning.groups.policies.items()
         }
         self._draining = Counter(
-            site.pool
-            for row, state in enumerate(scene.states)
-            if state is NodeState.LEAVING and (site := scene.site(row)).group
+            info.pool
+            for row, state in enumerate(planning.cluster.states)
+            if state is NodeState.LEAVING and (info := planning.cluster.info(row)).group
         )
-        for row, state in enumerate(scene.states):
+        for row, state in enumerate(planning.cluster.states):
             if state is NodeState.LEAVING:
                 self.budgets.spend_on_drain(row)
 
@@ -50,7 +50,7 @@ class RemovalLedger:
             return obstacle
         if Waiver.LOCAL_DATA in candidate.waived:
             return None
-        return LocalVolumes.of(self._scene).hold(candidate.row, self.rows.union(beside) if beside else self.rows)
+        return LocalVolumes.of(self._planning).hold(candidate.row, self.rows.union(beside) if beside else self.rows)
 
     def limit(self, pool: str) -> int:
         return self._limits[pool]
@@ -63,7 +63,7 @@ class RemovalLedger:
 
     def count_drain(self, pool: str) -> None:
         self._draining[pool] += 1
-        self._scene.trial.on_revert(lambda: self._draining.subtract([pool]))
+        self._planning.trial.on_revert(lambda: self._draining.subtract([pool]))
 
     def remove(
         self,
@@ -76,14 +76,14 @@ class RemovalLedger:
     ) -> None:
         """The reason and the message default to those of the candidate's cause."""
         why, message = why or candidate.cause.reason, message or candidate.cause.message
-        if Waiver.LOCAL_DATA in candidate.waived and (lost := LocalVolumes.of(self._scene).hold(candidate.row)):
+        if Waiver.LOCAL_DATA in candidate.waived and (lost := LocalVolumes.of(self._planning).hold(candidate.row)):
             message += f", although {lost.message}"
         self.sizes.remove(candidate.group, candidate.node, broken=why in ("NeverReady", "Unready"))
         if spend:
             self.budgets.spend(candidate.spending)
         self.count_drain(candidate.pool)
         self.rows.add(candidate.row)
-        self._scene.trial.on_revert(lambda: self.rows.remove(candidate.row))
+        self._planning.trial.on_revert(lambda: self.rows.remove(candidate.row))
         self._record(candidate.node.name, candidate.group, why, message, waits_for)
 
     def remove_machine(self, group: Group, provider_id: str, message: str) -> None:
@@ -96,4 +96,4 @@ class RemovalLedger:
     def _record(self, name: str, group: Group, why: WhyRemoved, message: str, waits_for: Sequence[str]) -> None:
         removal = Removal(name=name, node_group=group.name, reason=why, message=message, waits_for=list(waits_for))
         self.removals.append(removal)
-        self._scene.trial.on_revert(self.removals.pop)
+        self._planning.trial.on_revert(self.removals.pop)

@@ -11,7 +11,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.selectors import NODE_NAME_FIELD, NodeSelectorTerm, Requirement
 from poolctl.model.storage import Volume
 from poolctl.planner.state.groups import Obstacle
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 
 # What a new machine gets from where and how it is launched, under Kubernetes' names and those of CSI drivers.
 _NOT_OF_ONE_MACHINE = re.compile(
@@ -20,13 +20,13 @@ _NOT_OF_ONE_MACHINE = re.compile(
 
 
 class LocalVolumes:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, planning: PlanningState) -> None:
+        self._planning = planning
         self._rows_by_value: dict[str, dict[str | None, list[int]]] = {}
-        self._zones = {node.zone for node in scene.nodes} - {""}
+        self._zones = {node.zone for node in planning.cluster.nodes} - {""}
         self._by_row: dict[int, list[tuple[Volume, str, frozenset[int]]]] = {}
         reaches: dict[tuple[NodeSelectorTerm, ...], frozenset[int]] = {}
-        for volume, claim in _bound_volumes(scene):
+        for volume, claim in _bound_volumes(planning):
             terms = volume.node_affinity or ()
             if terms not in reaches:
                 local = all(map(self._names_machines, terms))
@@ -38,8 +38,8 @@ class LocalVolumes:
                     known.append((volume, claim, reaches[terms]))
 
     @classmethod
-    def of(cls, scene: Scene) -> "LocalVolumes":
-        return scene.trial.cached("local volumes", lambda: cls(scene))
+    def of(cls, planning: PlanningState) -> "LocalVolumes":
+        return planning.trial.cached("local volumes", lambda: cls(planning))
 
     def hold(self, row: int, removed: Container[int] = ()) -> Obstacle | None:
         """Whether the node has the last copy of a volume, once the `removed` rows have gone."""
@@ -55,7 +55,7 @@ class LocalVolumes:
         return bool(claims) and any(claim in claims for _, claim in self._last_copies(row, ()))
 
     def _last_copies(self, row: int, removed: Container[int]) -> Iterator[tuple[Volume, str]]:
-        nodes, states = self._scene.nodes, self._scene.states
+        nodes, states = self._planning.cluster.nodes, self._planning.cluster.states
         for volume, claim, rows in self._by_row.get(row, ()):
             others = (each for each in rows if each != row and each not in removed)
             if not any(nodes[each].ready and not states[each].on_the_way_out for each in others):
@@ -68,7 +68,7 @@ class LocalVolumes:
         return bool(_NOT_OF_ONE_MACHINE.fullmatch(rule.key) or (rule.values and self._zones.issuperset(rule.values)))
 
     def _matching(self, term: NodeSelectorTerm) -> list[int]:
-        nodes = self._scene.nodes
+        nodes = self._planning.cluster.nodes
         listed = (each for each in (*term.fields, *term.expressions) if each.operator == "In")
         rows: Sequence[int] = min(map(self._listed_by, listed), key=len, default=range(len(nodes)))
         return [row for row in rows if term.matches(nodes[row].name, nodes[row].labels)]
@@ -76,7 +76,7 @@ class LocalVolumes:
     def _listed_by(self, rule: Requirement) -> list[int]:
         if rule.key not in self._rows_by_value:
             index = self._rows_by_value[rule.key] = {}
-            for row, node in enumerate(self._scene.nodes):
+            for row, node in enumerate(self._planning.cluster.nodes):
                 index.setdefault(node.name if rule.key == NODE_NAME_FIELD else node.label(rule.key), []).append(row)
         return [row for value in rule.values for row in self._rows_by_value[rule.key].get(value, ())]
 
@@ -87,13 +87,13 @@ def may_be_local(volume: Volume) -> bool:
     return not all(_NOT_OF_ONE_MACHINE.fullmatch(rule.key) for rule in rules)
 
 
-def _bound_volumes(scene: Scene) -> list[tuple[Volume, str]]:
+def _bound_volumes(planning: PlanningState) -> list[tuple[Volume, str]]:
     """Those with a node affinity, each with its claim. An ephemeral volume ends with its pod, so it is left out."""
-    volumes = [each for each in scene.state.volumes if each.node_affinity]
+    volumes = [each for each in planning.state.volumes if each.node_affinity]
     if not volumes:
         return []
-    claims = {each.volume_name: f"{each.namespace}/{each.name}" for each in scene.state.claims if each.volume_name}
-    ephemeral = {f"{pod.namespace}/{name}" for pod in scene.state.pods for name in pod.ephemeral_claims}
+    claims = {each.volume_name: f"{each.namespace}/{each.name}" for each in planning.state.claims if each.volume_name}
+    ephemeral = {f"{pod.namespace}/{name}" for pod in planning.state.pods for name in pod.ephemeral_claims}
     # Binding is written to the volume first and to the claim second, so either is enough.
     named = ((each, claims.get(each.name) or (each.claim if each.phase in ("Bound", "") else "")) for each in volumes)
     return sorted(((each, claim) for each, claim in named if claim and claim not in ephemeral), key=lambda e: e[0].name)

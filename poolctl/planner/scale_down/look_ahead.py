@@ -6,7 +6,7 @@ from poolctl.planner.scale_down.candidate_set import CandidateSet
 from poolctl.planner.scale_down.candidates import Candidate, due_at, fullest_zone_first
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.state.groups import Obstacle
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 
 # Counted in demands placed.
 _WORK = 8_000
@@ -14,8 +14,8 @@ _LEAST_WORK = 400
 
 
 class LookAhead:
-    def __init__(self, scene: Scene, ledger: RemovalLedger, candidate_set: CandidateSet) -> None:
-        self._scene, self._ledger, self._candidate_set = scene, ledger, candidate_set
+    def __init__(self, planning: PlanningState, ledger: RemovalLedger, candidate_set: CandidateSet) -> None:
+        self._planning, self._ledger, self._candidate_set = planning, ledger, candidate_set
         # In a surge, growth must not wait for thoughts about what could leave later.
         self._most_work = max(_WORK - 2 * candidate_set.waiting_pods, _LEAST_WORK)
 
@@ -53,10 +53,10 @@ class LookAhead:
         return stay is not None and stay.why.reason not in ("DrainLimit", "DisruptionBudget")
 
     def _await(self, candidate: Candidate, refusal: Obstacle | None, saves: float | None, outlook: str) -> None:
-        due = due_at(self._scene, candidate)
+        due = due_at(self._planning, candidate)
         if refusal:
             why, saves = refusal, None
-        elif candidate.cause.cools_down and not self._scene.has_passed(due):
+        elif candidate.cause.cools_down and not self._planning.timeline.has_passed(due):
             wait = format_duration(candidate.group.policy.scale_down_after)
             why = Obstacle("Cooldown", f"{outlook}; it leaves once it has been unneeded for {wait}")
         elif self._ledger.drains_left(candidate.pool) < 0:

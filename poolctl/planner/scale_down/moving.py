@@ -11,7 +11,7 @@ from poolctl.planner.scale_down.apart import Replicas, now_apart
 from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.scale_down.rehearsal import demands_of, draining, lost_slot, slot_name, stranded
 from poolctl.planner.state.groups import Obstacle, rough_price
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.predicates.filters.resources import Resource
 from poolctl.predicates.fit import Fit
 from poolctl.snapshot.classes import PodClass
@@ -25,10 +25,10 @@ class Mover:
     """Empties nodes one after another, packing their pods tightly onto the `open` ones."""
 
     def __init__(
-        self, scene: Scene, slots: Slots, planned_pods: Iterable[Demand], open_rows: Mask, rank: Floats
+        self, cluster: PlannedCluster, slots: Slots, planned_pods: Iterable[Demand], open_rows: Mask, rank: Floats
     ) -> None:
         """`planned_pods` have a place in the plan but are not bound, so they can still be planned elsewhere."""
-        self._scene, self._slots, self._placer = scene, slots, Placer(scene)
+        self._cluster, self._slots, self._placer = cluster, slots, Placer(cluster)
         self.open, self._rank = open_rows.copy(), rank
         self.work = 0  # demands placed so far
         self._planned_pods: dict[int, dict[Demand, None]] = {}
@@ -41,14 +41,14 @@ class Mover:
 
     def empty(self, candidate: Candidate) -> Obstacle | None:
         """If it fails, nothing has changed."""
-        row, was_open, start = candidate.row, self.open[candidate.row], self._scene.trial.mark()
+        row, was_open, start = candidate.row, self.open[candidate.row], self._cluster.trial.mark()
         self.open[row] = False
         obstacle = self._hopeless(candidate) or self._move(candidate)
         if obstacle and obstacle.reason in ("Reservation", "Headroom") and len(self.open) <= _SMALL_CLUSTER:
-            self._scene.trial.revert(start)
+            self._cluster.trial.revert(start)
             obstacle = None if self._moves_with_slots_rearranged(candidate) else obstacle
         if obstacle:
-            self._scene.trial.revert(start)
+            self._cluster.trial.revert(start)
             self.open[row] = was_open
         return obstacle
 
@@ -69,22 +69,22 @@ class Mover:
         if not candidate.pods:
             return None
         pod = max(candidate.pods, key=lambda pod: rough_price(pod.spec.requests))
-        largest = self._scene.classes.of(pod)
-        if not (self._scene.fit.has_room(largest) & self._placer.within(largest, self.open)).any():
+        largest = self._cluster.classes.of(pod)
+        if not (self._cluster.fit.has_room(largest) & self._placer.within(largest, self.open)).any():
             return self._no_room(Demand(largest, [pod], "Replacement"))
         return self._too_much(candidate) if len(self.open) > _SMALL_CLUSTER else None
 
     def _too_much(self, candidate: Candidate) -> Obstacle | None:
         """Its pods, and those planned onto it, ask for more than the nodes that could take any of them have left."""
-        scene, row = self._scene, candidate.row
-        if scene.has_trough:
+        cluster, row = self._cluster, candidate.row
+        if cluster.has_trough:
             return None
         requests = [pod.spec.requests for pod in candidate.pods]
         requests += (
             each.pod_class.requests for each in self._planned_pods.get(row, ()) for _ in range(each.rows.count(row))
         )
         asked = {name: [each[name] for each in requests] for name in (CPU, MEMORY)}
-        left = {name: scene.fit.left(Resource(name)).values[: len(self.open)] for name in asked}
+        left = {name: cluster.fit.left(Resource(name)).values[: len(self.open)] for name in asked}
         usable = self.open & (left[CPU] >= min(asked[CPU])) & (left[MEMORY] >= min(asked[MEMORY]))
         for name, amounts in asked.items():
             if sum(amounts) > (spare := int(left[name][usable].sum(dtype=np.float64))):
@@ -93,10 +93,10 @@ class Mover:
         return None
 
     def _move(self, candidate: Candidate) -> Obstacle | None:
-        row, trial, placer = candidate.row, self._scene.trial, self._placer
+        row, trial, placer = candidate.row, self._cluster.trial, self._placer
         planned_pods = [each for each in self._planned_pods.get(row, ()) if row in each.rows]
         movers = sorted(
-            largest_first([*demands_of(self._scene, candidate.pods), *planned_pods]), key=lambda d: d.is_slot
+            largest_first([*demands_of(self._cluster, candidate.pods), *planned_pods]), key=lambda d: d.is_slot
         )
         # A demand may have other pods that found no room at all. Only those from this node need any now.
         pods = {each: Demand(each.pod_class, each.pods[: each.rows.count(row)], each.purpose) for each in movers}
@@ -105,7 +105,7 @@ class Mover:
             placer.lift(demand, row)
         moves = list(pods.values())
         self.work += len(moves)
-        with draining(self._scene, moves, [row], self.open):
+        with draining(self._cluster, moves, [row], self.open):
             lifted, roomy = trial.mark(), self._is_roomy(moves)
             if obstacle := self._pack(moves, apart):
                 return obstacle
@@ -135,7 +135,7 @@ class Mover:
     def _is_roomy(self, moves: Sequence[Demand]) -> bool:
         """With a node to spare for every pod, the order in which they arrive cannot matter."""
         pods = [each for each in moves if not each.is_slot]
-        total, fit = sum(len(each.pods) for each in pods), self._scene.fit
+        total, fit = sum(len(each.pods) for each in pods), self._cluster.fit
         if total < 2:
             return True
         masks = (
@@ -147,7 +147,7 @@ class Mover:
         self.work += 3 * len(moves)
         by_name = sorted(moves, key=lambda each: each.pods[0].key)
         for order in dict.fromkeys(map(tuple, (moves[::-1], moves, by_name))):
-            with self._scene.trial.what_if():
+            with self._cluster.trial.what_if():
                 if not self._placer.schedule(order, self.open, quick=len(self.open) > _SMALL_CLUSTER):
                     return stranded(next(each for each in order if each.missing))
         return None
@@ -170,11 +170,11 @@ class Mover:
 
     def _diagnose(self, pod: PodClass) -> tuple[Obstacle, int | None]:
         """With the row of the node that it gives as an example."""
-        scene, fit, allowed = self._scene, self._scene.fit, self._placer.within(pod, self.open)
+        cluster, fit, allowed = self._cluster, self._cluster.fit, self._placer.within(pod, self.open)
         if fault := fit.own_fault(pod):
             return Obstacle(fault.code, f"cannot be moved: {fault}"), None
         for slot in self._slots.all if len(allowed) <= _SMALL_CLUSTER else ():
-            with scene.trial.what_if():
+            with cluster.trial.what_if():
                 self._placer.lift(slot)
                 if (fit.mask(pod) & allowed).any():
                     return Obstacle(slot.purpose, f"could move only into the room of {slot_name(slot)}"), None
@@ -182,7 +182,7 @@ class Mover:
             if rows.any():
                 row = int(np.where(rows, self._placer.fullest_first(), -np.inf).argmax())
                 if reasons := fit.reasons(pod, row):
-                    example = f"on {scene.trial.nodes[row].name}: {reasons[0]}"
+                    example = f"on {cluster.trial.nodes[row].name}: {reasons[0]}"
                     return Obstacle("NoRoom", f"fits on no other node ({example})"), row
         return Obstacle(
             "NoRoom", "fits on no other node" + (f" of {' or '.join(pod.pools)}" if pod.pools else "")

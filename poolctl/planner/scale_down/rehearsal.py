@@ -15,7 +15,7 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.apart import now_apart
 from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.state.groups import Obstacle
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
 
@@ -26,26 +26,26 @@ class Rehearsal(NamedTuple):
     suspects: frozenset[str] = frozenset()  # the nodes whose pods it went wrong for
 
 
-def demands_of(scene: Scene, pods: Iterable[Pod]) -> list[Demand]:
+def demands_of(cluster: PlannedCluster, pods: Iterable[Pod]) -> list[Demand]:
     """Bound pods as demands that are placed where they run."""
     found: dict[PodClass, list[Pod]] = {}
     for pod in pods:
-        found.setdefault(scene.classes.of(pod), []).append(pod)
-    rows = scene.trial.rows
+        found.setdefault(cluster.classes.of(pod), []).append(pod)
+    rows = cluster.trial.rows
     return [Demand(each, pods, "Replacement", [rows[pod.node_name] for pod in pods]) for each, pods in found.items()]
 
 
 def rehearse(
-    scene: Scene, slots: Slots, planned_pods: Sequence[Demand], leaving: Sequence[Candidate], open_rows: Mask
+    cluster: PlannedCluster, slots: Slots, planned_pods: Sequence[Demand], leaving: Sequence[Candidate], open_rows: Mask
 ) -> Rehearsal:
     """Drain these nodes together. The scheduler ignores idle slots, so those must still fit afterwards."""
-    placer, rows = Placer(scene), {each.row for each in leaving}
+    placer, rows = Placer(cluster), {each.row for each in leaving}
     wanted = {each: len(each.rows) for each in slots.all}
-    slot_room = placer.within_trial(open_rows) | scene.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
+    slot_room = placer.within_trial(open_rows) | cluster.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
     slots.lift()
     evicted = in_eviction_order(pod for each in leaving for pod in each.pods)
-    moves = [demand for _, run in groupby(evicted, scene.classes.of) for demand in demands_of(scene, run)]
-    apart = now_apart(scene.trial, moves)
+    moves = [demand for _, run in groupby(evicted, cluster.classes.of) for demand in demands_of(cluster, run)]
+    apart = now_apart(cluster.trial, moves)
     for demand in moves:
         placer.lift(demand)
     replanned = {}
@@ -55,7 +55,7 @@ def rehearse(
             for row in counts:
                 placer.lift(planned, row)
     queue = [*largest_first(replanned.values()), *moves]
-    with draining(scene, queue, sorted(rows), open_rows):
+    with draining(cluster, queue, sorted(rows), open_rows):
         placer.schedule(queue, open_rows)
     if failed := [each for each in queue if each.missing]:
         return Rehearsal(
@@ -75,15 +75,15 @@ def _homes(pods: Iterable[Pod]) -> frozenset[str]:
 
 
 @contextmanager
-def draining(scene: Scene, moves: Sequence[Demand], rows: Iterable[int], open_rows: Mask) -> Iterator[None]:
+def draining(cluster: PlannedCluster, moves: Sequence[Demand], rows: Iterable[int], open_rows: Mask) -> Iterator[None]:
     """The cluster as the moving pods meet it. Each change is costly, so it is made only where one of them can tell."""
-    trial, specs = scene.trial, [each.pod_class.spec for each in moves]
+    trial, specs = cluster.trial, [each.pod_class.spec for each in moves]
     # Daemons and trough pods end with their nodes, and so cannot satisfy a moving pod's affinity.
     ending = [(each, row) for row in rows for each in trial.residents[row]] if any(s.affinity for s in specs) else []
     # A tainted node is no domain for a spread that honours taints.
     tainted = []
     if any(each.honor_taints for spec in specs for each in spec.spread):
-        tainted = np.flatnonzero(scene.having_role(Role.READY)[: len(open_rows)] & ~open_rows).tolist()
+        tainted = np.flatnonzero(cluster.having_role(Role.READY)[: len(open_rows)] & ~open_rows).tolist()
     with trial.absent(ending), trial.tainted(tainted, DRAIN_TAINT):
         yield
 

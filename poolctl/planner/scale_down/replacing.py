@@ -16,7 +16,7 @@ from poolctl.planner.scale_down.price_floor import price_floor
 from poolctl.planner.scale_down.rehearsal import demands_of, rehearse
 from poolctl.planner.scale_up.buying import buy
 from poolctl.planner.state.groups import Choice, rough_price
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.trial import Mask
 
 _SET_SIZES = (2, 3, 4, 6, 10, 16, 25)
@@ -59,7 +59,7 @@ class Replacement:
 class Replacer:
     def __init__(
         self,
-        scene: Scene,
+        planning: PlanningState,
         ledger: RemovalLedger,
         slots: Slots,
         planned_pods: Sequence[Demand],
@@ -69,16 +69,16 @@ class Replacer:
         limited: bool,
     ) -> None:
         """Unless `limited`, the drain limit only caps the size of one set."""
-        self._scene, self._ledger, self._slots, self._placer = scene, ledger, slots, Placer(scene)
+        self._planning, self._ledger, self._slots, self._placer = planning, ledger, slots, Placer(planning.cluster)
         self._planned_pods, self._open, self._rank, self._limited = list(planned_pods), open_rows, rank, limited
         self._purchases = 0
 
     def replace(self, candidates: Sequence[Candidate]) -> Iterator[Replacement]:
-        scene = self._scene
+        planning = self._planning
         if not candidates:
             return
         # A pool that is growing is about to look different.
-        growing = scene.pools_in_flight()
+        growing = planning.cluster.pools_in_flight()
         growing |= {each.group.pool.name for each in self._ledger.sizes.bought if each.why != "Replacement"}
         for pool in sorted({each.pool for each in candidates}):
             members = [each for each in candidates if each.pool == pool]
@@ -89,12 +89,12 @@ class Replacer:
                 yield from self._in_turn([together], for_saving=False)
             singly = [[each] for each in unwanted if each.row not in self._ledger.rows]
             yield from self._in_turn(singly, for_saving=False)
-            if pool not in growing and scene.policies[pool].scale_down == "replace":
+            if pool not in growing and planning.groups.policies[pool].scale_down == "replace":
                 yield from self._for_saving([each for each in members if each not in unwanted and self._may_go(each)])
 
     def _may_go(self, candidate: Candidate) -> bool:
         """A node that was only just bought is not given up again."""
-        settled = self._scene.has_passed(candidate.node.created + self._scene.settings.provision_timeout)
+        settled = self._planning.timeline.has_passed(candidate.node.created + self._planning.settings.provision_timeout)
         return settled and candidate.group.price_of(candidate.node) is not None
 
     def _for_saving(self, candidates: list[Candidate]) -> Iterator[Replacement]:
@@ -118,10 +118,12 @@ class Replacer:
 
     def _needs_its_kind(self, candidate: Candidate) -> bool:
         """Whether it has a pod that no other kind of machine in its pool accepts."""
-        scene, own = self._scene, candidate.group.template.allocatable
-        others = [group.template for group in scene.groups_of(candidate.pool) if group.template.allocatable != own]
-        classes = dict.fromkeys(map(scene.classes.of, candidate.pods))
-        return any(all(scene.fit.static_reason(pod, node) for node in others) for pod in classes)
+        planning, own = self._planning, candidate.group.template.allocatable
+        others = [
+            group.template for group in planning.groups.of_pool(candidate.pool) if group.template.allocatable != own
+        ]
+        classes = dict.fromkeys(map(planning.classes.of, candidate.pods))
+        return any(all(planning.fit.static_reason(pod, node) for node in others) for pod in classes)
 
     def _without_twins(self, found: Replacement) -> Replacement:
         """A node need not give way to one of its own group, if it can take that one's share of the pods."""
@@ -162,22 +164,22 @@ class Replacer:
 
     def _successors(self, nodes: list[Candidate], most: float, *, use_room: bool) -> tuple[list[Choice] | None, bool]:
         """The nodes to buy, if they cost at most `most`; and whether any pod was left to existing nodes."""
-        scene, sizes, placer = self._scene, self._ledger.sizes, self._placer
+        planning, sizes, placer = self._planning, self._ledger.sizes, self._placer
         lowest = max(each.group.spec.priority for each in nodes) if most < np.inf else -np.inf
         groups = [
             group
-            for group in scene.groups_of(nodes[0].pool)
+            for group in planning.groups.of_pool(nodes[0].pool)
             if group.spec.priority >= lowest and group.rank_price <= most and sizes.room(group)
             if group.price is not None or most == np.inf
         ]
         if not groups or self._purchases >= _MOST_PURCHASES:
             return None, False
-        demands = demands_of(scene, (pod for each in nodes for pod in each.pods))
+        demands = demands_of(planning.cluster, (pod for each in nodes for pod in each.pods))
         room = self._without(nodes) & use_room
-        displaced = (each for each in demands if not (scene.fit.has_room(each.pod_class) & room).any())
+        displaced = (each for each in demands if not (planning.fit.has_room(each.pod_class) & room).any())
         if price_floor((each.pod_class.requests for each in displaced for _ in each.pods), groups) > most:
             return None, False
-        with scene.trial.what_if():
+        with planning.trial.what_if():
             for demand in demands:
                 placer.lift(demand)
             for slot in self._slots.all:
@@ -191,7 +193,7 @@ class Replacer:
             for each in nodes:
                 sizes.remove(each.group, each.node)
             first = len(sizes.bought)
-            buy(scene, sizes, demands, groups, room, _EFFORT)
+            buy(planning.cluster, sizes, demands, groups, room, _EFFORT)
             successors = [each.choice for each in sizes.bought[first:]]
             if most == np.inf and not successors and (not use_room or not used_room):
                 alike = [nodes[0].group] if nodes[0].group in groups else groups
@@ -201,23 +203,23 @@ class Replacer:
 
     def _without(self, nodes: Sequence[Candidate]) -> Mask:
         """The nodes that would stay. Successors bought earlier are left to the nodes that they replace."""
-        mask = np.zeros(len(self._scene.trial), np.bool_)
+        mask = np.zeros(len(self._planning.trial), np.bool_)
         mask[: len(self._open)] = self._open
         mask[[*self._ledger.rows, *(each.row for each in nodes)]] = False
         return mask
 
     def _is_safe(self, found: Replacement) -> bool:
         """It must pass the checks that its nodes will face once their successors are Ready."""
-        scene, sizes = self._scene, self._ledger.sizes
-        with scene.trial.what_if():
+        planning, sizes = self._planning, self._ledger.sizes
+        with planning.trial.what_if():
             room = self._buy(found)
-            with scene.trial.what_if():
-                mover = Mover(scene, self._slots, self._planned_pods, room, self._rank)
+            with planning.trial.what_if():
+                mover = Mover(planning.cluster, self._slots, self._planned_pods, room, self._rank)
                 for each in found.nodes:
                     if self._ledger.cannot_lose(each, [other.row for other in found.nodes]) or mover.empty(each):
                         return False
                     sizes.remove(each.group, each.node)
-            return not rehearse(scene, self._slots, self._planned_pods, found.nodes, room).obstacle
+            return not rehearse(planning.cluster, self._slots, self._planned_pods, found.nodes, room).obstacle
 
     def _buy(self, found: Replacement) -> Mask:
         room = self._without(found.nodes)
@@ -226,9 +228,9 @@ class Replacer:
         return self._placer.within_trial(room)
 
     def _make(self, found: Replacement) -> Replacement:
-        scene, first = self._scene, len(self._scene.trial)
-        moves = rehearse(scene, self._slots, self._planned_pods, found.nodes, self._buy(found)).moves
-        successors = [node.name for node in scene.trial.nodes[first:]]
+        planning, first = self._planning, len(self._planning.trial)
+        moves = rehearse(planning.cluster, self._slots, self._planned_pods, found.nodes, self._buy(found)).moves
+        successors = [node.name for node in planning.trial.nodes[first:]]
         for each in found.nodes:
             why: WhyRemoved = each.cause.reason if each.cause.must_leave else "Replaced"
             self._ledger.remove(each, why, found.message, successors)

@@ -14,7 +14,7 @@ from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.look_ahead import LookAhead
 from poolctl.planner.scale_down.moving import Mover
 from poolctl.planner.scale_down.rehearsal import rehearse
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 
 _RETRY_WORK = 4_000  # demands placed
 _ROUNDS = 5
@@ -22,10 +22,10 @@ _ROUNDS = 5
 
 class Shrinking:
     def __init__(
-        self, scene: Scene, ledger: RemovalLedger, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
+        self, planning: PlanningState, ledger: RemovalLedger, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
     ) -> None:
-        self._scene, self._ledger, self._slots = scene, ledger, slots
-        self._candidate_set = CandidateSet(scene, ledger, slots, buyers, waiting)
+        self._planning, self._ledger, self._slots = planning, ledger, slots
+        self._candidate_set = CandidateSet(planning, ledger, slots, buyers, waiting)
         self._work = 0
 
     @property
@@ -34,21 +34,21 @@ class Shrinking:
         return self._candidate_set.moves
 
     def run(self) -> None:
-        scene = self._scene
+        planning = self._planning
         candidates = self._candidate_set.in_best_order(self._candidate_set.candidates())
         if not candidates:
             return
         rank = self._candidate_set.rank(candidates)
-        due = [each for each in candidates if not each.cause.cools_down or due_at(scene, each) <= scene.now]
+        due = [each for each in candidates if not each.cause.cools_down or due_at(planning, each) <= planning.now]
         for each in candidates:
             if keys.UNNEEDED_SINCE in each.node.annotations:
-                scene.expires(due_at(scene, each))
+                planning.timeline.expires(due_at(planning, each))
         self._remove(due, rank)
         replacer = self._candidate_set.replacer(rank, limited=True)
         for group in replacer.replace(self._candidate_set.replaceable(due)):
             self._candidate_set.moves += group.moves
-        with scene.trial.what_if():
-            LookAhead(scene, self._ledger, self._candidate_set).run(candidates, rank)
+        with planning.trial.what_if():
+            LookAhead(planning, self._ledger, self._candidate_set).run(candidates, rank)
 
     def recheck(self, rows: Sequence[int]) -> None:
         """Try just these nodes, whose cool-down and turn under the drain limit are behind them.
@@ -56,10 +56,10 @@ class Shrinking:
         Budgets come last: a drain spends its own as it goes, and that must not hide a reason to give it up.
         """
         ledger = self._ledger
-        self._candidate_set.replacing -= {self._scene.nodes[row].name for row in rows}
-        candidates = by_merit(self._scene, self._candidate_set.candidates(set(rows)))
+        self._candidate_set.replacing -= {self._planning.cluster.nodes[row].name for row in rows}
+        candidates = by_merit(self._planning.cluster, self._candidate_set.candidates(set(rows)))
         unbudgeted = [replace(each, spending=Counter()) for each in candidates]
-        with self._scene.trial.what_if():
+        with self._planning.trial.what_if():
             self._remove(unbudgeted, self._candidate_set.rank(candidates), limited=False)
             free = [each for each in candidates if each.row in ledger.rows]
         for each in free:
@@ -70,7 +70,7 @@ class Shrinking:
 
     def _remove(self, due: list[Candidate], rank: Floats, *, limited: bool = True) -> None:
         """Choose by tight packing, rehearse the drains together, and give back nodes until the rehearsal succeeds."""
-        start, chosen = self._scene.trial.mark(), list[Candidate]()
+        start, chosen = self._planning.trial.mark(), list[Candidate]()
         for _ in range(_ROUNDS):
             mover = self._candidate_set.mover(rank)
             more = list(self._sweep(due, mover, limited=limited))
@@ -110,14 +110,18 @@ class Shrinking:
         """Those of the chosen that can drain together, as the first `proven` are known to."""
         ledger, step = self._ledger, max(1, len(chosen) // 100)
         while True:
-            self._scene.trial.revert(start)
+            self._planning.trial.revert(start)
             self._candidate_set.moves = []
             if not chosen:
                 return chosen
             for each in chosen:
                 ledger.remove(each)
             self._candidate_set.moves, obstacle, origins = rehearse(
-                self._scene, self._slots, self._candidate_set.planned_pods, chosen, self._candidate_set.open_rows()
+                self._planning.cluster,
+                self._slots,
+                self._candidate_set.planned_pods,
+                chosen,
+                self._candidate_set.open_rows(),
             )
             if not obstacle:
                 return chosen

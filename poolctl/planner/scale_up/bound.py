@@ -11,7 +11,8 @@ from poolctl.planner.placement.problems import Item, is_local, packing_problem
 from poolctl.planner.scale_up.choices import choices_in, needs_of
 from poolctl.planner.scale_up.packing_input import grows_for
 from poolctl.planner.state.groups import Group
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.filters.pod_affinity import Apart
 from poolctl.snapshot.classes import PodClass
@@ -22,7 +23,7 @@ _MOST_CELLS = 2_000_000
 
 
 def least_price(
-    scene: Scene, sizes: Sizes, demands: Sequence[Demand], others: Sequence[Demand], minimums: Counter[Group]
+    planning: PlanningState, sizes: Sizes, demands: Sequence[Demand], others: Sequence[Demand], minimums: Counter[Group]
 ) -> float:
     """Any plan pays for the nodes that the groups' `minimums` ask for. `others` hold no room here.
 
@@ -38,40 +39,49 @@ def least_price(
     placed = {each: len(each.rows) for each in demands if each.rows}
     if not chosen or not placed:
         return owed
-    placer, trial = Placer(scene), scene.trial
-    free = scene.open_rows()
+    placer, trial = Placer(planning.cluster), planning.trial
+    free = planning.cluster.open_rows()
     free[chosen] = False
     choices = [
         choice
-        for group in filter(sizes.may_grow, scene.groups.values())
-        for choice in (group.any_offering, *choices_in(needs_of(scene, group, (each.pod_class for each in placed))))
+        for group in filter(sizes.may_grow, planning.groups.values())
+        for choice in (
+            group.any_offering,
+            *choices_in(needs_of(planning.cluster, group, (each.pod_class for each in placed))),
+        )
     ]
     choices = list(dict.fromkeys([*choices, *(each.choice for each in sizes.bought)]))
     groups = [choice.group for choice in choices]
     with trial.what_if():
         for demand in (*demands, *others):
             placer.lift(demand)
-        usable = {each: scene.fit.has_room(each.pod_class) & placer.within(each.pod_class, free) for each in placed}
+        usable = {each: planning.fit.has_room(each.pod_class) & placer.within(each.pod_class, free) for each in placed}
         existing = np.flatnonzero(np.any(list(usable.values()), axis=0))
         if len(existing) * len(placed) > _MOST_CELLS:
             placed, existing = {each: count for each, count in placed.items() if not usable[each].any()}, existing[:0]
         if not placed:
             return owed
-        rows = np.array([*existing, *(scene.add_node(choice, Role.NEW, "probe") for choice in choices)], np.int64)
+        rows = np.array(
+            [*existing, *(planning.cluster.add_node(choice, Role.NEW, "probe") for choice in choices)], np.int64
+        )
         items = []
         for demand, count in placed.items():
             pod = demand.pod_class
             suitable = [grows_for(group, pod) or group.pool.name in pod.pools for group in groups]
-            items.append(Item(demand, count, _most(scene, pod, rows) * np.append(usable[demand][existing], suitable)))
+            items.append(
+                Item(demand, count, _most(planning.cluster, pod, rows) * np.append(usable[demand][existing], suitable))
+            )
         price = np.array([0.0] * len(existing) + [choice.price or 0.0 for choice in choices])
         available = np.array([1] * len(existing) + [sum(placed.values())] * len(groups), np.int64)
-        return owed + lower_bound(packing_problem(scene, items, rows, price, available, shared_node_limits=False))
+        return owed + lower_bound(
+            packing_problem(planning.cluster, items, rows, price, available, shared_node_limits=False)
+        )
 
 
-def _most(scene: Scene, pod: PodClass, rows: Counts) -> Counts:
-    most: Counts = scene.fit.room(pod, rows) * scene.fit.static(pod)[rows]
-    for each in scene.fit.checks(pod).constraints:
+def _most(cluster: PlannedCluster, pod: PodClass, rows: Counts) -> Counts:
+    most: Counts = cluster.fit.room(pod, rows) * cluster.fit.static(pod)[rows]
+    for each in cluster.fit.checks(pod).constraints:
         # Anti-affinity is the one topology rule that no other placement can loosen.
         if isinstance(each, Apart) and is_local(each) and each.key and each.most_in_new_domain(alone=True):
-            most = np.where(scene.trial.domains(each.key).ids[rows] > 0, np.minimum(most, 1), most)
+            most = np.where(cluster.trial.domains(each.key).ids[rows] > 0, np.minimum(most, 1), most)
     return most

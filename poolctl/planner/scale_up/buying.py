@@ -11,7 +11,7 @@ from poolctl.planner.scale_up.landing import Landing, suits_every_zone
 from poolctl.planner.scale_up.packing_input import grows_for, loose_node_limits, packing_input
 from poolctl.planner.scale_up.proposals import Proposed, for_host_mates, node_by_node, optimised, with_room
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.planner.state.sizes import Bought, Sizes
 from poolctl.predicates.base import Constraint
 from poolctl.snapshot.trial import Mask
@@ -41,13 +41,18 @@ class _Outcome:
 
 
 def buy(
-    scene: Scene, sizes: Sizes, demands: Sequence[Demand], groups: Iterable[Group], room: Mask, effort: float = 1.0
+    cluster: PlannedCluster,
+    sizes: Sizes,
+    demands: Sequence[Demand],
+    groups: Iterable[Group],
+    room: Mask,
+    effort: float = 1.0,
 ) -> None:
     """Place what is missing of the demands on new nodes. `room` marks the existing nodes that they may use too."""
     demands = [each for each in demands if each.missing]
     useful = [group for group in groups if any(grows_for(group, d.pod_class) for d in demands) and sizes.room(group)]
     if useful:
-        _Purchase(scene, sizes, demands, useful, room, effort).make()
+        _Purchase(cluster, sizes, demands, useful, room, effort).make()
 
 
 class _Purchase:
@@ -57,20 +62,26 @@ class _Purchase:
     """
 
     def __init__(
-        self, scene: Scene, sizes: Sizes, demands: list[Demand], groups: list[Group], room: Mask, effort: float
+        self,
+        cluster: PlannedCluster,
+        sizes: Sizes,
+        demands: list[Demand],
+        groups: list[Group],
+        room: Mask,
+        effort: float,
     ) -> None:
-        self._scene, self._sizes, self._placer = scene, sizes, Placer(scene)
+        self._cluster, self._sizes, self._placer = cluster, sizes, Placer(cluster)
         self._demands, self._groups, self._effort = demands, groups, effort
         self._needs = {
             group: needs
             for group in groups
-            if (needs := needs_of(scene, group, (d.pod_class for d in demands if grows_for(group, d.pod_class))))
+            if (needs := needs_of(cluster, group, (d.pod_class for d in demands if grows_for(group, d.pod_class))))
         }
-        self._landing = Landing(scene, sizes, self._needs)
+        self._landing = Landing(cluster, sizes, self._needs)
         narrower = (choice for needs in self._needs.values() for choice in choices_in(needs) if not choice.unavailable)
         self._choices = sorted([*(group.any_offering for group in groups), *narrower], key=sizes.preference)
         self._room = self._placer.within_trial(room)
-        self._start, self._first = scene.trial.mark(), len(sizes.bought)
+        self._start, self._first = cluster.trial.mark(), len(sizes.bought)
         self._placed = {each: len(each.rows) for each in demands}
         self._in_order = sorted(largest_first(demands), key=lambda each: (each.is_slot, -each.pod_class.priority))
         self._has_topology_rules = any(map(self._placer.has_topology_rules, demands))
@@ -90,7 +101,7 @@ class _Purchase:
             self._try(best.fleet)
 
     def _outcomes(self) -> Iterator[_Outcome]:
-        loose = loose_node_limits(self._scene, self._demands)
+        loose = loose_node_limits(self._cluster, self._demands)
         variants = list(self._variants()) if self._few and self._has_topology_rules else []
         yield self._grown(self._choices, {})
         if loose:
@@ -114,17 +125,17 @@ class _Purchase:
         return stuck and any(map(self._sizes.room, self._groups))
 
     def _rescues(self) -> Iterator[_Outcome]:
-        loose = loose_node_limits(self._scene, self._demands)
+        loose = loose_node_limits(self._cluster, self._demands)
         self._try([])
         for choices in [*self._variants(), self._choices]:
             yield self._grown(choices, loose)
 
     def _variants(self) -> Iterator[list[Choice]]:
         """Fewer zones, since a zone with no node is no domain; and one machine type, for pods that must share one."""
-        constraints = [c for each in self._demands for c in self._scene.fit.checks(each.pod_class).constraints]
+        constraints = [c for each in self._demands for c in self._cluster.fit.checks(each.pod_class).constraints]
         zones = list(dict.fromkeys(choice.zone for choice in self._choices))
         if len(zones) > 1 and not all(map(is_local, constraints)):
-            in_use = {node.zone for node in self._scene.trial.nodes}
+            in_use = {node.zone for node in self._cluster.trial.nodes}
             if 1 < len(in_use.intersection(zones)) < len(zones):
                 yield [choice for choice in self._choices if choice.zone in in_use]
             yield from ([each for each in self._choices if each.zone == zone] for zone in zones[:_MOST_VARIANTS])
@@ -157,7 +168,9 @@ class _Purchase:
         best = self._try([])
         for tier in self._tiers(choices, sure_first=sure_first):
             use_optimiser = node_limits is not None
-            if use_optimiser and (paired := for_host_mates(self._scene, self._sizes, self._demands, tier, self._room)):
+            if use_optimiser and (
+                paired := for_host_mates(self._cluster, self._sizes, self._demands, tier, self._room)
+            ):
                 best = self._try([*best.fleet, *paired])
             for attempt in range(_TOP_UPS):
                 if not any(best.unplaced) or not with_room(self._sizes, tier):
@@ -175,15 +188,15 @@ class _Purchase:
         return best
 
     def _propose(self, choices: list[Choice], node_limits: dict[Constraint, int | None], use_optimiser: bool) -> Fleet:
-        scene, sizes = self._scene, self._sizes
+        cluster, sizes = self._cluster, self._sizes
         choices = with_room(sizes, choices)
         if not use_optimiser:
-            with scene.trial.what_if():
-                return node_by_node(scene, sizes, self._demands, choices, self._room)
+            with cluster.trial.what_if():
+                return node_by_node(cluster, sizes, self._demands, choices, self._room)
         found = packing_input(
-            scene, sizes, [each for each in self._in_order if each.missing], choices, self._room, node_limits
+            cluster, sizes, [each for each in self._in_order if each.missing], choices, self._room, node_limits
         )
-        return optimised(scene, sizes, found, self._effort) if found else []
+        return optimised(cluster, sizes, found, self._effort) if found else []
 
     def _trimmed(self, best: _Outcome) -> _Outcome:
         """A top-up can make an earlier node needless."""
@@ -211,7 +224,7 @@ class _Purchase:
         return self._current
 
     def _realise(self, fleet: Fleet) -> Fleet:
-        self._scene.trial.revert(self._start)
+        self._cluster.trial.revert(self._start)
         if not fleet:
             return []
         patterns = [
@@ -245,7 +258,7 @@ class _Purchase:
                 needs = self._needs[node.group]
                 pods = {d: count for d in self._demands if d.pod_class in needs and (count := d.rows.count(node.row))}
                 if pods and not (
-                    len(bought) <= _TRIED_IN_EVERY_ZONE and suits_every_zone(self._scene, node.row, list(pods))
+                    len(bought) <= _TRIED_IN_EVERY_ZONE and suits_every_zone(self._cluster, node.row, list(pods))
                 ):
                     worth += sum(each.worth * count for each, count in pods.items())
         return round(worth, 9)

@@ -6,29 +6,29 @@ import numpy as np
 
 from poolctl.model.offerings import OfferingKey
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.predicates.static import undecided
 from poolctl.snapshot.classes import PodClass
 
 Needs = dict[PodClass, tuple[Choice, ...]]
 
 
-def needs_of(scene: Scene, group: Group, pods: Iterable[PodClass]) -> Needs:
+def needs_of(cluster: PlannedCluster, group: Group, pods: Iterable[PodClass]) -> Needs:
     """The classes that only some of the group's offerings suit, each with the widest choices that do.
 
     A class with a rule over zones needs to know the zone, so it gets a choice for each.
     """
     if len(group.offerings) == 1:
         return {}
-    known: Needs = scene.trial.cached((needs_of, group), dict)
+    known: Needs = cluster.trial.cached((needs_of, group), dict)
     classes = list(dict.fromkeys(pods))
     if unknown := [pod for pod in classes if pod not in known]:
         known.update(dict.fromkeys(unknown, ()))
-        suited = _suited(scene, [group.any_offering], unknown)
+        suited = _suited(cluster, [group.any_offering], unknown)
         left = [pod for pod in unknown if pod not in suited]
         for keys in _narrower_keys(group):
             if left and keys:
-                known.update(_suited(scene, [group.choice(key) for key in keys], left))
+                known.update(_suited(cluster, [group.choice(key) for key in keys], left))
                 left = [pod for pod in left if not known[pod]]
     return {pod: known[pod] for pod in classes if known[pod]}
 
@@ -46,24 +46,26 @@ def _narrower_keys(group: Group) -> list[list[OfferingKey]]:
     ]
 
 
-def _suited(scene: Scene, choices: Sequence[Choice], pods: Sequence[PodClass]) -> Needs:
-    fit, found = scene.fit, {}
-    with scene.trial.what_if():
-        rows = np.array([scene.add_node(choice, Role.NEW, "probe") for choice in choices], np.int64)
+def _suited(cluster: PlannedCluster, choices: Sequence[Choice], pods: Sequence[PodClass]) -> Needs:
+    fit, found = cluster.fit, {}
+    with cluster.trial.what_if():
+        rows = np.array([cluster.add_node(choice, Role.NEW, "probe") for choice in choices], np.int64)
         for pod in pods:
             suits = (fit.room(pod, rows) > 0) & fit.static(pod)[rows]
             for constraint in fit.checks(pod).constraints:
                 if constraint.key:
-                    suits &= ~undecided(scene.trial, constraint.key)[rows]
-            if kept := tuple(choices[i] for i in np.flatnonzero(suits).tolist() if _has_chance(scene, choices[i], pod)):
+                    suits &= ~undecided(cluster.trial, constraint.key)[rows]
+            if kept := tuple(
+                choices[i] for i in np.flatnonzero(suits).tolist() if _has_chance(cluster, choices[i], pod)
+            ):
                 found[pod] = kept
     return found
 
 
-def _has_chance(scene: Scene, choice: Choice, pod: PodClass) -> bool:
+def _has_chance(cluster: PlannedCluster, choice: Choice, pod: PodClass) -> bool:
     """A pod that is merely too large for some machine types buys only those that the cloud has been seen to launch."""
     name, group = choice.key.machine_type, choice.group
     if not name or choice.sure or any(node.machine_type == name for node in group.nodes):
         return True
     others = group.choice(OfferingKey(zone=choice.key.zone)).template
-    return scene.fit.static_reason(pod, others) is not None
+    return cluster.fit.static_reason(pod, others) is not None

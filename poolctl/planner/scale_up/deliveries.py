@@ -5,18 +5,23 @@ from collections.abc import Iterator, Sequence
 from poolctl.model.groups import Order
 from poolctl.planner.placement.placer import Demand
 from poolctl.planner.result import Delivery, Shortfall
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planning_state import PlanningState
 
 
-def deliveries(scene: Scene, demands: Sequence[Demand]) -> dict[str, Delivery]:
+def deliveries(planning: PlanningState, demands: Sequence[Demand]) -> dict[str, Delivery]:
     """By node name. `demands` are the waiting pods and the idle slots, as the plan has placed them."""
-    delivered = {row: order for row, order in scene.orders.items() if row < len(scene.nodes) and order.pattern}
+    delivered = {
+        row: order
+        for row, order in planning.orders.by_row.items()
+        if row < len(planning.cluster.nodes) and order.pattern
+    }
     if not delivered:
         return {}
     planned: dict[int, set[str]] = {row: set() for row in delivered}
     unserved: dict[str, Demand] = {}
     slots = set()
-    new = scene.having_role(Role.NEW)
+    new = planning.cluster.having_role(Role.NEW)
     for demand in demands:
         name = demand.pod_class.fingerprint
         for row in planned.keys() & demand.rows:
@@ -28,35 +33,35 @@ def deliveries(scene: Scene, demands: Sequence[Demand]) -> dict[str, Delivery]:
     waiting = {each.pod_class.fingerprint: each.pod_class for each in demands}
     found = {}
     for row, order in delivered.items():
-        bound = {scene.classes.of(pod).fingerprint for pod in scene.pods_on(row)}.intersection(order.pattern)
+        bound = {planning.classes.of(pod).fingerprint for pod in planning.pods.on(row)}.intersection(order.pattern)
         lacking = [unserved[name] for name in sorted(order.pattern.keys() - bound - planned[row]) if name in unserved]
         # The plan may have put them on another node that has room too.
         others = (waiting[name] for name in order.pattern.keys() - bound - planned[row] if name in waiting)
-        fitting = {pod.fingerprint for pod in others if scene.fit.mask(pod)[row]}
-        found[scene.nodes[row].name] = Delivery(
+        fitting = {pod.fingerprint for pod in others if planning.fit.mask(pod)[row]}
+        found[planning.cluster.nodes[row].name] = Delivery(
             bound=bound,
             has_room_for=(planned[row].intersection(order.pattern) | fitting) - slots,
             is_for_slots=not slots.isdisjoint(order.pattern),
-            shortfalls=list(_shortfalls(scene, row, order, lacking)) if lacking else [],
+            shortfalls=list(_shortfalls(planning.cluster, row, order, lacking)) if lacking else [],
         )
     return found
 
 
-def _shortfalls(scene: Scene, row: int, order: Order, demands: Sequence[Demand]) -> Iterator[Shortfall]:
-    role, trial = scene.site(row).role, scene.trial
-    in_service = role is not Role.CLOSED and not scene.nodes[row].unschedulable
+def _shortfalls(cluster: PlannedCluster, row: int, order: Order, demands: Sequence[Demand]) -> Iterator[Shortfall]:
+    role, trial = cluster.info(row).role, cluster.trial
+    in_service = role is not Role.CLOSED and not cluster.nodes[row].unschedulable
     others = [(pod, count) for pod, count in trial.residents[row].items() if not pod.pod.stays_with_node]
     for demand in demands:
         pod, cause = demand.pod_class, ""
         groups = {
-            site.group.name for each in set(demand.rows) if (site := scene.site(each)).role is Role.NEW and site.group
+            info.group.name for each in set(demand.rows) if (info := cluster.info(each)).role is Role.NEW and info.group
         }
         with trial.what_if():
             for each, count in others:
                 trial.add(each, row, -count)
-            unfit = in_service and not scene.fit.has_room(pod)[row]
+            unfit = in_service and not cluster.fit.has_room(pod)[row]
             if unfit or (in_service and role is Role.READY and groups and not others):
-                cause = next(map(str, scene.fit.reasons(pod, row)), "")
+                cause = next(map(str, cluster.fit.reasons(pod, row)), "")
         # A slot is there to be taken, and a pod that came after the order has no claim to its node.
         if (
             cause

@@ -12,7 +12,8 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import Why
 from poolctl.planner.scale_up.buying import buy
 from poolctl.planner.state.groups import Group
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.filters.spread import Spread
 from poolctl.snapshot.classes import PodClass
@@ -24,9 +25,11 @@ _SURGE_EFFORT = 0.25
 
 
 class Growth:
-    def __init__(self, scene: Scene, sizes: Sizes, waiting: Waiting, slots: Slots, displaced: Sequence[Demand]) -> None:
+    def __init__(
+        self, planning: PlanningState, sizes: Sizes, waiting: Waiting, slots: Slots, displaced: Sequence[Demand]
+    ) -> None:
         """`displaced` are the pods of broken nodes, which buy like waiting pods."""
-        self._scene, self._sizes, self._waiting, self._slots = scene, sizes, waiting, slots
+        self._planning, self._sizes, self._waiting, self._slots = planning, sizes, waiting, slots
         self.buyers = sorted([*waiting.buyers, *displaced], key=lambda each: -each.pod_class.priority)
         self.owed: Counter[Group] = Counter()  # the nodes that each group's minSize asks for
 
@@ -35,7 +38,7 @@ class Growth:
         self.owed = self._groups_below_minimum()
         groups, pools, serve = self._fill_groups, self._fill_pools, partial(self._serve, buying=True)
         ways: list[Sequence[Callable[[], None]]] = [(groups, serve, pools)]
-        if any(self._below_minimum(pool) > 0 for pool in self._scene.policies):
+        if any(self._below_minimum(pool) > 0 for pool in self._planning.groups.policies):
             ways.append((groups, pools, serve))
         if self.owed and any(each.pods for each in self.buyers):
             ways.append((serve, groups, pools))
@@ -48,10 +51,10 @@ class Growth:
         self._finish()
 
     def _cheapest_of(self, ways: Sequence[Sequence[Callable[[], None]]]) -> None:
-        start = self._scene.trial.mark()
+        start = self._planning.trial.mark()
 
         def take(steps: Sequence[Callable[[], None]]) -> tuple[object, ...]:
-            self._scene.trial.revert(start)
+            self._planning.trial.revert(start)
             for step in steps:
                 step()
             price = round(sum(each.choice.rank_price for each in self._sizes.bought), 9)
@@ -63,46 +66,53 @@ class Growth:
             take(best)
 
     def _serve(self, *, buying: bool) -> None:
-        scene, slots = self._scene, self._slots
+        planning, slots = self._planning, self._slots
         highest = max((each.pod_class.priority for each in self.buyers), default=0)
         # A young pod takes room from an old one only where the scheduler would let it go first anyway.
         early = [d for d in self._waiting.patient if d.pod_class.priority > highest or d.pod_class.capacity_group]
-        use_room(scene, sorted([*self.buyers, *early], key=lambda each: -each.pod_class.priority))
+        use_room(planning, sorted([*self.buyers, *early], key=lambda each: -each.pod_class.priority))
         slots.charge(self._running(hopeful=buying))
-        slots.place(scene.open_rows())
+        slots.place(planning.cluster.open_rows())
         if not buying:
             return
         effort = _SURGE_EFFORT if sum(len(each.pods) for each in self.buyers) > _SURGE else 1.0
         settled = [each for each in self.buyers if each.rows]
-        buy(scene, self._sizes, [*self.buyers, *slots.buyers], scene.groups.values(), scene.open_rows(), effort)
+        buy(
+            planning.cluster,
+            self._sizes,
+            [*self.buyers, *slots.buyers],
+            planning.groups.values(),
+            planning.cluster.open_rows(),
+            effort,
+        )
         if self._sizes.bought:
             self._respread(settled)
         for _ in range(_SLOT_ROUNDS if slots.required else 0):
             before = len(self._sizes.bought)
             slots.charge(self._running(hopeful=False))
-            slots.place(scene.open_rows())
-            buy(scene, self._sizes, slots.buyers, scene.groups.values(), scene.open_rows())
+            slots.place(planning.cluster.open_rows())
+            buy(planning.cluster, self._sizes, slots.buyers, planning.groups.values(), planning.cluster.open_rows())
             if len(self._sizes.bought) == before:
                 break
 
     def _respread(self, demands: Sequence[Demand]) -> None:
         """A new node can be a new domain, which unbalances the spread pods that were placed before it was bought."""
-        scene, placer = self._scene, Placer(self._scene)
+        planning, placer = self._planning, Placer(self._planning.cluster)
         for demand in demands:
-            if not any(isinstance(each, Spread) for each in scene.fit.checks(demand.pod_class).constraints):
+            if not any(isinstance(each, Spread) for each in planning.fit.checks(demand.pod_class).constraints):
                 continue
-            start, rows = scene.trial.mark(), Counter(demand.rows)
+            start, rows = planning.trial.mark(), Counter(demand.rows)
             placer.lift(demand)
             placer.follow({demand: rows})
-            placer.pack([demand], scene.open_rows(), placer.fullest_first())
+            placer.pack([demand], planning.cluster.open_rows(), placer.fullest_first())
             # On nodes that exist, the scheduler will have bound them before any new one registers.
-            if demand.missing and any(scene.site(row).role is Role.NEW for row in rows):
-                buy(scene, self._sizes, [demand], scene.groups.values(), scene.open_rows())
+            if demand.missing and any(planning.cluster.info(row).role is Role.NEW for row in rows):
+                buy(planning.cluster, self._sizes, [demand], planning.groups.values(), planning.cluster.open_rows())
             if len(demand.rows) < rows.total():
-                scene.trial.revert(start)
+                planning.trial.revert(start)
 
     def _finish(self) -> None:
-        placer, open_rows = Placer(self._scene), self._scene.open_rows()
+        placer, open_rows = Placer(self._planning.cluster), self._planning.cluster.open_rows()
         placer.schedule([*self.buyers, *self._waiting.patient], open_rows)
         self._slots.charge(self._running(hopeful=False))
         self._slots.place(open_rows, spare=True)
@@ -116,18 +126,20 @@ class Growth:
                 yield from ((pod, demand.pod_class) for pod in demand.pods[: None if everyone else len(demand.rows)])
 
     def _below_minimum(self, pool: str) -> int:
-        return self._scene.policies[pool].min_size - self._sizes.of_pool(pool)
+        return self._planning.groups.policies[pool].min_size - self._sizes.of_pool(pool)
 
     def _groups_below_minimum(self) -> Counter[Group]:
-        return +Counter({group: group.min_size - self._sizes.of_group(group) for group in self._scene.groups.values()})
+        return +Counter(
+            {group: group.min_size - self._sizes.of_group(group) for group in self._planning.groups.values()}
+        )
 
     def _fill_groups(self) -> None:
         for group in self._groups_below_minimum().elements():
             self._buy_one([group], "MinSize")
 
     def _fill_pools(self) -> None:
-        for pool in self._scene.policies:
-            groups = self._scene.groups_of(pool)
+        for pool in self._planning.groups.policies:
+            groups = self._planning.groups.of_pool(pool)
             for _ in range(self._below_minimum(pool)):
                 if not self._buy_one(groups, "MinSize"):
                     break
@@ -135,9 +147,9 @@ class Growth:
     def _complete_steps(self) -> None:
         """More of the machines that the pool is buying anyway."""
         for pool, count in Counter(each.group.pool.name for each in self._sizes.bought).items():
-            groups = self._scene.groups_of(pool)
+            groups = self._planning.groups.of_pool(pool)
             kinds = {each.group.template.allocatable for each in self._sizes.bought if each.group.pool.name == pool}
-            for _ in range(self._scene.policies[pool].minimum_scale_up_step - count):
+            for _ in range(self._planning.groups.policies[pool].minimum_scale_up_step - count):
                 alike = [group for group in groups if group.template.allocatable in kinds]
                 if not (self._buy_one(alike, "ScaleUpStep") or self._buy_one(groups, "ScaleUpStep")):
                     break

@@ -18,7 +18,8 @@ from poolctl.planner.placement.problems import is_local
 from poolctl.planner.scale_up.choices import Needs, needs_of
 from poolctl.planner.scale_up.proposals import Proposed
 from poolctl.planner.state.groups import Choice, Group, Obstacle
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 
 # An even group misses once in each other zone for every machine that it needs. An uneven one may miss this many times
@@ -29,8 +30,8 @@ MOST_TO_LEVEL = 12
 class Landing:
     """Predicts from the sizes as they are when it is made."""
 
-    def __init__(self, scene: Scene, sizes: Sizes, needs: Mapping[Group, Needs]) -> None:
-        self._scene, self._needs = scene, needs
+    def __init__(self, cluster: PlannedCluster, sizes: Sizes, needs: Mapping[Group, Needs]) -> None:
+        self._cluster, self._needs = cluster, needs
         self._machines = {group: sizes.machines_by_zone(group) for group in needs}
         self._room = {group: sizes.room(group) for group in needs}
 
@@ -38,7 +39,7 @@ class Landing:
         """The machines that must be bought to get this fleet, each as it is expected to come."""
         launched = [node for node in fleet if node.choice.group not in self._needs]
         for group, needs in self._needs.items():
-            nodes = [(node, _zones_for(self._scene, node, needs)) for node in fleet if node.choice.group is group]
+            nodes = [(node, _zones_for(self._cluster, node, needs)) for node in fleet if node.choice.group is group]
             nodes = [(node if zones else _in_zone(node, ""), zones) for node, zones in nodes]
             if group.names_zones or not any(zones for _, zones in nodes):
                 launched += (node for node, _ in nodes)
@@ -47,13 +48,13 @@ class Landing:
         return launched
 
 
-def _zones_for(scene: Scene, node: Proposed, needs: Needs) -> set[str]:
+def _zones_for(cluster: PlannedCluster, node: Proposed, needs: Needs) -> set[str]:
     """The zones in which the node would hold its pods. Empty if any would do."""
     pods, own = [each.pod_class for each in node.pattern if each.pod_class in needs], node.choice.key.zone
     allowed = [zones for pod in pods if (zones := {choice.key.zone for choice in needs[pod]} - {""})]
     if not own or not allowed:
         return set()
-    if any(not is_local(each) for pod in pods for each in scene.fit.checks(pod).constraints):
+    if any(not is_local(each) for pod in pods for each in cluster.fit.checks(pod).constraints):
         return {own}
     return set.intersection(*allowed) | {own}
 
@@ -92,16 +93,16 @@ def _must_be_certain(node: Proposed) -> bool:
     return all(each.purpose == "Replacement" for each in node.pattern)
 
 
-def suits_every_zone(scene: Scene, row: int, demands: Sequence[Demand]) -> bool:
+def suits_every_zone(cluster: PlannedCluster, row: int, demands: Sequence[Demand]) -> bool:
     """Whether the pods that these demands have on a machine to come would fit it wherever it lands."""
-    choice, placer, placed = scene.expected_as(row), Placer(scene), [len(each.rows) for each in demands]
+    choice, placer, placed = cluster.expected_as(row), Placer(cluster), [len(each.rows) for each in demands]
     if choice is None or choice.key.machine_type:
         return False
     for zone in choice.group.zones:
-        with scene.trial.what_if():
+        with cluster.trial.what_if():
             for each in demands:
                 placer.lift(each, row)
-            probe = scene.add_node(choice.group.choice(OfferingKey(zone=zone)), Role.NEW, "probe")
+            probe = cluster.add_node(choice.group.choice(OfferingKey(zone=zone)), Role.NEW, "probe")
             placer.pack(demands, np.arange(probe + 1) == probe)
             if any(len(each.rows) < before for each, before in zip(demands, placed, strict=True)):
                 return False
@@ -126,30 +127,34 @@ def why_not_launched(sizes: Sizes, choice: Choice) -> Obstacle | None:
     return Obstacle("CloudPicks", message)
 
 
-def wanted_offerings(scene: Scene, demands: Iterable[Demand], rows: Iterable[int]) -> dict[int, OfferingKey]:
+def wanted_offerings(cluster: PlannedCluster, demands: Iterable[Demand], rows: Iterable[int]) -> dict[int, OfferingKey]:
     """Those of these machines, which have yet to come, whose pods depend on what they turn out to be."""
-    choices = {row: choice for row in rows if (choice := scene.expected_as(row)) and any(choice.key)}
+    choices = {row: choice for row in rows if (choice := cluster.expected_as(row)) and any(choice.key)}
     wanted = {}
     for demand in demands if choices else ():
         for row in choices.keys() & demand.rows:
-            if needs_of(scene, choices[row].group, [demand.pod_class]):
+            if needs_of(cluster, choices[row].group, [demand.pod_class]):
                 wanted[row] = choices[row].key
     return wanted
 
 
-def missed_nodes(scene: Scene, demands: Iterable[Demand]) -> Iterator[tuple[int, Obstacle]]:
+def missed_nodes(planning: PlanningState, demands: Iterable[Demand]) -> Iterator[tuple[int, Obstacle]]:
     """The nodes that stay while their group waits for a machine in some zone.
 
     Those in that zone stay too, or their pods would be moved onto machines that missed and are to be given back.
     """
-    coming = range(len(scene.nodes), len(scene.trial))
-    wanted = wanted_offerings(scene, demands, coming)
-    wanted |= {row: order.offering for row, order in scene.orders.items() if scene.site(row).role is not Role.READY}
+    coming = range(len(planning.cluster.nodes), len(planning.trial))
+    wanted = wanted_offerings(planning.cluster, demands, coming)
+    wanted |= {
+        row: order.offering
+        for row, order in planning.orders.by_row.items()
+        if planning.cluster.info(row).role is not Role.READY
+    }
     awaited: dict[Group, set[str]] = {}
     for row, key in wanted.items():
-        if key.zone and (group := scene.site(row).group) and not group.names_zones:
+        if key.zone and (group := planning.cluster.info(row).group) and not group.names_zones:
             awaited.setdefault(group, set()).add(key.zone)
     for group, zones in awaited.items():
         message = f"its group is waiting for a machine in {', '.join(sorted(zones))}"
         obstacle = Obstacle("AwaitingZone", f"{message}, and the cloud picks by how many it has in each zone")
-        yield from ((scene.trial.rows[node.name], obstacle) for node in group.nodes)
+        yield from ((planning.trial.rows[node.name], obstacle) for node in group.nodes)

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.state.groups import Choice
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.outages import Outage
@@ -20,38 +21,40 @@ from poolctl.snapshot.outages import Outage
 _CYCLES_IN_TURN = 12
 
 
-def make_way_for_probes(scene: Scene, sizes: Sizes) -> None:
+def make_way_for_probes(planning: PlanningState, sizes: Sizes) -> None:
     """Where the failed nodes leave no room under the maximum sizes, one of them may go. Each turn tries another."""
-    for outage in scene.outages.values():
-        choices = _choices(scene, sizes, outage)
+    for outage in planning.outages.values():
+        choices = _choices(planning, sizes, outage)
         if not choices or any(sizes.room_within_bounds(each.group) for each in choices):
             continue
-        leaving = any(scene.snapshot.state_of(node) is NodeState.LEAVING for node in outage.failed)
-        if not leaving and (turn := _turn(scene, outage, choices)):
+        leaving = any(planning.snapshot.state_of(node) is NodeState.LEAVING for node in outage.failed)
+        if not leaving and (turn := _turn(planning, outage, choices)):
             outage.given_up = outage.failed[(turn - 1) % len(outage.failed)].name
 
 
-def buy_probes(scene: Scene, sizes: Sizes, buyers: Sequence[Demand]) -> None:
-    for outage in scene.outages.values():
-        choices = [each for each in _choices(scene, sizes, outage) if sizes.room_within_bounds(each.group)]
-        tried = any(node.zone == outage.zone and node.created > outage.since for node in scene.nodes)
+def buy_probes(planning: PlanningState, sizes: Sizes, buyers: Sequence[Demand]) -> None:
+    for outage in planning.outages.values():
+        choices = [each for each in _choices(planning, sizes, outage) if sizes.room_within_bounds(each.group)]
+        tried = any(node.zone == outage.zone and node.created > outage.since for node in planning.cluster.nodes)
         sure = [each for each in choices if each.sure and not tried]
-        if not any(_serves(scene, sizes, each, buyers) for each in sure) and _turn(scene, outage, choices):
+        if not any(_serves(planning.cluster, sizes, each, buyers) for each in sure) and _turn(
+            planning, outage, choices
+        ):
             sizes.buy(choices[0], "OutageProbe")
 
 
-def _choices(scene: Scene, sizes: Sizes, outage: Outage) -> list[Choice]:
+def _choices(planning: PlanningState, sizes: Sizes, outage: Outage) -> list[Choice]:
     """The machines that would come up in its zone, best first. None while it is too early, or one is on its way."""
     zone = outage.zone
-    coming = scene.having_role(Role.BOOTING, Role.ORDERED, Role.NEW).nonzero()[0].tolist()
-    if outage.recovering or any(scene.trial.nodes[row].zone == zone for row in coming):
+    coming = planning.cluster.having_role(Role.BOOTING, Role.ORDERED, Role.NEW).nonzero()[0].tolist()
+    if outage.recovering or any(planning.trial.nodes[row].zone == zone for row in coming):
         return []
-    if not scene.has_passed(outage.since + scene.settings.unready_after):
+    if not planning.timeline.has_passed(outage.since + planning.settings.unready_after):
         return []
     found = []
-    for group in scene.groups.values():
+    for group in planning.groups.values():
         machines = {each: sum(node.zone == each for node in group.nodes) for each in group.zones}
-        if group.cannot_grow(scene.memory, {}, scene.now):
+        if group.cannot_grow(planning.memory, {}, planning.now):
             continue
         if not machines and group.zone == zone:
             found.append(group.any_offering)
@@ -60,28 +63,28 @@ def _choices(scene: Scene, sizes: Sizes, outage: Outage) -> list[Choice]:
     return sorted(found, key=sizes.preference)
 
 
-def _turn(scene: Scene, outage: Outage, choices: Sequence[Choice]) -> int:
+def _turn(planning: PlanningState, outage: Outage, choices: Sequence[Choice]) -> int:
     """How often the outage has doubled in length, if it has just done so and nothing was bought since. Otherwise 0."""
-    settings = scene.settings
+    settings = planning.settings
     if not choices:
         return 0
-    turn = int(math.log2(max((scene.now - outage.since) / settings.unready_after, 1)))
+    turn = int(math.log2(max((planning.now - outage.since) / settings.unready_after, 1)))
     start = outage.since + settings.unready_after * 2**turn
-    scene.expires(outage.since + settings.unready_after * 2 ** (turn + 1))
-    if scene.has_passed(start + _CYCLES_IN_TURN * settings.interval):
+    planning.timeline.expires(outage.since + settings.unready_after * 2 ** (turn + 1))
+    if planning.timeline.has_passed(start + _CYCLES_IN_TURN * settings.interval):
         return 0
     groups = [each.group for each in choices]
     bought = any(each.current > len(each.nodes) or any(n.created >= start for n in each.nodes) for each in groups)
     return 0 if bought else turn
 
 
-def _serves(scene: Scene, sizes: Sizes, choice: Choice, buyers: Sequence[Demand]) -> bool:
+def _serves(cluster: PlannedCluster, sizes: Sizes, choice: Choice, buyers: Sequence[Demand]) -> bool:
     """Buy it if a pod that has no place would run on it."""
-    start, missing = scene.trial.mark(), sum(each.missing for each in buyers)
+    start, missing = cluster.trial.mark(), sum(each.missing for each in buyers)
     if missing:
         sizes.buy(choice, "OutageProbe")
-        Placer(scene).pack(buyers, scene.open_rows())
+        Placer(cluster).pack(buyers, cluster.open_rows())
     if sum(each.missing for each in buyers) < missing:
         return True
-    scene.trial.revert(start)
+    cluster.trial.revert(start)
     return False

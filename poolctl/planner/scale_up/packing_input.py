@@ -13,7 +13,7 @@ from poolctl.planner.packing.problem import Problem
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.placement.problems import Item, host_mates, is_local, packing_problem, per_node, per_node_limit
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.base import Constraint
 from poolctl.snapshot.classes import PodClass
@@ -31,18 +31,18 @@ def grows_for(group: Group, pod: PodClass) -> bool:
     return not pod.pools or pod.pools[0] == group.pool.name
 
 
-def loose_node_limits(scene: Scene, demands: Sequence[Demand]) -> dict[Constraint, int | None]:
+def loose_node_limits(cluster: PlannedCluster, demands: Sequence[Demand]) -> dict[Constraint, int | None]:
     """The rations per node that could be higher if all the new nodes fill up evenly."""
     return {
         constraint: loose
         for pod in (each.pod_class for each in demands)
-        for constraint in filter(is_local, scene.fit.checks(pod).constraints)
+        for constraint in filter(is_local, cluster.fit.checks(pod).constraints)
         if (loose := per_node_limit(pod, constraint, alone=True)) != per_node_limit(pod, constraint)
     }
 
 
 def packing_input(
-    scene: Scene,
+    cluster: PlannedCluster,
     sizes: Sizes,
     demands: Sequence[Demand],
     choices: Sequence[Choice],
@@ -51,14 +51,14 @@ def packing_input(
 ) -> PackingInput | None:
     """None if no choice suits any demand. `room` marks the existing nodes that the demands may use."""
     groups = [choice.group for choice in choices]
-    with scene.trial.what_if():
-        probes = np.array([scene.add_node(choice, Role.NEW, "probe") for choice in choices], np.int64)
+    with cluster.trial.what_if():
+        probes = np.array([cluster.add_node(choice, Role.NEW, "probe") for choice in choices], np.int64)
         fitting, items = {}, []
         for demand in demands:
             pod = demand.pod_class
-            bundled = _is_bundle(scene, pod)
+            bundled = _is_bundle(cluster, pod)
             most = per_node(
-                scene, pod, probes, dict.fromkeys(scene.fit.checks(pod).constraints) if bundled else node_limits
+                cluster, pod, probes, dict.fromkeys(cluster.fit.checks(pod).constraints) if bundled else node_limits
             )
             if pod.pools:
                 most *= [grows_for(group, pod) for group in groups]
@@ -66,29 +66,31 @@ def packing_input(
                 items.append(Item(demand, 1, (most >= bundle).astype(np.int64), bundle))
             elif demand.missing and most.any():
                 fitting[demand] = most
-        with scene.trial.what_if():
-            items += _ZoneAssigner(scene, sizes, choices, probes, room).assign(fitting)
+        with cluster.trial.what_if():
+            items += _ZoneAssigner(cluster, sizes, choices, probes, room).assign(fitting)
         if not items:
             return None
         price = np.array([choice.rank_price for choice in choices])
         available = np.array([sizes.room(group) for group in groups], np.int64)
         problem = packing_problem(
-            scene, items, probes, price, available, sizes.limits(groups), shared_node_limits=not node_limits
+            cluster, items, probes, price, available, sizes.limits(groups), shared_node_limits=not node_limits
         )
     return PackingInput(choices, items, problem)
 
 
-def _is_bundle(scene: Scene, pod: PodClass) -> bool:
+def _is_bundle(cluster: PlannedCluster, pod: PodClass) -> bool:
     """Its only rule on other pods is that all its replicas share one node."""
-    mates = host_mates(scene, pod)
-    return 0 < len(mates) == len(scene.fit.checks(pod).constraints) and all(each.weight(pod) for each in mates)
+    mates = host_mates(cluster, pod)
+    return 0 < len(mates) == len(cluster.fit.checks(pod).constraints) and all(each.weight(pod) for each in mates)
 
 
 class _ZoneAssigner:
     """While it deals, a probe stands for any number of nodes, so its capacity and local rules are ignored."""
 
-    def __init__(self, scene: Scene, sizes: Sizes, choices: Sequence[Choice], probes: Counts, room: Mask) -> None:
-        self._scene, self._probes, self._placer = scene, probes, Placer(scene)
+    def __init__(
+        self, cluster: PlannedCluster, sizes: Sizes, choices: Sequence[Choice], probes: Counts, room: Mask
+    ) -> None:
+        self._cluster, self._probes, self._placer = cluster, probes, Placer(cluster)
         self._room = self._placer.within_trial(room).copy()
         self._room[probes] = False
         self._price = np.array([choice.rank_price for choice in choices])
@@ -100,7 +102,7 @@ class _ZoneAssigner:
     def assign(self, fitting: dict[Demand, Counts]) -> list[Item]:
         items: list[Item] = []
         for demand, most in fitting.items():
-            constraints = self._scene.fit.checks(demand.pod_class).constraints
+            constraints = self._cluster.fit.checks(demand.pod_class).constraints
             if shared := [each for each in constraints if not is_local(each)]:
                 items += self._shares(demand, most, shared, [each for each in constraints if is_local(each)])
             else:
@@ -108,7 +110,7 @@ class _ZoneAssigner:
         return items
 
     def _shares(self, demand: Demand, most: Counts, shared: list[Constraint], local: list[Constraint]) -> list[Item]:
-        pod, trial, fit, probes = demand.pod_class, self._scene.trial, self._scene.fit, self._probes
+        pod, trial, fit, probes = demand.pod_class, self._cluster.trial, self._cluster.fit, self._probes
         existing = fit.has_room(pod) & self._placer.within(pod, self._room)
         domains = list(zip(*(trial.domains(each.key).ids[probes].tolist() for each in shared), strict=True))
         per_pod = self._price / np.clip(most, 1, demand.missing)
@@ -134,6 +136,6 @@ class _ZoneAssigner:
 
     def _existing_row(self, mask: Mask, local: list[Constraint]) -> int | None:
         for constraint in local if mask.any() else ():
-            mask &= self._scene.fit.allows(constraint)
+            mask &= self._cluster.fit.allows(constraint)
         row = int(mask.argmax())
         return row if mask[row] else None

@@ -12,7 +12,8 @@ from poolctl.planner.scale_up.choices import needs_of
 from poolctl.planner.scale_up.landing import why_not_launched
 from poolctl.planner.scale_up.packing_input import grows_for
 from poolctl.planner.state.groups import Choice, Group, Obstacle
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.base import Reason
 from poolctl.predicates.filters.resources import InsufficientResource
@@ -33,24 +34,24 @@ class Verdict:
 class Refusals:
     """While this is in use, the trial holds one more node of each group or choice. Make it inside `Trial.what_if`."""
 
-    def __init__(self, scene: Scene, sizes: Sizes) -> None:
-        self._scene, self._sizes = scene, sizes
+    def __init__(self, planning: PlanningState, sizes: Sizes) -> None:
+        self._planning, self._sizes = planning, sizes
         self._rows: dict[Choice, int] = {}
 
     def _probes(self, choices: Iterable[Choice] = ()) -> dict[Choice, int]:
         if not self._rows:
-            choices = [*(group.any_offering for group in self._scene.groups.values()), *choices]
+            choices = [*(group.any_offering for group in self._planning.groups.values()), *choices]
         for choice in choices:
             if choice not in self._rows:
-                self._rows[choice] = self._scene.add_node(choice, Role.NEW, "next")
+                self._rows[choice] = self._planning.cluster.add_node(choice, Role.NEW, "next")
         return self._rows
 
     def verdicts(self, pod: PodClass) -> list[Verdict]:
-        choices = [self._choices(group, pod) for group in self._scene.groups.values() if grows_for(group, pod)]
+        choices = [self._choices(group, pod) for group in self._planning.groups.values() if grows_for(group, pod)]
         rows = self._probes(chain.from_iterable(choices))
 
         def verdict(choice: Choice) -> Verdict:
-            reasons, obstacle = self._scene.fit.reasons(pod, rows[choice]), self._sizes.obstacle(choice.group)
+            reasons, obstacle = self._planning.fit.reasons(pod, rows[choice]), self._sizes.obstacle(choice.group)
             if any(choice.key) and not reasons and (choice.unavailable or not obstacle):
                 obstacle = why_not_launched(self._sizes, choice)
             return Verdict(choice, reasons, obstacle)
@@ -59,7 +60,7 @@ class Refusals:
 
     def _choices(self, group: Group, pod: PodClass) -> Sequence[Choice]:
         """A pod that no offering suits is told what it lacks in the best zone, and not that the zone is unknown."""
-        if needed := needs_of(self._scene, group, [pod]).get(pod):
+        if needed := needs_of(self._planning.cluster, group, [pod]).get(pod):
             return needed
         return [group.any_offering, *(group.choice(OfferingKey(zone=zone)) for zone in group.zones)]
 
@@ -67,12 +68,12 @@ class Refusals:
         """The groups that would grow for one of the demands, if only a size bound let them."""
         found: dict[Group, Demand] = {}
         full = [
-            each for each in self._scene.groups.values() if self._sizes.may_grow(each) and not self._sizes.room(each)
+            each for each in self._planning.groups.values() if self._sizes.may_grow(each) and not self._sizes.room(each)
         ]
         for demand in demands:
             if demand.missing and len(found) < len(full):
                 probes, pod = self._probes(), demand.pod_class
-                fits = self._scene.fit.mask(pod)
+                fits = self._planning.fit.mask(pod)
                 found = {
                     each: demand for each in full if fits[probes[each.any_offering]] and grows_for(each, pod)
                 } | found
@@ -80,14 +81,14 @@ class Refusals:
 
     def own_fault(self, pod: PodClass) -> Obstacle | None:
         """A reason that no node could change."""
-        reason = self._scene.fit.own_fault(pod)
+        reason = self._planning.fit.own_fault(pod)
         return Obstacle(reason.code, str(reason)) if reason else None
 
     def why(self, pod: PodClass) -> Obstacle:
-        if fault := self.own_fault(pod) or self._scene.class_backoff(pod):
+        if fault := self.own_fault(pod) or self._planning.class_backoff(pod):
             return fault
-        if pod.pools and pod.pools[0] not in self._scene.policies:
-            hint = near_match(pod.pools[0], self._scene.policies)
+        if pod.pools and pod.pools[0] not in self._planning.groups.policies:
+            hint = near_match(pod.pools[0], self._planning.groups.policies)
             return Obstacle("UnknownPool", f"its primary pool, {quoted(pod.pools[0])}, is not in the config{hint}")
         verdicts = self.verdicts(pod)
         if not verdicts:

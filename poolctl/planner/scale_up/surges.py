@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from poolctl.planner.packing.search import MOST_PODS
 from poolctl.planner.placement.placer import Demand
-from poolctl.planner.state.planning_state import Scene
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Bought
 
 LONGEST_DEFERRAL = 300.0
@@ -23,14 +23,16 @@ def is_surge(bought: Sequence[Bought], placed: Sequence[Demand]) -> bool:
     return sum(count for _, count in counts) > MOST_PODS and len({size for size, count in counts if count}) > 1
 
 
-def deferred_rows(scene: Scene, bought: Sequence[Bought], placed: Sequence[Demand], *, surge: bool) -> set[int]:
+def deferred_rows(
+    planning: PlanningState, bought: Sequence[Bought], placed: Sequence[Demand], *, surge: bool
+) -> set[int]:
     """The new nodes that are not ordered yet. `placed` are the waiting pods."""
     for_pods = [each for each in bought if each.why == "WaitingPods"]
     rows = {each.row for each in for_pods}
     landing = {
         row: order.at
-        for row, order in scene.orders.items()
-        if rows and order.surge and not scene.has_passed(order.at + LONGEST_DEFERRAL)
+        for row, order in planning.orders.by_row.items()
+        if rows and order.surge and not planning.timeline.has_passed(order.at + LONGEST_DEFERRAL)
     }
     if landing:
         # A pod that came after the surge was ordered has not waited for it, and will not.

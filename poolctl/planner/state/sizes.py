@@ -14,7 +14,8 @@ from poolctl.model.resources import format_amount
 from poolctl.planner.packing.problem import Limit
 from poolctl.planner.result import Why
 from poolctl.planner.state.groups import Choice, Group, Obstacle
-from poolctl.planner.state.planning_state import Role, Scene
+from poolctl.planner.state.planned_cluster import Role
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
 
 _PLENTY = 10**6
@@ -45,28 +46,33 @@ class Bought:
 class Sizes:
     """Every change is undone when the trial is reverted."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self._trial = scene, scene.trial
+    def __init__(self, planning: PlanningState) -> None:
+        self._planning, self._trial = planning, planning.trial
         self.bought: list[Bought] = []
         # Nodes that will be there once the plan, and the drains that are under way, are carried out.
         self._staying: Counter[Group | str | tuple[str, str]] = Counter()
         self._unready: Counter[Group | str] = Counter()  # those of them that are ordered, booting or dead
         self._added: Counter[Group] = Counter()
-        self._planned = len(scene.trial) - len(scene.nodes)  # nodes that are on order, or that this plan buys
-        self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in scene.groups.values()}
-        self._closed = {g: g.cannot_grow(scene.memory, scene.outages, scene.now) for g in scene.groups.values()}
+        self._planned = len(planning.trial) - len(
+            planning.cluster.nodes
+        )  # nodes that are on order, or that this plan buys
+        self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in planning.groups.values()}
+        self._closed = {
+            g: g.cannot_grow(planning.memory, planning.outages, planning.now) for g in planning.groups.values()
+        }
         # As the cloud counts them, so with those that are draining. The zone is empty where it is not predicted.
         self._machines = {
-            group: scene.zones_of_nodes(group) if group.zones else Counter() for group in scene.groups.values()
+            group: planning.cluster.zones_of_nodes(group) if group.zones else Counter()
+            for group in planning.groups.values()
         }
-        for group in scene.groups.values():
+        for group in planning.groups.values():
             self._count(group, group.zone, group.current - len(group.nodes), ready=False)
-        for row in range(len(scene.nodes), len(scene.trial)):
-            if (choice := scene.expected_as(row)) and choice.key.zone:
+        for row in range(len(planning.cluster.nodes), len(planning.trial)):
+            if (choice := planning.cluster.expected_as(row)) and choice.key.zone:
                 self._machines[choice.group][choice.zone] += 1
                 self._staying[choice.group.pool.name, choice.zone] += 1
-        for row, (node, state) in enumerate(zip(scene.nodes, scene.states, strict=True)):
-            if (owner := scene.site(row).group) and state not in (NodeState.LEAVING, NodeState.TERMINATED):
+        for row, (node, state) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True)):
+            if (owner := planning.cluster.info(row).group) and state not in (NodeState.LEAVING, NodeState.TERMINATED):
                 self._count(owner, node.zone, 1, ready=node.ready)
         self._bound_groups_and_pools()
         self._bound_cluster()
@@ -88,7 +94,7 @@ class Sizes:
         return self._trial.cached(
             (Sizes, pool),
             lambda: sorted(
-                {variant.zone for group in self._scene.groups_of(pool) for variant in group.variants} - {""}
+                {variant.zone for group in self._planning.groups.of_pool(pool) for variant in group.variants} - {""}
             ),
         )
 
@@ -144,7 +150,7 @@ class Sizes:
     def buy(self, choice: Choice, why: Why, *, deferred: bool = False) -> int:
         """Returns the new node's row."""
         self.reserve(choice)
-        row = self._scene.add_node(choice, Role.NEW, "new", self._added[choice.group])
+        row = self._planning.cluster.add_node(choice, Role.NEW, "new", self._added[choice.group])
         self.bought.append(Bought(row, choice, why, deferred))
         self._trial.on_revert(self.bought.pop)
         return row
@@ -206,13 +212,13 @@ class Sizes:
                     whose = "its provider's maximum" if hard else "its maxSize"
                     obstacle = Obstacle("MaxSize", f"node group {group.name} is at {whose} of {most}")
                     bounds.append((_Bound(obstacle, most - group.current, shared=False, hard=hard), 1))
-        for pool, policy in self._scene.policies.items():
+        for pool, policy in self._planning.groups.policies.items():
             if policy.max_size is not None:
                 obstacle = Obstacle("MaxSize", f"pool {pool} is at its maxSize of {policy.max_size}")
-                self._bound(obstacle, policy.max_size, self._scene.groups_of(pool), lambda group, node: 1)
+                self._bound(obstacle, policy.max_size, self._planning.groups.of_pool(pool), lambda group, node: 1)
 
     def _bound_cluster(self) -> None:
-        limits, groups = self._scene.settings.limits, list(self._bounds)
+        limits, groups = self._planning.settings.limits, list(self._bounds)
 
         def bound(key: str, shown: str, most: float, weight: Callable[[Group, Node], float]) -> None:
             obstacle = Obstacle("LimitReached", f"one more node would pass settings.limits.{key} of {shown}")
