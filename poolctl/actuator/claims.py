@@ -32,7 +32,9 @@ class Claims:
 
     def stake(self, observed: Observation, plan: Plan) -> bool:
         """Call before buying. Returns False if the plan buys for pods that turn out to be another instance's."""
-        wanted = {name for node in plan.new_nodes for name in node.pattern}.intersection(plan.fingerprints.values())
+        wanted = {name for each in plan.notes.bought_for.values() for name in each.pattern}.intersection(
+            plan.notes.fingerprints.values()
+        )
         if not wanted:
             return True
         self._publish(wanted.union(self._own or ()), observed)
@@ -43,7 +45,7 @@ class Claims:
         """Call at the end of a cycle, to drop the claims whose nodes have booted."""
         coming = (order for order in orders if not (order.node in observed.group_of and observed.is_open(order.node)))
         needed = {name for order in coming for name in order.pattern} | self._keeping
-        kept = needed.intersection(plan.fingerprints.values() if self._own is None else self._own)
+        kept = needed.intersection(plan.notes.fingerprints.values() if self._own is None else self._own)
         if kept != self._own:
             self._publish(kept, observed)
 

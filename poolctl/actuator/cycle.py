@@ -86,7 +86,7 @@ class Actuator:
         (observed, plan), ledger = self._finished, self._store.ledger
         under_way = ledger.orders or ledger.purchases or ledger.endings or ledger.replacing
         outdated = observed.state.stale or ledger.memory(self._pauses, observed.now) != observed.state.memory
-        return -math.inf if under_way or outdated or plan.new_nodes or plan.remove_nodes else plan.valid_until
+        return -math.inf if under_way or outdated or plan.new_nodes or plan.remove_nodes else plan.notes.valid_until
 
     def expects_held_nodes(self, config: Config) -> bool:
         steered = {group.name for _, group in config.node_groups if group.steered}

@@ -60,7 +60,7 @@ class Deliveries:
             _forget_returned_misses(ledger, observed)
             self._review_boots(delivered, ledger, observed)
         for order in delivered:
-            delivery = plan.deliveries.get(order.node, _NOTHING_KNOWN)
+            delivery = plan.notes.deliveries.get(order.node, _NOTHING_KNOWN)
             if not self._missed(order, delivery, ledger, observed):
                 self._review_fit(order, delivery, ledger, observed)
         if delivered and not observed.state.stale:
@@ -138,7 +138,7 @@ class Deliveries:
         incomplete = {name for order in ledger.orders if order.node not in self._open_since for name in order.pattern}
         closed = []
         for order in (order for order in ledger.orders if order.node in self._open_since):
-            delivery = plan.deliveries.get(order.node, _NOTHING_KNOWN)
+            delivery = plan.notes.deliveries.get(order.node, _NOTHING_KNOWN)
             left = {name for name in order.pattern if any(pod.created <= order.at for pod in waiting[name])}
             if left and not self._out_of_patience(order.node, observed.now, bool(left & incomplete)):
                 continue
@@ -157,7 +157,11 @@ class Deliveries:
         classes, newest = {name for order in orders for name in order.pattern}, max(order.at for order in orders)
         waiting: dict[str, list[Pod]] = defaultdict(list)
         for pod in observed.state.pods:
-            if not pod.node_name and pod.created <= newest and (name := plan.fingerprints.get(pod.key)) in classes:
+            if (
+                not pod.node_name
+                and pod.created <= newest
+                and (name := plan.notes.fingerprints.get(pod.key)) in classes
+            ):
                 waiting[name].append(pod)
         awaited = {pod.uid for pods in waiting.values() for pod in pods}
         if self._awaited - awaited:
@@ -189,7 +193,7 @@ class Deliveries:
 
     def _tell_pods(self, observed: Observation, plan: Plan) -> None:
         for pod in observed.state.pods if self._news else ():
-            if not pod.node_name and (message := self._news.get(plan.fingerprints.get(pod.key, ""))):
+            if not pod.node_name and (message := self._news.get(plan.notes.fingerprints.get(pod.key, ""))):
                 self._journal.events.send(pod, Action.CLASS_BACKOFF.value, message, warning=True)
         self._news = {}
 

@@ -32,6 +32,7 @@ from poolctl.model.taints import Taint
 from poolctl.model.times import format_duration
 from poolctl.planner import planning
 from poolctl.planner.result import Plan, Removal
+from poolctl.planner.scale_down.causes import MARKED, NEVER_REGISTERED, Buying, cause_named
 from poolctl.providers.base import NotNow, ProviderError
 from poolctl.providers.provider_set import ProviderSet
 
@@ -43,7 +44,6 @@ FIRST_WAIT_AFTER_UNDO = 60.0
 # Evictions share a thread with growth, so one round takes no longer than this.
 _ROUND_BUDGET = 2.0
 _CACHE_LAG = 10.0
-_BROKEN = ("NeverReady", "Unready")
 _STEP = 1.0
 # A drain that only waits is rechecked this often: within the default youngPodThreshold, so that a pod which needs the
 # node gets it back before another is bought.
@@ -111,7 +111,7 @@ class Drains:
                 chosen.append(removal)
         drains = [removal for removal in chosen if removal.name in observed.nodes]
         self._workers.write_each(lambda removal: self._taint(observed.nodes[removal.name], removal), drains)
-        self._end_unregistered([each for each in chosen if each.reason == "NeverRegistered"], observed, providers)
+        self._end_unregistered([each for each in chosen if each.reason == NEVER_REGISTERED.reason], observed, providers)
 
     def _provider_allows(
         self, removal: Removal, node: Node | None, leaving: int, providers: ProviderSet, now: float
@@ -264,7 +264,7 @@ class Drains:
             return False
         if _began(node) is None:
             self._workers.write_each(
-                lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason="Removable")), [node]
+                lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason=MARKED.reason)), [node]
             )
             return False
         if pause := removal_pause(pauses, *observed.groups[group], node.zone):
@@ -433,7 +433,7 @@ def _marks(node: Node) -> object:
 def _must_leave(pod: Pod, node: Node) -> bool:
     if pod.stays_with_node or pod.finished:
         return False
-    if node.ready or node.annotations.get(keys.DRAIN_REASON) not in _BROKEN:
+    if node.ready or cause_named(node.annotations.get(keys.DRAIN_REASON)).buying is not Buying.ALONGSIDE:
         return True
     # No kubelet on a dead node will confirm that a pod has ended, or start a successor that came back to it.
     return not (pod.deleting or (pod.phase == "Pending" and pod.created > (_began(node) or math.inf)))

@@ -13,7 +13,7 @@ from poolctl.actuator.orders import add_orders, drop_oldest_unfilled, drop_order
 from poolctl.actuator.pauses import growth_pause
 from poolctl.model.groups import GroupStatus, Order, Pause
 from poolctl.model.times import format_duration
-from poolctl.planner.result import NewNode, Plan
+from poolctl.planner.result import ActuatorNotes, NewNode, Plan
 from poolctl.providers.base import MOST_PER_LAUNCH, SETTLE_TIME, CannotLaunch, NotNow, OutcomeUnknown, ProviderError
 from poolctl.providers.provider_set import ProviderSet
 
@@ -26,10 +26,11 @@ log = structlog.get_logger()
 class _Basket:
     """What one cycle buys in one group, and how far that has got. Nodes go by their names in the plan."""
 
-    def __init__(self, status: GroupStatus, nodes: Sequence[NewNode], now: float, surge: bool) -> None:
+    def __init__(self, status: GroupStatus, nodes: Sequence[NewNode], now: float, notes: ActuatorNotes) -> None:
         def order(node: NewNode) -> Order:
-            named = any(node.offering) and node.offering.can_be_named(status.launch_by)
-            return Order(status.name, now, node.pattern, "", surge, *node.offering, named=named)
+            wanted = notes.bought_for[node.name]
+            named = any(wanted.offering) and wanted.offering.can_be_named(status.launch_by)
+            return Order(status.name, now, wanted.pattern, "", notes.surge, *wanted.offering, named=named)
 
         self.group, self.nodes = status.name, nodes
         # In the order in which they are placed, since after a crash the first are taken to have been.
@@ -54,7 +55,7 @@ class Growth:
             if not (node.deferred and self._defers) and self._may_grow(node.node_group, observed, pauses):
                 wanted[node.node_group].append(node)
         baskets = [
-            _Basket(observed.statuses[group], nodes, observed.now, plan.surge) for group, nodes in wanted.items()
+            _Basket(observed.statuses[group], nodes, observed.now, plan.notes) for group, nodes in wanted.items()
         ]
         for basket in baskets:
             ledger.purchases[basket.group] = basket.purchase

@@ -14,6 +14,6 @@ class Plans:
         """`version` stands for the cluster's objects: it must change whenever they do."""
         state = observed.state
         inputs = (version, observed.config, state.groups, state.memory, state.stale)
-        if self._last is None or self._last[0] != inputs or observed.now >= self._last[1].valid_until:
+        if self._last is None or self._last[0] != inputs or observed.now >= self._last[1].notes.valid_until:
             self._last = inputs, planning.plan(state, observed.config, observed.now, bound=self._bound)
         return self._last[1]

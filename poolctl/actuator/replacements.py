@@ -15,7 +15,7 @@ def review_replacements(ledger: Ledger, observed: Observation, plan: Plan, journ
     """Keep in `ledger.replacing` only the nodes that the plan still means to replace."""
     if not ledger.replacing or observed.state.stale:
         return
-    under_way = {kept.name for kept in plan.kept_nodes if kept.reason == "AwaitingReplacement" or kept.unneeded}
+    under_way = {kept.name for kept in plan.kept_nodes if kept.reason == "AwaitingReplacement"} | plan.notes.unneeded
     under_way.update(removal.name for removal in plan.remove_nodes if not removal.waits_for)
     mispredicted = {kept.name: kept.message for kept in plan.kept_nodes if kept.reason == "ArrivalOrder"}
     for name, since in list(ledger.replacing.items()):

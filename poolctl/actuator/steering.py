@@ -48,7 +48,7 @@ class Steering:
         ordered = {order.node for order in orders if order.pattern and order.node in self._group_of}
         self._planned = defaultdict(list)
         for placement in plan.placements if plan and ordered else ():
-            if placement.node in ordered and plan and placement.pod in plan.fingerprints:
+            if placement.node in ordered and plan and placement.pod in plan.notes.fingerprints:
                 self._planned[placement.node].append(placement.pod)
 
     def has_newcomers(self) -> bool:

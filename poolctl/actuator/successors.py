@@ -19,6 +19,7 @@ from poolctl.model.evictions import in_eviction_order, workload_of
 from poolctl.model.pod import Owner, Pod
 from poolctl.model.selectors import NodeSelectorTerm
 from poolctl.model.traits import budgets_of
+from poolctl.planner.scale_down.causes import Waiver, cause_named
 from poolctl.snapshot.classes import Priorities
 
 # The scheduler retries a pod within 10 s of a change that could help it. Most controllers replace one sooner.
@@ -210,7 +211,8 @@ def _came_back(name: str, move: Move, workloads: Workloads, tainted_since: Mappi
 
 def _loses_its_data(pod: Pod, observed: Observation) -> bool:
     """An operator has given up a volume that only its node reaches, so its successor can go nowhere."""
-    if not pod.claims or observed.nodes[pod.node_name].annotations.get(keys.DRAIN_REASON) != "Removable":
+    reason = observed.nodes[pod.node_name].annotations.get(keys.DRAIN_REASON) if pod.claims else None
+    if Waiver.LOCAL_DATA not in cause_named(reason).waives:
         return False
     others = [node for node in observed.state.nodes if node.name != pod.node_name]
     return any(

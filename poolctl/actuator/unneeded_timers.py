@@ -11,7 +11,7 @@ _BUDGET = 3.0
 
 
 def unneeded_nodes(plan: Plan) -> set[str]:
-    return {kept.name for kept in plan.kept_nodes if kept.unneeded} | {removal.name for removal in plan.remove_nodes}
+    return plan.notes.unneeded | {removal.name for removal in plan.remove_nodes}
 
 
 def keep_timers(env: Environment, observed: Observation, plan: Plan) -> None:

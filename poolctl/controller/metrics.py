@@ -107,7 +107,7 @@ def _group_gauges(observed: Observation, plan: Plan) -> Iterator[GaugeMetricFami
 
 def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
     waiting = collections.Counter((pod.reason,) for pod in plan.unplaced)
-    waiting["Placed",] = sum(placement.pod in plan.fingerprints for placement in plan.placements)
+    waiting["Placed",] = sum(placement.pod in plan.notes.fingerprints for placement in plan.placements)
     yield _labelled("waiting_pods", "Waiting pods, by why they have no room, or Placed.", "reason", waiting)
     kept = collections.Counter((node.reason,) for node in plan.kept_nodes)
     yield _labelled("kept_nodes", "Nodes that stay, by what keeps them.", "reason", kept)

@@ -12,6 +12,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.evictions import must_move
 from poolctl.model.frozen import Labels
 from poolctl.model.pod import Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.output.write_up import write_up
@@ -19,19 +20,15 @@ from poolctl.planner.planning import recheck
 from poolctl.planner.result import KeptNode, Plan
 from poolctl.planner.scale_down.budgets import Budgets
 from poolctl.planner.scale_down.candidates import Candidate, due_at, examine
-from poolctl.planner.scale_down.causes import Waiver, waivers_of
-from poolctl.planner.scale_down.holds import node_blocker, pods_blocker
-from poolctl.planner.scale_down.local_volumes import LocalVolumes
-from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.scale_down.causes import grounds_for
+from poolctl.planner.scale_down.holds import Subject, holds_on
+from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.pod_facts import held_resources
 from poolctl.status.survey import requested_on
 
 _SAFE = f"annotate it {keys.SAFE_TO_EVICT}=true"
-_MOVE_DATA = (
-    f"move its data to a volume that other nodes can reach, or give it up by labelling the node {keys.REMOVABLE[0]}"
-)
 _CHANGES = {
     "BarePod": f"delete the pod, or {_SAFE}",
     "SystemPod": f"set evictSystemPods: true, give the pod a disruption budget, or {_SAFE}",
@@ -130,14 +127,14 @@ class NodeExplainer:
     def _kept(self, facts: NodeExplanation, row: int, group: Group, kept: KeptNode) -> NodeExplanation:
         planning = self._cycle.planning
         budgets = Budgets(planning)
-        holds = [] if kept.reason in ("Leaving", "Booting") else list(self._holds(row, group, budgets))
-        if not any(hold.reason == kept.reason and kept.message in hold.message for hold in holds):
-            holds.insert(0, self._first_hold(kept, row, budgets))
-        free = None
+        found = [] if kept.reason in ("Leaving", "Booting") else list(self._obstacles(row, group, budgets))
+        own = self._cycle.ledger.kept[row].why
+        if not any((each.reason, each.message) == (own.reason, own.message) for each in found):
+            found.insert(0, _with_its_pod(own, _by_key(planning.pods.on(row)), budgets))
+        holds, free = list(map(_hold, found)), None
         if all(hold.reason in _MARKS for hold in holds):
-            after = recheck(_unmarked(planning, row, budgets), planning.config, planning.now, [kept.name]).get(
-                kept.name
-            )
+            unmarked = _unmarked(planning, row, budgets)
+            after = recheck(unmarked, planning.config, planning.now, [kept.name]).get(kept.name)
             free = after is None
             holds += [_hold(Obstacle(after.reason, after.message))] if after else []
         examined = examine(planning, budgets, row, group) if kept.reason == "Cooldown" else None
@@ -154,50 +151,37 @@ class NodeExplainer:
             pods=[replace(each, role="Holds") if each.pod in holders else each for each in facts.pods],
         )
 
-    def _first_hold(self, kept: KeptNode, row: int, budgets: Budgets) -> Hold:
-        """The plan's own reason, with the pod that it is about."""
-        pods, words = _by_key(self._cycle.planning.pods.on(row)), kept.message.replace(",", " ").split()
-        holder = next((pod.key for pod in pods if pod.key in words), "")
-        obstacle = Obstacle(kept.reason, kept.message)
-        if kept.reason == "DisruptionBudget":
-            for pod in filter(must_move, pods):
-                if any(f"{each.namespace}/{each.name}" in words for each in budgets.selecting(pod)):
-                    return _budget_hold(pod, obstacle, budgets)
-        return _hold(obstacle, holder)
-
-    def _holds(self, row: int, group: Group, budgets: Budgets) -> Iterator[Hold]:
+    def _obstacles(self, row: int, group: Group, budgets: Budgets) -> Iterator[Obstacle]:
         """The plan stops at the first; these are all that hold whatever room there is elsewhere."""
         planning = self._cycle.planning
         node, pods = planning.cluster.nodes[row], _by_key(planning.pods.on(row))
-        if obstacle := node_blocker(planning, group, node.name, node):
-            yield _hold(obstacle)
-        waived, volumes = waivers_of(planning, row), LocalVolumes.of(planning)
-        if Waiver.LOCAL_DATA not in waived and (obstacle := volumes.hold(row)):
-            hold = _hold(obstacle, next((pod.key for pod in pods if volumes.ties(pod, row)), ""))
-            yield replace(hold, change=_MOVE_DATA)
-        for pod in pods:
-            if obstacle := pods_blocker(planning, group, budgets, [pod], waived):
-                yield _hold(obstacle, pod.key)
+        yield from holds_on(Subject(planning, budgets, group, row), grounds_for(planning, row).waived)
         selected: dict[object, list[Pod]] = {}
         for pod in filter(must_move, pods):
             selected.setdefault(tuple(budgets.selecting(pod)), []).append(pod)
         for members in selected.values():
             cost = budgets.cost_of(members)
             if obstacle := cost if isinstance(cost, Obstacle) else budgets.refusal(cost):
-                yield from (_budget_hold(pod, obstacle, budgets) for pod in members)
+                yield from (obstacle._replace(pod=pod.key) for pod in members)
         if node.ready and (obstacle := self._cycle.sizes.cannot_lose(group, node)):
-            yield _hold(obstacle)
+            yield obstacle
 
 
-def _hold(obstacle: Obstacle, pod: str = "") -> Hold:
-    return Hold(*obstacle, pod, _CHANGES.get(obstacle.reason, ""))
+def _with_its_pod(obstacle: Obstacle, pods: Sequence[Pod], budgets: Budgets) -> Obstacle:
+    """Naming the first of the node's pods that it is about, and no pod that runs elsewhere."""
+
+    def is_about(pod: Pod) -> bool:
+        names = (f"{each.namespace}/{each.name}" for each in budgets.selecting(pod))
+        return pod.key == obstacle.pod or (must_move(pod) and obstacle.budget in names)
+
+    return obstacle._replace(pod=next((pod.key for pod in pods if is_about(pod)), ""))
 
 
-def _budget_hold(pod: Pod, obstacle: Obstacle, budgets: Budgets) -> Hold:
-    hold = _hold(obstacle, pod.key)
-    if len(budgets.selecting(pod)) > 1:
-        return replace(hold, change="let only one budget select the pod")
-    return replace(hold, message=f"{pod.key} is under a disruption budget: {obstacle.message}")
+def _hold(obstacle: Obstacle) -> Hold:
+    reason, message, pod, budget, remedy = obstacle
+    if pod and budget:
+        message = f"{pod} is under a disruption budget: {message}"
+    return Hold(reason, message, pod, remedy or _CHANGES.get(reason, ""))
 
 
 def _by_key(pods: Sequence[Pod]) -> list[Pod]:

@@ -8,11 +8,13 @@ import numpy as np
 from poolctl.model import keys
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import PODS, Resources, to_quantity
 from poolctl.model.taints import first_untolerated
 from poolctl.planner.cycle import Cycle
+from poolctl.planner.result import Unplaced
 from poolctl.planner.scale_up.refusals import Verdict
-from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.groups import Group
 from poolctl.predicates.base import Reason
 from poolctl.predicates.filters.resources import InsufficientResource
 
@@ -91,8 +93,9 @@ def shortage(reason: Reason) -> float:
     return 1 - max(0, reason.capacity - reason.used) / reason.requested
 
 
-def changes_for(cycle: Cycle, pod: Pod, reason: str, verdicts: Sequence[Verdict]) -> list[str]:
-    """Alternatives, the smallest first. Call it once the plan is made, so that they count on no room that it uses."""
+def changes_for(cycle: Cycle, pod: Pod, unplaced: Unplaced, verdicts: Sequence[Verdict]) -> list[str]:
+    """Alternatives, the smallest first. None counts on room that the plan uses."""
+    reason = unplaced.reason
     if reason in _OF_THE_POD:
         return [_OF_THE_POD[reason]]
     planning = cycle.planning

@@ -16,7 +16,7 @@ from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import Plan
 from poolctl.planner.scale_up.choices import needs_of
 from poolctl.planner.scale_up.landing import suits_every_zone
-from poolctl.planner.scale_up.refusals import Refusals, Verdict
+from poolctl.planner.scale_up.refusals import Verdict, trying_new_nodes
 from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -60,17 +60,17 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
         return _bound(facts, pod, plan, node)
 
     facts = replace(facts, waited_seconds=max(0.0, now - pod.created) if pod.created else None, existing_nodes=existing)
-    with planning.trial.what_if():
+    with trying_new_nodes(planning, cycle.sizes) as refusals:
         row = planning.trial.rows.get(node)
         if row is not None:  # its own place must not count against it
             planning.trial.add(pod_class, row, -1)
-        verdicts = Refusals(planning, cycle.sizes).verdicts(pod_class) if compared else []
+        verdicts = refusals.verdicts(pod_class) if compared else []
         info = None if row is None else planning.cluster.info(row)
         if compared and (info is None or info.role is Role.NEW):
             facts = replace(facts, node_groups=_groups(planning, pod, verdicts, info.group if info else None))
         if info is None:
             refusal = next(each for each in plan.unplaced if each.pod == pod.key)
-            changes = changes_for(cycle, pod, refusal.reason, verdicts)
+            changes = changes_for(cycle, pod, refusal, verdicts)
             return replace(facts, outcome="Unplaced", reason=refusal.reason, message=refusal.message, changes=changes)
     if info.role is Role.NEW and info.group:
         why = f"a new node in the group {info.group.name}"
@@ -150,7 +150,7 @@ def _groups(planning: PlanningState, pod: Pod, verdicts: list[Verdict], chosen: 
             if not verdict.obstacle or verdict.obstacle.reason != "UnknownMachine":
                 yield from (Cause(each.code, _on_new_node(each, verdict.choice)) for each in verdict.reasons)
             if verdict.obstacle:
-                yield Cause(*verdict.obstacle)
+                yield Cause(verdict.obstacle.reason, verdict.obstacle.message)
             elif not (verdict.reasons or verdict.choice.sure):
                 yield Cause("CloudPicks", f"it needs {verdict.choice.key}, and the cloud may pick otherwise")
 

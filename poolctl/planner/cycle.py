@@ -6,6 +6,7 @@ from itertools import count
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.evictions import must_move
+from poolctl.model.reasons import Obstacle
 from poolctl.planner.placement.placer import Demand
 from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
@@ -16,7 +17,6 @@ from poolctl.planner.scale_down.shrinking import Shrinking
 from poolctl.planner.scale_up.bound import least_price
 from poolctl.planner.scale_up.growing import Growth
 from poolctl.planner.scale_up.outage_probes import buy_probes, make_way_for_probes
-from poolctl.planner.state.groups import Obstacle
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.registry import Registry

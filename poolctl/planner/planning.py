@@ -36,6 +36,6 @@ def recheck(state: ClusterState, config: Config, now: float, names: Collection[s
     cycle = Cycle(replace(state, nodes=nodes, memory=memory), config, now)
     rows = {row: name for name in wanted if (row := cycle.planning.trial.rows.get(name)) is not None}
     return {
-        rows[row]: KeptNode(name=rows[row], reason=reason, message=message)
-        for row, (reason, message) in cycle.recheck(sorted(rows)).items()
+        rows[row]: KeptNode(name=rows[row], reason=why.reason, message=why.message)
+        for row, why in cycle.recheck(sorted(rows)).items()
     }

@@ -1,11 +1,11 @@
-"""The plan: plain data, whose JSON form is a public format. Excluded fields are for the actuator and the reports."""
+"""The plan: plain data, whose JSON form is a public format."""
 
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from poolctl.model.offerings import ANY_OFFERING, OfferingKey
+from poolctl.model.offerings import OfferingKey
 
 Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement", "OutageProbe"]
 WhyRemoved = Literal["Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready"]
@@ -37,8 +37,7 @@ class NewNode(_Record):
     zone: str | None = None
     capacity_type: str | None = None
     price_per_hour: float | None = None
-    pattern: dict[str, int] = Field(default={}, exclude=True)  # to be stored as Order.pattern
-    offering: OfferingKey = Field(default=ANY_OFFERING, exclude=True)  # what its pods need it to be
+
     # Other offerings of its group that hold the same pods, best first, for when `offering` is out of stock.
     fallbacks: tuple[OfferingKey, ...] = Field(default=(), exclude=True)
 
@@ -70,7 +69,6 @@ class KeptNode(_Record):
     message: str
     node_group: str = ""
     saves_per_hour: float | None = None  # set when only a timer or the drain limit keeps it
-    unneeded: bool = Field(default=False, exclude=True)  # its unneeded-since timer should be running
 
 
 class Reservation(_Record):
@@ -134,6 +132,25 @@ class Delivery(_Record):
     shortfalls: list[Shortfall]
 
 
+class BoughtFor(_Record):
+    """What the order for a new node records."""
+
+    pattern: dict[str, int]  # pods and slots, by the fingerprint of their class
+    offering: OfferingKey  # what they need the machine to be
+
+
+class ActuatorNotes(_Record):
+    """What carrying a plan out takes, beyond its public form."""
+
+    bought_for: dict[str, BoughtFor] = {}  # by the name of the new node
+    unneeded: set[str] = set()  # the kept nodes whose cool-down should be running
+    fingerprints: dict[str, str] = {}  # of each waiting pod's class, by pod key
+    deliveries: dict[str, Delivery] = {}  # by node name
+    surge: bool = False  # stored as Order.surge
+    # If the cluster, providers and config stay as they are, planning again before this time decides the same.
+    valid_until: float = float("inf")
+
+
 class Plan(_Record):
     api_version: Literal["poolctl.io/v1"] = "poolctl.io/v1"
     kind: Literal["Plan"] = "Plan"
@@ -148,9 +165,4 @@ class Plan(_Record):
     capacity_groups: list[Reservation] = []
     displaced: list[str] = []  # trough pods that the plan expects to be preempted or to lose their node
     warnings: list[str] = []
-    # The fingerprint of each waiting pod's class, by pod key: the keys of patterns and of class back-offs.
-    fingerprints: dict[str, str] = Field(default={}, exclude=True)
-    deliveries: dict[str, Delivery] = Field(default={}, exclude=True)  # by node name
-    surge: bool = Field(default=False, exclude=True)  # to be stored as Order.surge
-    # If the cluster, providers and config stay as they are, planning again before this time decides the same.
-    valid_until: float = Field(default=float("inf"), exclude=True)
+    notes: ActuatorNotes = Field(default_factory=ActuatorNotes, exclude=True)

@@ -16,7 +16,7 @@ from poolctl.planner.output.provider_warnings import provider_warnings
 from poolctl.planner.placement.placer import Demand
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import PoolSummary, Reservation
-from poolctl.planner.scale_up.refusals import Refusals
+from poolctl.planner.scale_up.refusals import Refusals, trying_new_nodes
 from poolctl.planner.state.groups import Group, total_price
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -119,14 +119,10 @@ class Survey:
             slots, ready = Slots(planning), planning.cluster.having_role(Role.READY)
             slots.charge(())
             slots.place(ready, spare=True)
-            placed = {each: list(each.rows) for each in slots.all}
-            with planning.trial.what_if():
-                refusals = Refusals(planning, Sizes(planning))
+            with trying_new_nodes(planning, Sizes(planning)) as refusals:
                 missing = {each: _why_missing(refusals, each) for each in slots.required if each.missing}
-            slots.lift()
-            return pool_summaries(planning, slots, placed, [], ready), reservations(
-                planning.cluster, slots, placed, missing, ready
-            )
+            lifted = slots.lift()
+            return pool_summaries(planning, lifted, [], ready), reservations(planning.cluster, lifted, missing, ready)
 
     def _pool(
         self, summary: PoolSummary, accounts: list[Reservation], smallest: Resources | None, by_fullest: bool

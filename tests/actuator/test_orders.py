@@ -67,7 +67,9 @@ def reviewed(objects, *moments):
     """The ledger once node "new", which was bought for the pod "waiting", has been looked at at these times."""
     ledger, deliveries = Ledger(), Deliveries(mock.Mock())
     first = a_view([a_pod("waiting", cpu=3, created=START - 1)], 0, START, ledger)
-    ledger.orders = [Order("small", START, plan(first.state, CONFIG, START).new_nodes[0].pattern, "new")]
+    ledger.orders = [
+        Order("small", START, plan(first.state, CONFIG, START).notes.bought_for["new-small-1"].pattern, "new")
+    ]
     for moment in moments:
         observed = a_view(objects, 1, START + moment, ledger)
         deliveries.review(ledger, observed, plan(observed.state, CONFIG, observed.now))

@@ -200,7 +200,9 @@ def test_pods_that_were_bought_for_are_not_bought_for_again(remembered, steered)
     ]
     config = a_config(*(a_group(name, steered=steered) for name in ("small", "large", "lean")))
     first = planned(pods, config)
-    orders = tuple(Order(each.node_group, NOW, each.pattern) for each in first.new_nodes if remembered)
+    orders = tuple(
+        Order(each.node_group, NOW, first.notes.bought_for[each.name].pattern) for each in first.new_nodes if remembered
+    )
     statuses = [GroupStatus(each.name, each.target) for each in first.node_groups]
     again = planned(pods, config, groups=statuses, memory=ControllerState(orders=orders))
     assert (added(again), unplaced(again)) == ({}, {})
@@ -225,11 +227,11 @@ def test_pausing_removals_lets_it_grow():
 
 
 def test_a_class_that_keeps_waiting_is_backed_off():
-    (fingerprint,) = planned([a_pod(cpu=1)]).fingerprints.values()
+    (fingerprint,) = planned([a_pod(cpu=1)]).notes.fingerprints.values()
     plan = planned(
         [a_pod(cpu=1)], memory=ControllerState(class_backoffs=(Backoff(fingerprint, NOW + 60, "it kept waiting"),))
     )
-    assert (added(plan), unplaced(plan), plan.valid_until) == ({}, {"pod": "PodBackoff"}, NOW + 60)
+    assert (added(plan), unplaced(plan), plan.notes.valid_until) == ({}, {"pod": "PodBackoff"}, NOW + 60)
 
 
 def test_where_a_provider_lists_machines_the_provider_id_decides():

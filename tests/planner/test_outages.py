@@ -82,7 +82,7 @@ def test_when_a_probe_is_bought(objects, fields, probes):
 
 def test_with_no_waiting_pod_probes_grow_rarer():
     assert [minutes for minutes in range(1, 400, 2) if planned(down(minutes)).new_nodes] == [41, 81, 161, 321]
-    assert planned(down(50)).valid_until == NOW + 30 * MINUTE
+    assert planned(down(50)).notes.valid_until == NOW + 30 * MINUTE
 
 
 def test_a_probe_that_failed_is_removed_and_the_rest_are_kept():

@@ -17,7 +17,7 @@ def first_column(page):
 
 def test_the_listed_reasons_are_those_in_the_planner():
     source = "".join(path.read_text() for path in (ROOT / "poolctl" / "planner").rglob("*.py"))
-    words = {*re.findall(r'Obstacle\(\s*"(\w+)"', source), *get_args(Why), *get_args(WhyRemoved)}
+    words = {*re.findall(r'(?:Obstacle\(|_held_by\(pod,)\s*"(\w+)"', source), *get_args(Why), *get_args(WhyRemoved)}
     assert first_column("reasons.md") == words | {"NotModelled"}
 
 

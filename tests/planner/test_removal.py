@@ -128,8 +128,8 @@ def test_the_cool_down_shows_what_the_removal_will_save():
 
 def test_a_plan_expires_only_when_a_timer_does():
     config = a_config(scaleDownAfter="10m")
-    assert planned(nodes_with_a_pod(2, cpu=4), config).valid_until == float("inf")
-    assert planned(nodes_with_a_pod(2), config).valid_until == NOW + 10 * MINUTE
+    assert planned(nodes_with_a_pod(2, cpu=4), config).notes.valid_until == float("inf")
+    assert planned(nodes_with_a_pod(2), config).notes.valid_until == NOW + 10 * MINUTE
 
 
 @pytest.mark.parametrize(("limit", "leaving", "expected"), [(None, 0, 3), (2, 0, 2), (2, 1, 1), ("50%", 0, 13)])

@@ -19,7 +19,7 @@ def deferred(plan):
 
 def test_nodes_that_the_scheduler_would_fill_with_other_pods_are_deferred():
     plan = planned([*SMALL, *WHOLE], a_config(*BOTH))
-    assert (unplaced(plan), plan.surge) == ({}, True)
+    assert (unplaced(plan), plan.notes.surge) == ({}, True)
     assert deferred(plan)
     assert {each.pod.partition("-")[0] for each in plan.placements if each.node in deferred(plan)} >= {"default/whole"}
 

@@ -179,8 +179,13 @@ def test_the_nodes_of_a_minimum_size_serve_zonal_pods():
 def test_a_machine_type_selector_buys_in_hope_and_only_once():
     config = a_config(a_group("mixed", ["small", "large"]))
     pod = a_pod("picky", cpu=6, nodeSelector={keys.INSTANCE_TYPE: "large"})
-    (node,) = planned([pod], config).new_nodes
-    assert (node.machine_type, node.price_per_hour, node.offering.machine_type) == (None, None, "large")
+    plan = planned([pod], config)
+    (node,) = plan.new_nodes
+    assert (node.machine_type, node.price_per_hour, plan.notes.bought_for[node.name].offering.machine_type) == (
+        None,
+        None,
+        "large",
+    )
     memory = ControllerState(orders=(Order("mixed", NOW - 5, machine_type="large"),))
     assert added(planned([pod], config, groups=[GroupStatus("mixed", 1)], memory=memory)) == {}
 
@@ -196,7 +201,7 @@ def test_a_marked_node_is_replaced_in_its_zone_for_certain(launch_by, bought):
     objects = [*full("ac"), marked, *with_volume("b", node="old")]
     plan = planned(objects, a_config(wide()), groups=[GroupStatus("small", 3, launch_by=launch_by)])
     assert (added(plan), removed(plan)) == ({"small": bought}, {"old": "Removable"})
-    assert [node.offering.zone for node in plan.new_nodes if node.pattern] == ["b"]
+    assert [each.offering.zone for each in plan.notes.bought_for.values() if each.pattern] == ["b"]
 
 
 def test_explain_says_what_the_cloud_must_do():
@@ -226,7 +231,9 @@ def test_however_ties_fall_the_pods_are_served_in_a_few_rounds(seed):
         assert unplaced(plan) == {}
         if not plan.new_nodes:
             return
-        orders = tuple(Order("small", NOW, node.pattern, zone=node.offering.zone) for node in plan.new_nodes)
+        orders = tuple(
+            Order("small", NOW, each.pattern, zone=each.offering.zone) for each in plan.notes.bought_for.values()
+        )
         status = GroupStatus("small", counts.total() + len(orders))
         assert added(planned(objects, config, groups=[status], memory=ControllerState(orders=orders))) == {}
         for _ in orders:

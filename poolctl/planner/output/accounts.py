@@ -8,9 +8,9 @@ import numpy as np
 from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.reservations.charges import Account
-from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.reservations.slots import LiftedSlots, Slots
 from poolctl.planner.result import GroupChange, PoolSummary, Reservation
-from poolctl.planner.scale_up.refusals import Refusals
+from poolctl.planner.scale_up.refusals import trying_new_nodes
 from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
@@ -21,15 +21,15 @@ from poolctl.snapshot.trial import Mask
 
 def why_missing(planning: PlanningState, sizes: Sizes, slots: Slots) -> dict[Demand, str]:
     """For each demand for slots that lacks room."""
-    with planning.trial.what_if():
-        refusals = Refusals(planning, sizes)
+    with trying_new_nodes(planning, sizes) as refusals:
         return {each: refusals.why(each.pod_class).message for each in slots.required if each.missing}
 
 
 def reservations(
-    cluster: PlannedCluster, slots: Slots, placed: Mapping[Demand, list[int]], missing: Mapping[Demand, str], rows: Mask
+    cluster: PlannedCluster, lifted: LiftedSlots, missing: Mapping[Demand, str], rows: Mask
 ) -> list[Reservation]:
-    """Call it with the slots lifted. `placed` has the rows that they had, and `rows` the nodes that stay."""
+    """`rows` are the nodes that stay."""
+    slots, placed = lifted
     borrowed = _borrowed(cluster, slots, placed, rows)
     found = []
     for name, account in sorted(slots.charges.accounts.items()):
@@ -99,9 +99,9 @@ def _borrowed(
 
 
 def pool_summaries(
-    planning: PlanningState, slots: Slots, placed: Mapping[Demand, list[int]], changes: list[GroupChange], rows: Mask
+    planning: PlanningState, lifted: LiftedSlots, changes: list[GroupChange], rows: Mask
 ) -> list[PoolSummary]:
-    """Call it with the slots lifted."""
+    slots, placed = lifted
     summaries = []
     for pool in planning.groups.policies:
         own = rows & planning.cluster.in_pools((pool,))

@@ -5,17 +5,19 @@ from collections.abc import Collection, Sequence
 from poolctl.model.evictions import must_move
 from poolctl.model.pod import Pod
 from poolctl.planner.placement.placer import Demand, Placer
+from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.rehearsal import demands_of
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.predicates.base import Supply
 
 
 def settle_trough(
-    planning: PlanningState, placed: Sequence[Demand], waiting: Sequence[Demand], removed: Collection[int]
+    planning: PlanningState, slots: Slots, placed: Sequence[Demand], waiting: Sequence[Demand], removed: Collection[int]
 ) -> tuple[list[Demand], list[Pod]]:
-    """Call it with the idle slots lifted. Returns the moves off removed nodes, and the pods that lose their place."""
+    """Returns the moves off removed nodes, and the pods that lose their place."""
     if not planning.cluster.has_trough:
         return [], []
+    slots.lift()  # trough pods may borrow their room
     placer, allowed = Placer(planning.cluster), planning.cluster.open_rows()
     allowed[list(removed)] = False
     displaced = _preempted(planning, placed)

@@ -11,11 +11,11 @@ from poolctl.planner.output.plan_cost import plan_cost, spot_warnings
 from poolctl.planner.output.provider_warnings import provider_warnings
 from poolctl.planner.output.trough import settle_trough
 from poolctl.planner.placement.placer import Demand, Placer
-from poolctl.planner.result import GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
+from poolctl.planner.result import ActuatorNotes, BoughtFor, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.scale_down.holds import freeing_settings
 from poolctl.planner.scale_up.deliveries import deliveries
 from poolctl.planner.scale_up.landing import wanted_offerings
-from poolctl.planner.scale_up.refusals import Refusals
+from poolctl.planner.scale_up.refusals import trying_new_nodes
 from poolctl.planner.scale_up.surges import deferred_rows, is_surge
 
 
@@ -24,14 +24,13 @@ def write_up(cycle: Cycle) -> Plan:
     staying = planning.cluster.open_rows()
     staying[list(ledger.rows)] = False
     missing = why_missing(planning, cycle.sizes, slots)
-    slot_rows = {each: list(each.rows) for each in slots.all}
-    idle = [Demand(each.pod_class, each.pods, each.purpose, slot_rows[each]) for each in slots.required]
+    idle = [Demand(each.pod_class, each.pods, each.purpose, list(each.rows)) for each in slots.required]
     delivered = deliveries(planning, [*waiting.all, *slots.required])
-    slots.lift()
+    lifted = slots.lift()
     # The scheduler binds a young pod into an idle slot. Nothing is bought for the slot until it has.
     Placer(planning.cluster).schedule(waiting.patient, staying)
     settled = [each for each in (*waiting.all, *cycle.moves) if each.rows]
-    trough_moves, displaced = settle_trough(planning, settled, waiting.trough, ledger.rows)
+    trough_moves, displaced = settle_trough(planning, slots, settled, waiting.trough, ledger.rows)
     changes = _group_changes(cycle)
     placements = sorted(
         (pod.key, planning.trial.nodes[row].name)
@@ -40,22 +39,31 @@ def write_up(cycle: Cycle) -> Plan:
     )
     served = [each for each in settled if not each.pod_class.trough]
     surge = is_surge(cycle.sizes.bought, served)
+    new_nodes, bought_for = _new_nodes(cycle, served, idle, surge=surge)
     return Plan(
         node_groups=changes,
-        new_nodes=_new_nodes(cycle, served, idle, surge=surge),
+        new_nodes=new_nodes,
         remove_nodes=sorted(ledger.removals, key=lambda each: each.name),
         placements=[Placement(pod=pod, node=node) for pod, node in placements],
         unplaced=_unplaced(cycle),
         kept_nodes=_kept_nodes(cycle),
         cost=plan_cost(cycle),
-        pools=pool_summaries(planning, slots, slot_rows, changes, staying),
-        capacity_groups=reservations(planning.cluster, slots, slot_rows, missing, staying),
+        pools=pool_summaries(planning, lifted, changes, staying),
+        capacity_groups=reservations(planning.cluster, lifted, missing, staying),
         displaced=sorted(pod.key for pod in displaced),
         warnings=list(dict.fromkeys(_warnings(cycle, missing))),
-        fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
-        deliveries=delivered,
-        surge=surge,
-        valid_until=planning.timeline.valid_until,
+        notes=ActuatorNotes(
+            bought_for=bought_for,
+            unneeded={
+                planning.cluster.nodes[row].name
+                for row, kept in ledger.kept.items()
+                if kept.unneeded and row not in ledger.rows
+            },
+            fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
+            deliveries=delivered,
+            surge=surge,
+            valid_until=planning.timeline.valid_until,
+        ),
     )
 
 
@@ -76,7 +84,9 @@ def _group_changes(cycle: Cycle) -> list[GroupChange]:
     ]
 
 
-def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], *, surge: bool) -> list[NewNode]:
+def _new_nodes(
+    cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], *, surge: bool
+) -> tuple[list[NewNode], dict[str, BoughtFor]]:
     deferred = deferred_rows(cycle.planning, cycle.sizes.bought, placed, surge=surge)
     patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
     wanted = wanted_offerings(cycle.planning.cluster, [*placed, *slots], patterns)
@@ -89,7 +99,13 @@ def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], 
         for row in demand.rows:
             if row in patterns:
                 patterns[row][demand.pod_class.fingerprint] += 1
-    return [
+    bought_for = {
+        cycle.planning.trial.nodes[row].name: BoughtFor(
+            pattern=dict(sorted(pattern.items())), offering=wanted.get(row, ANY_OFFERING)
+        )
+        for row, pattern in patterns.items()
+    }
+    nodes = [
         NewNode(
             name=cycle.planning.trial.nodes[each.row].name,
             node_group=each.group.name,
@@ -99,22 +115,20 @@ def _new_nodes(cycle: Cycle, placed: Sequence[Demand], slots: Sequence[Demand], 
             zone=promised.zone or None,
             capacity_type=each.group.spec.capacity_type,
             price_per_hour=promised.price if len({one.price for one in promised.offerings}) == 1 else None,
-            offering=wanted.get(each.row, ANY_OFFERING),
-            pattern=dict(sorted(patterns[each.row].items())),
         )
         for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))
         for promised in [each.choice if each.row in wanted and each.choice.sure else each.group.any_offering]
     ]
+    return nodes, bought_for
 
 
 def _unplaced(cycle: Cycle) -> list[Unplaced]:
     found = []
-    with cycle.planning.trial.what_if():
-        refusals = Refusals(cycle.planning, cycle.sizes)
+    with trying_new_nodes(cycle.planning, cycle.sizes) as refusals:
         for demand in cycle.waiting.all:
             if demand.missing:
                 pod_class, patience = demand.pod_class, cycle.waiting.why_not_buying.get(demand)
-                reason, message = refusals.own_fault(pod_class) or patience or refusals.why(pod_class)
+                reason, message, *_ = refusals.own_fault(pod_class) or patience or refusals.why(pod_class)
                 found += [
                     Unplaced(pod=pod.key, reason=reason, message=message) for pod in demand.pods[len(demand.rows) :]
                 ]
@@ -130,7 +144,6 @@ def _kept_nodes(cycle: Cycle) -> list[KeptNode]:
             message=stay.why.message,
             node_group=planning.snapshot.group_of(planning.cluster.nodes[row]) or "",
             saves_per_hour=stay.saves,
-            unneeded=stay.unneeded,
         )
         for row, stay in sorted(ledger.kept.items())
         if row not in ledger.rows

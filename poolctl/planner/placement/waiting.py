@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from poolctl.model import keys
 from poolctl.model.pod import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_duration, parse_duration
 from poolctl.planner.placement.placer import Demand, Placer
-from poolctl.planner.state.groups import Obstacle
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.predicates.queue import queue_order

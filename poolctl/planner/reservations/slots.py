@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from poolctl.model.pod import Pod
 from poolctl.planner.placement.placer import Demand, Placer, Purpose
@@ -13,7 +14,16 @@ from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
 
 
+class LiftedSlots(NamedTuple):
+    """Idle slots that are off the trial, so that it shows the room as the scheduler sees it."""
+
+    slots: "Slots"
+    rows: dict[Demand, list[int]]  # where each was
+
+
 class Slots:
+    """The stand-in pods of every reservation and headroom, and where they are placed."""
+
     def __init__(self, planning: PlanningState) -> None:
         self._planning, self._placer = planning, Placer(planning.cluster)
         self.charges = Charges(planning.config, ())
@@ -55,10 +65,12 @@ class Slots:
 
         self._planning.trial.on_revert(undo)
 
-    def lift(self) -> None:
-        for demand in self.all:
+    def lift(self) -> LiftedSlots:
+        rows = {demand: demand.rows for demand in self.all}
+        for demand in rows:
             if demand.rows:
                 self._placer.lift(demand)
+        return LiftedSlots(self, rows)
 
     def place(self, allowed: Mask, *, spare: bool = False) -> None:
         """Place them afresh, in a way that depends on the pods alone, so that the next cycle comes to the same."""

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolctl.model import keys
+from poolctl.model.reasons import Obstacle
 from poolctl.model.selectors import LabelSelector
 from poolctl.planner.placement.placer import Demand
-from poolctl.planner.state.groups import Obstacle
 from poolctl.predicates.filters.pod_affinity import Term
 from poolctl.predicates.filters.spread import spread_selector, spread_tally
 from poolctl.snapshot.classes import PodClass
@@ -44,7 +44,7 @@ class Replicas:
     def obstacle(self, demand: Demand) -> Obstacle:
         where = "on one node" if self.key == keys.HOSTNAME else f"in one {self.key.rpartition('/')[2]}"
         message = f"{demand.pods[0].key} prefers to be apart from its replicas, and they would all be {where}"
-        return Obstacle("PrefersApart", message)
+        return Obstacle("PrefersApart", message, demand.pods[0].key)
 
 
 def now_apart(trial: Trial, demands: Iterable[Demand]) -> list[tuple[Demand, Replicas]]:

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 from poolctl.model.evictions import must_move
 from poolctl.model.pod import Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.model.selectors import SelectorIndex
 from poolctl.model.workloads import DisruptionBudget
-from poolctl.planner.state.groups import Obstacle
 from poolctl.planner.state.planning_state import PlanningState
 
 Spending = Counter[DisruptionBudget]  # nodes, by budget
@@ -48,7 +48,8 @@ class Budgets:
                 continue
             if len(budgets) > 1:
                 names = " and ".join(each.name for each in budgets)
-                return Obstacle("DisruptionBudget", f"{pod.key} cannot be evicted: the budgets {names} all select it")
+                message = f"{pod.key} cannot be evicted: the budgets {names} all select it"
+                return Obstacle("DisruptionBudget", message, pod.key, remedy="let only one budget select the pod")
             budget = budgets[0]
             if pod.ready or not (budget.always_evict_unready or budget.current_healthy >= budget.desired_healthy > 0):
                 spending[budget] = 1
@@ -58,12 +59,12 @@ class Budgets:
         for budget, count in sorted(spending.items(), key=lambda item: (item[0].namespace, item[0].name)):
             name, spent = f"{budget.namespace}/{budget.name}", self._spent[budget]
             if budget.stale:
-                return Obstacle("DisruptionBudget", f"the status of {name} is out of date")
+                return Obstacle("DisruptionBudget", f"the status of {name} is out of date", budget=name)
             if spent + count > budget.allowed:
                 message = f"{name} allows {budget.allowed} disruption{'' if budget.allowed == 1 else 's'}"
                 if budget.allowed > 0 and spent:
                     message += f", and other nodes that leave take {spent}"
-                return Obstacle("DisruptionBudget", message)
+                return Obstacle("DisruptionBudget", message, budget=name)
         return None
 
     def spend(self, spending: Spending) -> None:

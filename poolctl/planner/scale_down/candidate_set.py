@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolctl.model.evictions import must_move
+from poolctl.model.reasons import Obstacle
 from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
 from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
@@ -16,8 +17,8 @@ from poolctl.planner.scale_down.moving import Mover
 from poolctl.planner.scale_down.rehearsal import demands_of, slot_name
 from poolctl.planner.scale_down.replacing import Replacer
 from poolctl.planner.scale_up.landing import missed_nodes
-from poolctl.planner.scale_up.refusals import Refusals
-from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.scale_up.refusals import trying_new_nodes
+from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
@@ -35,8 +36,8 @@ class CandidateSet:
         self.planned_pods = [*buyers, *waiting.patient]  # planned onto nodes, but free to go elsewhere
         self.waiting_pods = sum(len(each.pods) for each in self.planned_pods)
         self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
-        with planning.trial.what_if():
-            self._wanted = Refusals(planning, ledger.sizes).held_back([*buyers, *slots.required])
+        with trying_new_nodes(planning, ledger.sizes) as refusals:
+            self._wanted = refusals.held_back([*buyers, *slots.required])
         self._missed = dict(missed_nodes(planning, [*buyers, *slots.required]))
         idle = {each.row: each.group for each in ledger.sizes.bought if each.why in ("Reservation", "Headroom")}
         self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
@@ -89,9 +90,8 @@ class CandidateSet:
         if Waiver.WANTED_AGAIN not in examined.waived and (obstacle := self._wanted_again(examined)):
             return obstacle
         if examined.pods and group.policy.scale_down == "empty" and Waiver.SCALE_DOWN_EMPTY not in examined.waived:
-            return Obstacle(
-                "NotEmpty", f"it runs {examined.pods[0].key}, and pool {examined.pool} has scaleDown: empty"
-            )
+            key = examined.pods[0].key
+            return Obstacle("NotEmpty", f"it runs {key}, and pool {examined.pool} has scaleDown: empty", key)
         return examined
 
     def _wanted_again(self, candidate: Candidate) -> Obstacle | None:

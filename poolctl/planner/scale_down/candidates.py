@@ -7,16 +7,16 @@ from functools import cached_property
 from operator import attrgetter
 
 from poolctl.model import keys
-from poolctl.model.evictions import must_move
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.times import parse_time
 from poolctl.planner.scale_down.budgets import Budgets, Spending
-from poolctl.planner.scale_down.causes import Cause, Waiver, cause_of, waivers_of
-from poolctl.planner.scale_down.holds import node_blocker, pods_blocker
+from poolctl.planner.scale_down.causes import Cause, Waiver, grounds_for
+from poolctl.planner.scale_down.holds import Subject, holds_on
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
-from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
@@ -33,6 +33,7 @@ class Candidate:
     spending: Spending
     retiring: bool  # cordoned or phased out
     cause: Cause
+    message: str
     waived: Waiver
 
     @property
@@ -46,23 +47,21 @@ class Candidate:
 
 
 def examine(planning: PlanningState, budgets: Budgets, row: int, group: Group) -> Candidate | Obstacle:
-    node, pods, volumes = planning.cluster.nodes[row], planning.pods.on(row), LocalVolumes.of(planning)
-    waived = waivers_of(planning, row)
-    obstacle = node_blocker(planning, group, node.name, node)
-    if not obstacle and Waiver.LOCAL_DATA not in waived:
-        obstacle = volumes.hold(row)
-    if obstacle := obstacle or pods_blocker(planning, group, budgets, pods, waived):
+    subject, (cause, proposal, waived) = Subject(planning, budgets, group, row), grounds_for(planning, row)
+    if obstacle := next(holds_on(subject, waived), None):
         return obstacle
-    evicted = sorted(filter(must_move, pods), key=attrgetter("namespace", "name"))
+    evicted = sorted(subject.evicted, key=attrgetter("namespace", "name"))
     spending = budgets.cost_of(evicted)
     if isinstance(spending, Obstacle):
         return spending
     if planning.cluster.has_trough:
         evicted = [pod for pod in evicted if not planning.classes.of(pod).trough]
     if Waiver.LOCAL_DATA in waived:
-        evicted = [pod for pod in evicted if not volumes.ties(pod, row)]
+        evicted = [pod for pod in evicted if not LocalVolumes.of(planning).ties(pod, row)]
     retiring = planning.cluster.states[row] in (NodeState.CORDONED, NodeState.PHASED_OUT)
-    return Candidate(row, node, group, evicted, spending, retiring, cause_of(planning, row), waived)
+    return Candidate(
+        row, planning.cluster.nodes[row], group, evicted, spending, retiring, cause, proposal.message, waived
+    )
 
 
 def due_at(planning: PlanningState, candidate: Candidate) -> float:

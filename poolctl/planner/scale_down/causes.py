@@ -1,17 +1,24 @@
 """Why a node leaves, as one ordered list. The first cause that proposes a node gives its reason.
 
 Whatever the cause, removals share the trial, the disruption budgets, the drain limit and the drain itself. A cause
-decides only how soon the node goes, whether machines are bought for its pods, and which holds give way.
+decides only how soon the node goes, how machines are bought for its pods, and which holds give way. A drain records
+its cause's word on the Node, and the actuator looks that up here.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Flag, auto
+from enum import Enum, Flag, auto
+from functools import partial
+from typing import NamedTuple
 
 from poolctl.model.evictions import must_move
+from poolctl.model.times import format_duration, format_time
 from poolctl.planner.result import WhyRemoved
+from poolctl.planner.state.groups import Group
+from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
-from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.node_states import Breakage, NodeState, breakage
 
 
 class Waiver(Flag):
@@ -27,57 +34,114 @@ class Waiver(Flag):
     RETURNING_POD = auto()  # a pod on it tolerates the drain's taint
 
 
+class Buying(Enum):
+    """How successors are bought for the pods that fit on no other node."""
+
+    ALONGSIDE = auto()  # it leaves at once and frees its place under maxSize; its pods buy as waiting pods do
+    FIRST = auto()  # at any price, and the drain waits until they are Ready
+    IF_CHEAPER = auto()  # as FIRST, but only for a saving, and the removal is then reported as Replaced
+
+
+class Proposal(NamedTuple):
+    message: str
+    due: float = -math.inf  # with Buying.ALONGSIDE: until then it is kept, in case it recovers
+
+
 @dataclass(frozen=True)
 class Cause:
     reason: WhyRemoved
-    message: str
-    proposes: Callable[[PlanningState, int], bool]
+    buying: Buying
+    # Asked once in a plan for each node of a group, by row. It reads time through `planning.timeline`.
+    proposes: Callable[[PlanningState, int], Proposal | None] = lambda planning, row: None
+    # The same for machines that have no Node, by provider id.
+    proposes_machines: Callable[[PlanningState, Group], Sequence[tuple[str, Proposal]]] = lambda planning, group: ()
     cools_down: bool = False  # the node must first be unneeded for `scaleDownAfter`
-    # If its pods fit nowhere, successors are bought at any price and awaited. Otherwise only cheaper ones are.
-    must_leave: bool = False
     waives: Waiver = Waiver.NONE
 
 
-def _is_marked(planning: PlanningState, row: int) -> bool:
-    return planning.cluster.states[row] is NodeState.REMOVABLE
+def _never_registered(planning: PlanningState, group: Group) -> list[tuple[str, Proposal]]:
+    machines, selector = planning.orders.unregistered(group), group.spec.node_selector.items()
+    # A Node that has no providerID yet could be any of them.
+    if not machines or any(not node.provider_id and selector <= node.labels.items() for node in planning.cluster.nodes):
+        return []
+    proposal = Proposal(f"it did not register within {format_duration(planning.settings.provision_timeout)}")
+    return [(machine.provider_id, proposal) for machine in machines]
 
 
-def _has_successors(planning: PlanningState, row: int) -> bool:
-    return planning.cluster.nodes[row].name in planning.trial.cached(
-        "replacing", lambda: set(planning.memory.replacing)
-    )
+def _breakage(planning: PlanningState, row: int) -> Breakage | None:
+    role, group, _ = planning.cluster.info(row)
+    if group is None or role is Role.BOOTING:
+        return None
+    runs_pods = partial(any, map(must_move, planning.pods.on(row)))
+    return breakage(planning.cluster.nodes[row], group.expected, planning.settings, planning.now, runs_pods)
 
 
-def _is_empty(planning: PlanningState, row: int) -> bool:
-    return not any(must_move(pod) and not planning.classes.of(pod).trough for pod in planning.pods.on(row))
+def _never_ready(planning: PlanningState, row: int) -> Proposal | None:
+    if (found := _breakage(planning, row)) and found.reason == "NeverReady":
+        timeout = format_duration(planning.settings.provision_timeout)
+        return Proposal(f"it did not finish booting within {timeout}", found.due)
+    return None
+
+
+def _unready(planning: PlanningState, row: int) -> Proposal | None:
+    if not planning.cluster.nodes[row].ready and (found := _breakage(planning, row)) and found.reason == "Unready":
+        return Proposal(f"it has been unready since {format_time(found.since)}", found.due)
+    return None
+
+
+def _marked(planning: PlanningState, row: int) -> Proposal | None:
+    return Proposal("it is marked for removal") if planning.cluster.states[row] is NodeState.REMOVABLE else None
+
+
+def _has_successors(planning: PlanningState, row: int) -> Proposal | None:
+    replacing = planning.trial.cached("replacing", lambda: set(planning.memory.replacing))
+    return Proposal("its successors are Ready") if planning.cluster.nodes[row].name in replacing else None
+
+
+def _empty(planning: PlanningState, row: int) -> Proposal | None:
+    needed = any(must_move(pod) and not planning.classes.of(pod).trough for pod in planning.pods.on(row))
+    return None if needed else Proposal("no pod needs it")
+
+
+def _underused(planning: PlanningState, row: int) -> Proposal:
+    """Any node is worth trying: whether its pods fit elsewhere is for the trial to find."""
+    return Proposal("its pods fit on other nodes")
 
 
 _DECIDED = Waiver.SCALE_DOWN_EMPTY | Waiver.WANTED_AGAIN
 _FORCED = _DECIDED | Waiver.ZONE_BALANCE | Waiver.EVICTION_LIMIT | Waiver.RETURNING_POD
+_BROKEN = _FORCED | Waiver.EVICTION_BACKOFF
 
 CAUSES = (
-    Cause(
-        "Unready",
-        "it is unready",
-        lambda planning, row: not planning.cluster.nodes[row].ready,
-        must_leave=True,
-        waives=_FORCED | Waiver.EVICTION_BACKOFF,
-    ),
-    Cause("Removable", "it is marked for removal", _is_marked, must_leave=True, waives=_FORCED | Waiver.LOCAL_DATA),
-    Cause("Replaced", "its successors are Ready", _has_successors, waives=_DECIDED),
-    Cause("Empty", "no pod needs it", _is_empty, cools_down=True),
-    Cause("Underused", "its pods fit on other nodes", lambda planning, row: True, cools_down=True),
+    NEVER_REGISTERED := Cause("NeverRegistered", Buying.ALONGSIDE, proposes_machines=_never_registered),
+    Cause("NeverReady", Buying.ALONGSIDE, _never_ready, waives=_BROKEN),
+    Cause("Unready", Buying.ALONGSIDE, _unready, waives=_BROKEN),
+    MARKED := Cause("Removable", Buying.FIRST, _marked, waives=_FORCED | Waiver.LOCAL_DATA),
+    REPLACED := Cause("Replaced", Buying.IF_CHEAPER, _has_successors, waives=_DECIDED),
+    Cause("Empty", Buying.IF_CHEAPER, _empty, cools_down=True),
+    UNDERUSED := Cause("Underused", Buying.IF_CHEAPER, _underused, cools_down=True),
 )
 
 
-def cause_of(planning: PlanningState, row: int) -> Cause:
-    return next(cause for cause in CAUSES if cause.proposes(planning, row))
+class Grounds(NamedTuple):
+    """Why one node would leave."""
+
+    cause: Cause
+    proposal: Proposal
+    waived: Waiver  # by every cause that proposes it: a dead node gives up its data once an operator marks it
 
 
-def waivers_of(planning: PlanningState, row: int) -> Waiver:
-    """Those of every cause that proposes the node: a dead one gives up its data once an operator marks it."""
-    waived = Waiver.NONE
-    for cause in CAUSES:
-        if cause.waives and cause.proposes(planning, row):
+def grounds_for(planning: PlanningState, row: int) -> Grounds:
+    def find() -> Grounds:
+        found = [(cause, proposal) for cause in CAUSES if (proposal := cause.proposes(planning, row))]
+        waived = Waiver.NONE
+        for cause, _ in found:
             waived |= cause.waives
-    return waived
+        return Grounds(*found[0], waived)
+
+    return planning.trial.cached((Grounds, row), find)
+
+
+def cause_named(reason: str | None) -> Cause:
+    """A word that this version does not know gets the cause that overrules nothing."""
+    return next((cause for cause in CAUSES if cause.reason == reason), UNDERUSED)

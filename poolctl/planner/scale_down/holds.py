@@ -1,18 +1,25 @@
-"""What holds a node whatever room there is elsewhere: its own keys and data, and its pods."""
+"""What holds a node whatever room there is elsewhere, as one ordered list of rules.
 
-from collections.abc import Iterable, Iterator, Sequence
+The plan reports the first hold, the drain asks again before every eviction, and `explain` lists them all. Each goes
+through `holds_on`. What depends on the other nodes that leave, such as budgets and minimum sizes, is in the ledger.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from poolctl.model import keys
 from poolctl.model.evictions import DRAIN_TAINT, all_workloads_in, must_move, workload_of
 from poolctl.model.groups import Backoff
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time, parse_duration
 from poolctl.planner.scale_down.budgets import Budgets
 from poolctl.planner.scale_down.causes import Waiver
-from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.scale_down.local_volumes import LocalVolumes
+from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planning_state import PlanningState
 
 _SYSTEM = "kube-system"
@@ -20,77 +27,168 @@ _ANY_SCRATCH_VOLUME = "evictableLocalVolumes: ['*']"
 _ANY_SYSTEM_POD = "evictSystemPods: true"
 
 
-def node_blocker(planning: PlanningState, group: Group, name: str, node: Node | None) -> Obstacle | None:
-    """`node` is None for a machine that never registered."""
-    if planning.state.stale:
-        return Obstacle("StaleState", f"nothing is removed while the state is in doubt: {planning.state.stale}")
-    outages = {zone: outage for zone, outage in planning.outages.items() if outage.holds(node)}
-    if obstacle := group.cannot_shrink(node.zone if node else "", planning.memory, outages):
-        return obstacle
-    if node and (key := next(_node_opt_outs(node), None)):
-        return Obstacle("NodeOptedOut", f"it has {key}")
-    if backoff := _in_force(planning, planning.memory.drain_backoffs).get(name):
-        message = f"its last drain failed ({backoff.message}); next try {format_time(backoff.until)}"
-        return Obstacle("DrainBackoff", message)
-    return None
+class Subject:
+    """A node that might leave, or a machine that has no Node."""
+
+    def __init__(
+        self, planning: PlanningState, budgets: Budgets, group: Group, row: int | None, machine: str = ""
+    ) -> None:
+        self.planning, self.budgets, self.group, self.row = planning, budgets, group, row
+        self.node = None if row is None else planning.cluster.nodes[row]
+        self.name = self.node.name if self.node else machine
+        self.pods = () if row is None else planning.pods.on(row)
+        self.evicted = [pod for pod in self.pods if must_move(pod)]
+
+    def minds_losing(self, pod: Pod) -> bool:
+        return _safe_to_evict(pod) != "true" and not self.planning.classes.of(pod).trough
+
+
+class Rule(NamedTuple):
+    finds: Callable[[Subject], Iterable[Obstacle]]
+    of_pods: bool = False  # each of its obstacles names a pod
+    waived_by: Waiver = Waiver.NONE
+
+
+def _stale_state(it: Subject) -> Iterator[Obstacle]:
+    if stale := it.planning.state.stale:
+        yield Obstacle("StaleState", f"nothing is removed while the state is in doubt: {stale}")
+
+
+def _group_cannot_shrink(it: Subject) -> Iterator[Obstacle]:
+    outages = {zone: outage for zone, outage in it.planning.outages.items() if outage.holds(it.node)}
+    if obstacle := it.group.cannot_shrink(it.node.zone if it.node else "", it.planning.memory, outages):
+        yield obstacle
+
+
+def _node_opted_out(it: Subject) -> Iterator[Obstacle]:
+    if it.node and (key := next(_opt_outs(it.node), None)):
+        yield Obstacle("NodeOptedOut", f"it has {key}")
+
+
+def _drain_backoff(it: Subject) -> Iterator[Obstacle]:
+    if found := _in_force(it.planning, it.planning.memory.drain_backoffs).get(it.name):
+        yield Obstacle("DrainBackoff", f"its last drain failed ({found.message}); next try {format_time(found.until)}")
+
+
+def _local_data(it: Subject) -> Iterator[Obstacle]:
+    volumes = LocalVolumes.of(it.planning)
+    if it.row is not None and (obstacle := volumes.hold(it.row)):
+        yield obstacle._replace(pod=min((pod.key for pod in it.pods if volumes.ties(pod, it.row)), default=""))
+
+
+def _do_not_disrupt(it: Subject) -> Iterator[Obstacle]:
+    """The only rule that daemons can invoke."""
+    for pod in it.pods:
+        if pod.annotations and not pod.deleting and _asks_not_to_be_disrupted(it.planning, pod):
+            yield _held_by(pod, "PodOptedOut", f"has {keys.DO_NOT_DISRUPT}={pod.annotations[keys.DO_NOT_DISRUPT]}")
+
+
+def _not_safe_to_evict(it: Subject) -> Iterator[Obstacle]:
+    for pod in it.evicted:
+        if pod.annotations and (safe := _safe_to_evict(pod)) in ("false", "on-completion"):
+            yield _held_by(pod, "PodOptedOut", f"has {keys.SAFE_TO_EVICT}={safe}")
+
+
+def _bare_pod(it: Subject) -> Iterator[Obstacle]:
+    for pod in it.evicted:
+        if pod.owner is None and it.minds_losing(pod):
+            yield _held_by(pod, "BarePod", "has no controller that would recreate it")
+
+
+def _scratch_volume(it: Subject) -> Iterator[Obstacle]:
+    for pod in it.evicted:
+        if pod.spec.local_volumes and it.minds_losing(pod) and (name := _kept_volume(it.group, pod)) is not None:
+            yield _held_by(pod, "LocalStorage", f"would lose its local volume {name}; see evictableLocalVolumes")
+
+
+def _system_pod(it: Subject) -> Iterator[Obstacle]:
+    for pod in () if it.group.policy.evict_system_pods else it.evicted:
+        if pod.namespace == _SYSTEM and it.minds_losing(pod) and not it.budgets.selecting(pod):
+            yield _held_by(pod, "SystemPod", "is a system pod with no disruption budget; see evictSystemPods")
+
+
+def _returning_pod(it: Subject) -> Iterator[Obstacle]:
+    for pod in it.evicted:
+        if _tolerates_drain(it.planning, pod) and it.minds_losing(pod):
+            yield _held_by(pod, "ToleratesDrain", "tolerates the drain's taint, so its successor could return")
+
+
+def _eviction_backoff(it: Subject) -> Iterator[Obstacle]:
+    backoffs = _in_force(it.planning, it.planning.memory.eviction_backoffs)
+    for pod in it.evicted if backoffs else ():
+        if found := backoffs.get(workload_of(pod)) or backoffs.get(all_workloads_in(it.group.pool.name)):
+            yield _held_by(pod, "EvictionBackoff", f"is not evicted until {format_time(found.until)}: {found.message}")
+
+
+def _eviction_limit(it: Subject) -> Iterator[Obstacle]:
+    limits = _in_force(it.planning, it.planning.memory.eviction_limits)
+    for pod in it.evicted if limits else ():
+        if found := limits.get(workload_of(pod)):
+            yield _held_by(pod, "EvictionLimit", f"is not evicted until {format_time(found.until)}: {found.message}")
+
+
+# A rule of pods meets every pod of the cluster, so its cheapest test comes first.
+HOLDS = (
+    Rule(_stale_state),
+    Rule(_group_cannot_shrink),
+    Rule(_node_opted_out),
+    Rule(_drain_backoff),
+    Rule(_local_data, waived_by=Waiver.LOCAL_DATA),
+    Rule(_do_not_disrupt, of_pods=True),
+    Rule(_not_safe_to_evict, of_pods=True),
+    Rule(_bare_pod, of_pods=True),
+    Rule(_scratch_volume, of_pods=True),
+    Rule(_system_pod, of_pods=True),
+    Rule(_returning_pod, of_pods=True, waived_by=Waiver.RETURNING_POD),
+    Rule(_eviction_backoff, of_pods=True, waived_by=Waiver.EVICTION_BACKOFF),
+    Rule(_eviction_limit, of_pods=True, waived_by=Waiver.EVICTION_LIMIT),
+)
+
+
+def holds_on(subject: Subject, waived: Waiver) -> Iterator[Obstacle]:
+    """The node's own holds in the list's order, and then the first hold of each pod, by the pod's name."""
+    by_pod: dict[str, Obstacle] = {}
+    for rule in HOLDS:
+        if waived and waived & rule.waived_by:
+            continue
+        for obstacle in rule.finds(subject):
+            if rule.of_pods:
+                by_pod.setdefault(obstacle.pod, obstacle)
+            else:
+                yield obstacle
+    yield from (by_pod[key] for key in sorted(by_pod))
+
+
+def freeing_settings(planning: PlanningState, budgets: Budgets, rows: Iterable[int]) -> list[str]:
+    """A sentence for each setting that would lift a hold on these nodes, which scratch volumes or system pods keep."""
+    held = [Subject(planning, budgets, group, row) for row in rows if (group := planning.cluster.info(row).group)]
+    sentences = (
+        (_scratch_volume, f"Scratch volumes hold nodes. If their contents may be lost, set {_ANY_SCRATCH_VOLUME}."),
+        (_system_pod, f"System pods with no disruption budget hold nodes. To let them move, set {_ANY_SYSTEM_POD}."),
+    )
+    return [sentence for finds, sentence in sentences if any(any(finds(each)) for each in held)]
+
+
+def _held_by(pod: Pod, reason: str, predicate: str) -> Obstacle:
+    return Obstacle(reason, f"{pod.key} {predicate}", pod.key)
 
 
 def _in_force(planning: PlanningState, backoffs: Sequence[Backoff]) -> dict[str, Backoff]:
-    return planning.trial.cached(
-        (Backoff, id(backoffs)),
-        lambda: {each.name: each for each in backoffs if not planning.timeline.has_passed(each.until)},
-    )
+    def find() -> dict[str, Backoff]:
+        return {each.name: each for each in backoffs if not planning.timeline.has_passed(each.until)}
+
+    return planning.trial.cached((Backoff, id(backoffs)), find) if backoffs else {}
 
 
-def _node_opt_outs(node: Node) -> Iterator[str]:
+def _opt_outs(node: Node) -> Iterator[str]:
     yield from (key for key in keys.UNREMOVABLE if key in node.labels or key in node.annotations)
     for key in (keys.SCALE_DOWN_DISABLED, keys.DO_NOT_DISRUPT):
         if "true" in (node.annotations.get(key, "").lower(), node.labels.get(key, "").lower()):
             yield f"{key}=true"
 
 
-def pods_blocker(
-    planning: PlanningState, group: Group, budgets: Budgets, pods: Iterable[Pod], waived: Waiver = Waiver.NONE
-) -> Obstacle | None:
-    """What holds a node that runs these pods; the first by the pod's name."""
-    if not (planning.memory.eviction_backoffs or planning.memory.eviction_limits):
-        # Most pods have nothing that could hold a node, and a large cluster has very many.
-        pods = [
-            pod
-            for pod in pods
-            if pod.annotations
-            or pod.owner is None
-            or pod.spec.local_volumes
-            or pod.namespace == _SYSTEM
-            or _tolerates_drain(planning, pod)
-        ]
-    held = [(pod.key, obstacle) for pod in pods if (obstacle := _pod_blocker(planning, group, budgets, pod, waived))]
-    return min(held)[1] if held else None
-
-
-def _pod_blocker(planning: PlanningState, group: Group, budgets: Budgets, pod: Pod, waived: Waiver) -> Obstacle | None:
-    if pod.deleting:
-        return None
-    if _asks_not_to_be_disrupted(planning, pod):
-        return Obstacle("PodOptedOut", f"{pod.key} has {keys.DO_NOT_DISRUPT}={pod.annotations[keys.DO_NOT_DISRUPT]}")
-    if pod.stays_with_node:
-        return None
-    if (safe := _safe_to_evict(pod)) in ("false", "on-completion"):
-        return Obstacle("PodOptedOut", f"{pod.key} has {keys.SAFE_TO_EVICT}={safe}")
-    if not _is_expendable(planning, pod):
-        if obstacle := _loss(group, budgets, pod):
-            return obstacle
-        if Waiver.RETURNING_POD not in waived and _tolerates_drain(planning, pod):
-            return Obstacle("ToleratesDrain", f"{pod.key} tolerates the drain's taint, so its successor could return")
-    return _rest(planning, group, pod, waived)
-
-
 def _safe_to_evict(pod: Pod) -> str:
     return pod.annotations.get(keys.SAFE_TO_EVICT, "").lower()
-
-
-def _is_expendable(planning: PlanningState, pod: Pod) -> bool:
-    return _safe_to_evict(pod) == "true" or planning.classes.of(pod).trough
 
 
 def _asks_not_to_be_disrupted(planning: PlanningState, pod: Pod) -> bool:
@@ -105,60 +203,14 @@ def _asks_not_to_be_disrupted(planning: PlanningState, pod: Pod) -> bool:
     return value == "true"
 
 
-def _loss(group: Group, budgets: Budgets, pod: Pod) -> Obstacle | None:
-    """What evicting the pod could lose."""
-    if pod.owner is None:
-        return Obstacle("BarePod", f"{pod.key} has no controller that would recreate it")
-    if (name := _kept_scratch_volume(group, pod)) is not None:
-        return Obstacle("LocalStorage", f"{pod.key} would lose its local volume {name}; see evictableLocalVolumes")
-    if _is_kept_system_pod(group, budgets, pod):
-        return Obstacle("SystemPod", f"{pod.key} is a system pod with no disruption budget; see evictSystemPods")
-    return None
-
-
-def _kept_scratch_volume(group: Group, pod: Pod) -> str | None:
+def _kept_volume(group: Group, pod: Pod) -> str | None:
     listed = {name.strip() for name in pod.annotations.get(keys.SAFE_TO_EVICT_LOCAL_VOLUMES, "").split(",")}
     globs = group.policy.evictable_local_volumes
     unlisted = (name for name in pod.spec.local_volumes if name not in listed)
     return next((name for name in unlisted if not any(fnmatchcase(name, glob) for glob in globs)), None)
 
 
-def _is_kept_system_pod(group: Group, budgets: Budgets, pod: Pod) -> bool:
-    return pod.namespace == _SYSTEM and not group.policy.evict_system_pods and not budgets.selecting(pod)
-
-
 def _tolerates_drain(planning: PlanningState, pod: Pod) -> bool:
     # Replicas share their tolerations, which the state keeps alive for as long as the cache lasts.
     tolerations = pod.spec.tolerations
     return bool(tolerations) and planning.trial.cached(id(tolerations), lambda: DRAIN_TAINT.tolerated_by(tolerations))
-
-
-def _rest(planning: PlanningState, group: Group, pod: Pod, waived: Waiver) -> Obstacle | None:
-    """The pod's workload is left in peace, because its last eviction went wrong or it has had too many."""
-    workload = workload_of(pod)
-    if Waiver.EVICTION_BACKOFF not in waived:
-        backoffs = _in_force(planning, planning.memory.eviction_backoffs)
-        if found := backoffs.get(workload) or backoffs.get(all_workloads_in(group.pool.name)):
-            message = f"{pod.key} is not evicted until {format_time(found.until)}: {found.message}"
-            return Obstacle("EvictionBackoff", message)
-    if Waiver.EVICTION_LIMIT not in waived and (
-        found := _in_force(planning, planning.memory.eviction_limits).get(workload)
-    ):
-        return Obstacle("EvictionLimit", f"{pod.key} is not evicted until {format_time(found.until)}: {found.message}")
-    return None
-
-
-def freeing_settings(planning: PlanningState, budgets: Budgets, rows: Iterable[int]) -> list[str]:
-    """A sentence for each setting that would lift a hold on these nodes, which scratch volumes or system pods keep."""
-    scratch = system = False
-    for row in rows:
-        group = planning.cluster.info(row).group
-        for pod in planning.pods.on(row) if group else ():
-            if group and must_move(pod) and not _is_expendable(planning, pod):
-                scratch = scratch or _kept_scratch_volume(group, pod) is not None
-                system = system or _is_kept_system_pod(group, budgets, pod)
-    sentences = (
-        (scratch, f"Scratch volumes hold nodes. If their contents may be lost, set {_ANY_SCRATCH_VOLUME}."),
-        (system, f"System pods with no disruption budget hold nodes. To let them move, set {_ANY_SYSTEM_POD}."),
-    )
-    return [sentence for holds, sentence in sentences if holds]

@@ -4,18 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from poolctl.model.reasons import Obstacle
 from poolctl.planner.result import Removal, WhyRemoved
 from poolctl.planner.scale_down.budgets import Budgets
 from poolctl.planner.scale_down.candidates import Candidate
-from poolctl.planner.scale_down.causes import Waiver
+from poolctl.planner.scale_down.causes import Buying, Cause, Waiver
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
-from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.snapshot.node_states import NodeState
 
 
 class KeptReason(NamedTuple):
+    """Why a node stays, whether its cool-down should run, and what its leaving would save an hour."""
+
     why: Obstacle
     unneeded: bool = False
     saves: float | None = None
@@ -68,27 +71,27 @@ class RemovalLedger:
     def remove(
         self,
         candidate: Candidate,
-        why: WhyRemoved | None = None,
+        cause: Cause | None = None,
         message: str = "",
         waits_for: Sequence[str] = (),
         *,
         spend: bool = True,
     ) -> None:
-        """The reason and the message default to those of the candidate's cause."""
-        why, message = why or candidate.cause.reason, message or candidate.cause.message
+        """The cause and the message default to the candidate's."""
+        cause, message = cause or candidate.cause, message or candidate.message
         if Waiver.LOCAL_DATA in candidate.waived and (lost := LocalVolumes.of(self._planning).hold(candidate.row)):
             message += f", although {lost.message}"
-        self.sizes.remove(candidate.group, candidate.node, broken=why in ("NeverReady", "Unready"))
+        self.sizes.remove(candidate.group, candidate.node, broken=cause.buying is Buying.ALONGSIDE)
         if spend:
             self.budgets.spend(candidate.spending)
         self.count_drain(candidate.pool)
         self.rows.add(candidate.row)
         self._planning.trial.on_revert(lambda: self.rows.remove(candidate.row))
-        self._record(candidate.node.name, candidate.group, why, message, waits_for)
+        self._record(candidate.node.name, candidate.group, cause.reason, message, waits_for)
 
-    def remove_machine(self, group: Group, provider_id: str, message: str) -> None:
+    def remove_machine(self, group: Group, provider_id: str, cause: Cause, message: str) -> None:
         self.sizes.remove(group, None, broken=True)
-        self._record(provider_id, group, "NeverRegistered", message, ())
+        self._record(provider_id, group, cause.reason, message, ())
 
     def keep(self, row: int, why: Obstacle, *, unneeded: bool = False, saves: float | None = None) -> None:
         self.kept[row] = KeptReason(why, unneeded, saves)

@@ -7,12 +7,16 @@ storage driver's own, may tie it to the machines that carry it now, so the last 
 import re
 from collections.abc import Container, Iterator, Sequence
 
+from poolctl.model import keys
 from poolctl.model.pod import Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.model.selectors import NODE_NAME_FIELD, NodeSelectorTerm, Requirement
 from poolctl.model.storage import Volume
-from poolctl.planner.state.groups import Obstacle
 from poolctl.planner.state.planning_state import PlanningState
 
+_MOVE_DATA = (
+    f"move its data to a volume that other nodes can reach, or give it up by labelling the node {keys.REMOVABLE[0]}"
+)
 # What a new machine gets from where and how it is launched, under Kubernetes' names and those of CSI drivers.
 _NOT_OF_ONE_MACHINE = re.compile(
     r"(.*[/._-])?(zone|zone-id|region|location|datacenter)|(beta\.)?kubernetes\.io/(os|arch)|disk-type\.gke\.io/.*"
@@ -44,9 +48,8 @@ class LocalVolumes:
     def hold(self, row: int, removed: Container[int] = ()) -> Obstacle | None:
         """Whether the node has the last copy of a volume, once the `removed` rows have gone."""
         for volume, claim in self._last_copies(row, removed):
-            return Obstacle(
-                "LocalStorage", f"only this node can reach the persistent volume {volume.name} of the claim {claim}"
-            )
+            message = f"only this node can reach the persistent volume {volume.name} of the claim {claim}"
+            return Obstacle("LocalStorage", message, remedy=_MOVE_DATA)
         return None
 
     def ties(self, pod: Pod, row: int) -> bool:

@@ -1,11 +1,11 @@
 """Finding the nodes that only a timer, the drain limit or a budget keeps, so that their cool-down runs."""
 
+from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_duration
 from poolctl.planner.placement.placer import Floats
 from poolctl.planner.scale_down.candidate_set import CandidateSet
 from poolctl.planner.scale_down.candidates import Candidate, due_at, fullest_zone_first
 from poolctl.planner.scale_down.ledger import RemovalLedger
-from poolctl.planner.state.groups import Obstacle
 from poolctl.planner.state.planning_state import PlanningState
 
 # Counted in demands placed.
@@ -20,7 +20,11 @@ class LookAhead:
         self._most_work = max(_WORK - 2 * candidate_set.waiting_pods, _LEAST_WORK)
 
     def run(self, candidates: list[Candidate], rank: Floats) -> None:
-        """Call it inside `Trial.what_if`. Only its reasons to stay outlast that."""
+        """Tries the removals that later cycles could make, and undoes them. Only the reasons to stay are kept."""
+        with self._planning.trial.what_if():
+            self._try(candidates, rank)
+
+    def _try(self, candidates: list[Candidate], rank: Floats) -> None:
         later = [each for each in candidates if each.row not in self._ledger.rows and not self._is_stuck(each)]
         ledger, mover = self._ledger, self._candidate_set.mover(rank)
         refusals = {each: ledger.budgets.refusal(each.spending) for each in later}
@@ -37,7 +41,7 @@ class LookAhead:
                     ledger.keep(each.row, refusals[each] or obstacle)
                 else:
                     ledger.remove(each, spend=False)
-                    outlook = outlook if outlook and not each.pods else each.cause.message
+                    outlook = outlook if outlook and not each.pods else each.message
                     self._await(each, refusals[each], each.group.price_of(each.node), outlook)
         if mover.work <= self._most_work:
             free = [

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import CPU, MEMORY, format_amount
 from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.apart import Replicas, now_apart
 from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.scale_down.rehearsal import demands_of, draining, lost_slot, slot_name, stranded
-from poolctl.planner.state.groups import Obstacle, rough_price
+from poolctl.planner.state.groups import rough_price
 from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.predicates.filters.resources import Resource
 from poolctl.predicates.fit import Fit
@@ -163,10 +164,10 @@ class Mover:
         known = self._why_stuck.get(pod)
         if known is None or (known[1] is not None and not self.open[known[1]]):
             known = self._why_stuck[pod] = self._diagnose(pod)
-        reason, message = known[0]
+        why, key = known[0], demand.pods[0].key
         if demand.purpose == "WaitingPods":
-            return Obstacle("WaitingPods", f"{demand.pods[0].key} is waiting, and {message}")
-        return Obstacle(reason, f"{demand.pods[0].key} {message}")
+            return Obstacle("WaitingPods", f"{key} is waiting, and {why.message}", key)
+        return Obstacle(why.reason, f"{key} {why.message}", key)
 
     def _diagnose(self, pod: PodClass) -> tuple[Obstacle, int | None]:
         """With the row of the node that it gives as an example."""

@@ -10,11 +10,11 @@ import numpy as np
 
 from poolctl.model.evictions import DRAIN_TAINT, in_eviction_order
 from poolctl.model.pod import Pod
+from poolctl.model.reasons import Obstacle
 from poolctl.planner.placement.placer import Demand, Placer, largest_first
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.apart import now_apart
 from poolctl.planner.scale_down.candidates import Candidate
-from poolctl.planner.state.groups import Obstacle
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
@@ -90,7 +90,8 @@ def draining(cluster: PlannedCluster, moves: Sequence[Demand], rows: Iterable[in
 
 def stranded(demand: Demand) -> Obstacle:
     pod = demand.pods[-1].key
-    return Obstacle("ArrivalOrder", f"there is room in all, but the scheduler could fill it so that {pod} is stranded")
+    message = f"there is room in all, but the scheduler could fill it so that {pod} is stranded"
+    return Obstacle("ArrivalOrder", message, pod)
 
 
 def lost_slot(slot: Demand) -> Obstacle:

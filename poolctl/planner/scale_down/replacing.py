@@ -8,8 +8,8 @@ import numpy as np
 
 from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
 from poolctl.planner.reservations.slots import Slots
-from poolctl.planner.result import WhyRemoved
 from poolctl.planner.scale_down.candidates import Candidate
+from poolctl.planner.scale_down.causes import REPLACED, Buying
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
 from poolctl.planner.scale_down.price_floor import price_floor
@@ -82,7 +82,7 @@ class Replacer:
         growing |= {each.group.pool.name for each in self._ledger.sizes.bought if each.why != "Replacement"}
         for pool in sorted({each.pool for each in candidates}):
             members = [each for each in candidates if each.pool == pool]
-            unwanted = [each for each in members if each.cause.must_leave]
+            unwanted = [each for each in members if each.cause.buying is not Buying.IF_CHEAPER]
             self._purchases = 0
             together = unwanted[: max(0, self._most_at_once(pool))]
             if len(together) > 1:
@@ -232,8 +232,8 @@ class Replacer:
         moves = rehearse(planning.cluster, self._slots, self._planned_pods, found.nodes, self._buy(found)).moves
         successors = [node.name for node in planning.trial.nodes[first:]]
         for each in found.nodes:
-            why: WhyRemoved = each.cause.reason if each.cause.must_leave else "Replaced"
-            self._ledger.remove(each, why, found.message, successors)
+            cause = REPLACED if each.cause.buying is Buying.IF_CHEAPER else each.cause
+            self._ledger.remove(each, cause, found.message, successors)
         self._planned_pods += moves
         return Replacement(found.nodes, found.successors, moves)
 

@@ -47,8 +47,7 @@ class Shrinking:
         replacer = self._candidate_set.replacer(rank, limited=True)
         for group in replacer.replace(self._candidate_set.replaceable(due)):
             self._candidate_set.moves += group.moves
-        with planning.trial.what_if():
-            LookAhead(planning, self._ledger, self._candidate_set).run(candidates, rank)
+        LookAhead(planning, self._ledger, self._candidate_set).run(candidates, rank)
 
     def recheck(self, rows: Sequence[int]) -> None:
         """Try just these nodes, whose cool-down and turn under the drain limit are behind them.

@@ -13,11 +13,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from poolctl.model.offerings import OfferingKey, emptiest_zones
+from poolctl.model.reasons import Obstacle
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.placement.problems import is_local
 from poolctl.planner.scale_up.choices import Needs, needs_of
 from poolctl.planner.scale_up.proposals import Proposed
-from poolctl.planner.state.groups import Choice, Group, Obstacle
+from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes

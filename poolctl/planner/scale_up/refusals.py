@@ -1,17 +1,19 @@
 """Why a pod has no place: what rules out each node group, and the one reason that matters most."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 from poolctl.config.values import near_match, quoted
 from poolctl.model.offerings import OfferingKey
+from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import PODS, format_amount
 from poolctl.planner.placement.placer import Demand
 from poolctl.planner.scale_up.choices import needs_of
 from poolctl.planner.scale_up.landing import why_not_launched
 from poolctl.planner.scale_up.packing_input import grows_for
-from poolctl.planner.state.groups import Choice, Group, Obstacle
+from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
@@ -31,8 +33,15 @@ class Verdict:
         return self.choice.group
 
 
+@contextmanager
+def trying_new_nodes(planning: PlanningState, sizes: Sizes) -> Iterator["Refusals"]:
+    """Whatever is added to the trial meanwhile is taken away at the end."""
+    with planning.trial.what_if():
+        yield Refusals(planning, sizes)
+
+
 class Refusals:
-    """While this is in use, the trial holds one more node of each group or choice. Make it inside `Trial.what_if`."""
+    """Tries pods on one more node of each group. `trying_new_nodes` gives one."""
 
     def __init__(self, planning: PlanningState, sizes: Sizes) -> None:
         self._planning, self._sizes = planning, sizes

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 from poolctl.config.policy import PoolPolicy
 from poolctl.config.providers import SimulatedProvider
@@ -11,6 +10,7 @@ from poolctl.config.schema import Config, NodeGroup, Pool
 from poolctl.model.groups import ControllerState, GroupStatus, Pause
 from poolctl.model.node import Node
 from poolctl.model.offerings import ANY_OFFERING, Offering, OfferingKey
+from poolctl.model.reasons import Obstacle
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.model.times import format_time
@@ -18,13 +18,6 @@ from poolctl.planner.state.pricing import PriceBook
 from poolctl.planner.state.templates import Templates, either_of
 from poolctl.snapshot.node_states import Expected
 from poolctl.snapshot.outages import Outage
-
-
-class Obstacle(NamedTuple):
-    """Why something is not done: a stable word from docs/reasons.md, and a sentence."""
-
-    reason: str
-    message: str
 
 
 @lru_cache(maxsize=16384)

@@ -9,9 +9,10 @@ from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
+from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time
 from poolctl.planner.state.group_set import find_groups
-from poolctl.planner.state.groups import Group, Obstacle
+from poolctl.planner.state.groups import Group
 from poolctl.planner.state.in_flight import OrdersInFlight
 from poolctl.planner.state.live_nodes import SETTLING_TIME
 from poolctl.planner.state.planned_cluster import NodeInfo, PlannedCluster, PodsByNode, Role

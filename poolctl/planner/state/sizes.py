@@ -10,10 +10,11 @@ import numpy as np
 from poolctl.model.groups import MAX_PLANNED_NODES
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey, emptiest_zones
+from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import format_amount
 from poolctl.planner.packing.problem import Limit
 from poolctl.planner.result import Why
-from poolctl.planner.state.groups import Choice, Group, Obstacle
+from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState

@@ -65,7 +65,9 @@ def node_sets(nodes: Sequence[NodeReport], plan: Plan) -> list[NodeSet]:
     fates.update((each.name, each) for each in plan.remove_nodes)
     rows: dict[str, list[NodeRow]] = defaultdict(list)
     for number, node in enumerate(nodes):
-        rows[node.node_group or ""].append(_row(number, node, fates.get(node.name)))
+        rows[node.node_group or ""].append(
+            _row(number, node, fates.get(node.name), unneeded=node.name in plan.notes.unneeded)
+        )
     arriving = Counter(each.node for each in plan.placements)
     new: dict[str, list[tuple[NewNode, int]]] = defaultdict(list)
     for each in plan.new_nodes:
@@ -84,12 +86,12 @@ def node_sets(nodes: Sequence[NodeReport], plan: Plan) -> list[NodeSet]:
     return [each for each in sets if each.nodes or each.ordered or each.new]
 
 
-def _row(number: int, node: NodeReport, fate: KeptNode | Removal | None) -> NodeRow:
+def _row(number: int, node: NodeReport, fate: KeptNode | Removal | None, *, unneeded: bool) -> NodeRow:
     cpu, memory, *others = shares(dict.fromkeys((CPU, MEMORY, PODS, *node.requested)), node.requested, node.allocatable)
     if isinstance(fate, Removal):
         kind = "leaving"
     else:
-        kind = _STATE_KINDS.get(NodeState(node.state), "unneeded" if fate and fate.unneeded else "stays")
+        kind = _STATE_KINDS.get(NodeState(node.state), "unneeded" if unneeded else "stays")
     return NodeRow(
         number,
         node.name,
