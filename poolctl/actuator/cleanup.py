@@ -10,7 +10,7 @@ from poolctl.model import keys
 from poolctl.model.node import Node
 
 _TAINTS = (keys.SCALING_DOWN[0], keys.HOLD)
-_ANNOTATIONS = (keys.UNNEEDED_SINCE, keys.DRAIN_REASON, keys.DRAINED_BY)
+_ANNOTATIONS = (keys.UNNEEDED_SINCE, keys.DRAIN_REASON, keys.DRAINED_BY, keys.BOOTED, keys.BOOTED_AS)
 
 
 class Cleaned(NamedTuple):

@@ -129,7 +129,9 @@ class Successors:
         if bound < move.bound and len(waiting) > move.waiting:
             successor = waiting[-1]
             # Its predecessor may be what is in its way.
-            blocked = evicted and (successor.spec.anti_affinity or successor.claims or successor.spec.disks)
+            blocked = evicted and (
+                successor.spec.affinity or successor.spec.anti_affinity or successor.claims or successor.spec.disks
+            )
             if blocked or successor.nominated_node or not successor.unschedulable:
                 self._missing_since[name] = missing_since
                 return f"{successor.key} has not been scheduled"

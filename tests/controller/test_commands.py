@@ -46,7 +46,7 @@ def test_apply_starts_a_timer_and_stops_it_when_the_node_is_needed(rig):
     assert keys.UNNEEDED_SINCE in rig.nodes()["idle"]["metadata"]["annotations"]
     rig.api.create(a_pod(cpu=1, node="idle"))
     rig.apply()
-    assert "annotations" not in rig.nodes()["idle"]["metadata"]
+    assert keys.UNNEEDED_SINCE not in rig.nodes()["idle"]["metadata"]["annotations"]
 
 
 def test_apply_undoes_a_drain_that_it_cannot_finish(rig):
@@ -131,7 +131,7 @@ def test_a_pause_stops_a_running_controller_until_it_is_resumed(rig):
 
 def test_cleanup_takes_off_only_what_is_ours(rig):
     rig.configure(a_group(steered=True), a_group("plain"))
-    marks = {keys.UNNEEDED_SINCE: "2026-01-01T00:00:00Z", keys.DRAINED_BY: NAMESPACE, "team": "shop"}
+    marks = {keys.UNNEEDED_SINCE: "2026-01-01T00:00:00Z", keys.DRAINED_BY: NAMESPACE, keys.BOOTED: "x", "team": "shop"}
     rig.add_nodes("marked", annotations=marks, taints=[a_taint(LEAVING, "1"), a_taint("gpu"), a_taint(keys.HOLD)])
     rig.add_nodes("theirs", group="other", annotations={keys.DRAINED_BY: "elsewhere"}, taints=[a_taint(LEAVING, "1")])
     result = json.loads(rig.succeed("cleanup", "-o", "json"))

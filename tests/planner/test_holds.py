@@ -255,3 +255,17 @@ def test_one_pod_of_each_workload_goes_first_and_the_largest_before_the_rest():
     sizes = {"big": 2, "small": 1}
     pods = [a_pod(f"{name}-{n}", cpu=cpu, owner=f"Job/{name}") for name, cpu in sizes.items() for n in range(2)]
     assert [pod.name for pod in in_eviction_order(state_of(pods).pods)] == ["big-0", "small-0", "big-1", "small-1"]
+
+
+@pytest.mark.parametrize(
+    ("homes", "others", "expected"),
+    [
+        pytest.param(["a1"], ["b1"], "Underused", id="a-lone-replica-may-change-zones"),
+        pytest.param(["a1", "a1"], ["b1"], "NoRoom", id="two-cannot-change-zones-in-turn"),
+        pytest.param(["a1", "a1"], ["a2", "b1"], "Underused", id="two-stay-in-their-zone"),
+    ],
+)
+def test_replicas_that_must_be_together_move_in_turn(homes, others, expected):
+    nodes = [zonal("a1"), *(zonal(name, labels=PINNED) for name in others)]
+    plan = planned([*nodes, *replicas(*homes, near=[a_term(WEB, keys.ZONE)])], a_config(*ZONES, scaleDown="underused"))
+    assert (fate(plan, "a1"), set(placed(plan).values()) <= {others[0]}) == (expected, True)

@@ -16,6 +16,7 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.apart import now_apart
 from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.predicates.filters.pod_affinity import Together
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
 
@@ -75,7 +76,7 @@ def _homes(pods: Iterable[Pod]) -> frozenset[str]:
 
 
 @contextmanager
-def draining(cluster: PlannedCluster, moves: Sequence[Demand], rows: Iterable[int], open_rows: Mask) -> Iterator[None]:
+def draining(cluster: PlannedCluster, moves: Sequence[Demand], rows: Sequence[int], open_rows: Mask) -> Iterator[None]:
     """The cluster as the moving pods meet it. Each change is costly, so it is made only where one of them can tell."""
     trial, specs = cluster.trial, [each.pod_class.spec for each in moves]
     # Daemons and trough pods end with their nodes, and so cannot satisfy a moving pod's affinity.
@@ -85,7 +86,26 @@ def draining(cluster: PlannedCluster, moves: Sequence[Demand], rows: Iterable[in
     if any(each.honor_taints for spec in specs for each in spec.spread):
         tainted = np.flatnonzero(cluster.having_role(Role.READY)[: len(open_rows)] & ~open_rows).tolist()
     with trial.absent(ending), trial.tainted(tainted, DRAIN_TAINT):
+        waiting_their_turn = _drawing_their_replicas(cluster, moves, rows) if any(s.affinity for s in specs) else []
+        for pod, row in waiting_their_turn:
+            trial.add(pod, row)
         yield
+        for pod, row in waiting_their_turn:
+            trial.add(pod, row, -1)
+
+
+def _drawing_their_replicas(
+    cluster: PlannedCluster, moves: Sequence[Demand], rows: Sequence[int]
+) -> list[tuple[PodClass, int]]:
+    """Replicas that must be together move in turn, so each successor has to join those that have yet to move."""
+    found = {}
+    for demand in moves:
+        for rule in cluster.fit.checks(demand.pod_class).constraints:
+            if isinstance(rule, Together) and rule.counted.weight(demand.pod_class):
+                moving = sum(len(each.pods) for each in moves if rule.counted.weight(each.pod_class))
+                if moving > 1 and (row := cluster.trial.rows.get(demand.pods[0].node_name)) in rows:
+                    found[demand.pod_class, row] = None
+    return [(pod, row) for pod, row in found if row is not None]
 
 
 def stranded(demand: Demand) -> Obstacle:
