@@ -31,7 +31,7 @@ class Claims:
             self._yield({each.name for each in self.yielded}, now)
 
     def stake(self, observed: Observation, plan: Plan) -> bool:
-        """Call before buying. Returns False if the plan buys for pods that turn out to be another instance's."""
+        """Claim the pods that the plan buys for. Returns False if some turn out to be another instance's."""
         wanted = {name for each in plan.notes.bought_for.values() for name in each.pattern}.intersection(
             plan.notes.fingerprints.values()
         )
@@ -42,7 +42,7 @@ class Claims:
         return wanted.isdisjoint(each.name for each in self.yielded)
 
     def release(self, observed: Observation, plan: Plan, orders: Collection[Order]) -> None:
-        """Call at the end of a cycle, to drop the claims whose nodes have booted."""
+        """Drop the claims whose nodes have booted."""
         coming = (order for order in orders if not (order.node in observed.group_of and observed.is_open(order.node)))
         needed = {name for order in coming for name in order.pattern} | self._keeping
         kept = needed.intersection(plan.notes.fingerprints.values() if self._own is None else self._own)

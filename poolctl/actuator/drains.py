@@ -39,11 +39,11 @@ from poolctl.providers.provider_set import ProviderSet
 TAINT = keys.SCALING_DOWN[0]
 # Long enough for the scheduler to see the taint, and for what it had already placed to be bound.
 SETTLE = 2.0
-RETRY_AFTER = 3.0
+RETRY_AFTER = 3.0  # a judgement: how soon a budget that opens is noticed, against calls that are refused
 FIRST_WAIT_AFTER_UNDO = 60.0
 # Evictions share a thread with growth, so one round takes no longer than this.
 _ROUND_BUDGET = 2.0
-_CACHE_LAG = 10.0
+_CACHE_LAG = 10.0  # how long the watch may take to show a write; a judgement, far above the usual
 _STEP = 1.0
 # A drain that only waits is rechecked this often: within the default youngPodThreshold, so that a pod which needs the
 # node gets it back before another is bought.
@@ -239,7 +239,7 @@ class Drains:
         return failures
 
     def _give_back(self, failure: Failure, nodes: list[Node], observed: Observation) -> None:
-        """The back-offs stop the other drains that have such pods, at their next recheck."""
+        """Undo the drains whose evictions went wrong. The back-offs stop others with such pods at their recheck."""
         backoffs = self._store.ledger.eviction_backoffs
         spare_workload(self._store.ledger, failure.workload, failure.message, observed.now)
         for node in nodes:
@@ -313,7 +313,7 @@ class Drains:
         return self._successors.next_evictions(pods, observed)
 
     def _last_look(self, observed: Observation) -> ClusterState:
-        """The watch may lag. These are the changes elsewhere that could hold an empty node."""
+        """The state with unbound pods and volumes read afresh, since the watch may lag and they can hold a node."""
         state, unbound = observed.state, self._api.unbound_pods()
         known = {pod.uid for pod in state.pods} if unbound else set()
         fresh = {pod.key: pod for pod in unbound if pod.uid not in known}
@@ -421,7 +421,7 @@ def spare_workload(ledger: Ledger, workload: str, cause: str, now: float) -> Non
 
 
 def _began(node: Node) -> float | None:
-    """None for a taint that was set by hand."""
+    """When the drain began. None for a taint that was set by hand."""
     taint = find_taint(node, TAINT)
     return float(taint.value) if taint and taint.value.isdecimal() else None
 

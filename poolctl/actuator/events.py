@@ -14,6 +14,7 @@ from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.times import format_time
 
+# Judgements: a large drain gets its Events at once, and a flood takes little of the API server's time.
 BURST = 50
 PER_SECOND = 5.0
 # The API server keeps an Event for an hour.

@@ -14,7 +14,7 @@ from poolctl.planner.state.templates import config_digest, lacking_labels, machi
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98
-_BUDGET = 3.0
+_BUDGET = 3.0  # seconds of writes in one cycle, so that growth is not delayed; the rest wait for the next
 
 
 class NewNodeLabels:

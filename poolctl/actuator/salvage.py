@@ -55,7 +55,7 @@ def fitted(ledger: Ledger) -> str:
 
 
 def _bulk(ledger: Ledger) -> Iterator[tuple[bool, int, str]]:
-    """The greatest is the first to give way: the largest that is no intent, unless it is too small to matter."""
+    """A sort key for dropping records: large ones go first, and records of calls in flight last."""
     for name, records in asdict(ledger).items():
         if records and isinstance(records, dict | list):
             size = len(msgspec.json.encode(records))

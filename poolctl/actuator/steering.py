@@ -20,6 +20,7 @@ from poolctl.planner.result import Plan
 
 # Counted from when the node became Ready, which the node itself records, so that a restart does not extend it.
 HOLD_LIMIT = 120.0
+# Judgements that keep steering from delaying growth: writes at once, seconds in a round, tries, and seconds of lag.
 _WIDTH = 4
 _ROUND_BUDGET = 2.0
 _ATTEMPTS = 3

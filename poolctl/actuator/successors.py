@@ -67,7 +67,7 @@ class Workloads:
 
 
 class Successors:
-    """The open moves are stored, so that another process goes on waiting. It only starts its patience afresh."""
+    """Waits for evicted pods to be replaced. A new process takes over the stored moves, with fresh timeouts."""
 
     def __init__(self, env: Environment) -> None:
         self._api, self._store = env.cluster, env.store

@@ -7,7 +7,7 @@ from poolctl.model.node import Node
 from poolctl.model.times import format_time, parse_time
 from poolctl.planner.result import Plan
 
-_BUDGET = 3.0
+_BUDGET = 3.0  # seconds of writes in one cycle, so that growth is not delayed; the rest wait for the next
 
 
 def unneeded_nodes(plan: Plan) -> set[str]:

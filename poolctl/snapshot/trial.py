@@ -84,7 +84,6 @@ class Trial:
         self.nodes = list(nodes)
         self.rows = {node.name: row for row, node in enumerate(self.nodes)}
         self.residents: list[dict[PodClass, int]] = [{} for _ in self.nodes]
-        self.node_version = 0  # changes whenever the set of nodes does
         self._tallies: dict[Hashable, Tally] = {}
         self._partitions: dict[Hashable, Partition] = {}
         self._cache: dict[Hashable, Any] = {}
@@ -247,7 +246,6 @@ class Trial:
         self._nodes_changed()
 
     def _nodes_changed(self) -> None:
-        self.node_version += 1
         self._per_version.clear()
 
     def _adopt_new_classes(self) -> None:

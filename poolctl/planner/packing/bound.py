@@ -10,9 +10,10 @@ from poolctl.planner.packing.search import MOST_PODS, search
 from poolctl.planner.packing.simplify import simplify
 from poolctl.planner.packing.work import Work
 
+# Judgements: larger values tighten the reported bound and take longer. None can make it untrue.
 _SEARCH_STEPS = 15_000
-_MOST_FREE = 24
-_MOST_PAID = 100
+_MOST_FREE = 24  # kinds of free node; more are pooled
+_MOST_PAID = 100  # machines on sale; with more, their availability is ignored
 
 
 def lower_bound(problem: Problem) -> float:

@@ -1,4 +1,9 @@
-"""Column generation for the cutting-stock program, and a dive from its optimum to whole nodes."""
+"""Column generation for the cutting-stock program, and a dive from its optimum to whole nodes.
+
+There are too many ways to fill a node to list. So a linear program mixes the few patterns that it knows, its dual
+prices say what each pod is worth, and a heuristic looks for patterns that are worth more than their machine costs.
+The dive then buys the nodes that the mix is surest of, and solves again for the pods that are left.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -15,7 +15,7 @@ Bools = NDArray[np.bool_]
 
 PRICE_DIGITS = 9  # sums of prices that agree this far are equal
 _LIMIT_SLACK = 1e-9  # so that three nodes at 0.1 stay within a limit of 0.3
-_NODE_SURCHARGE = 1e-4
+_NODE_SURCHARGE = 1e-4  # of the cheapest node's price: enough to break a tie, and too little to matter otherwise
 
 
 def bin_of(machine: int, pattern: Ints) -> Bin:
@@ -58,7 +58,7 @@ def rank(problem: Problem, bins: Sequence[Bin]) -> tuple[int, float, int]:
 
 
 def node_costs(problem: Problem) -> Floats:
-    """Prices in units of the cheapest, plus a trifle that makes fewer nodes win a tie."""
+    """Prices in units of the cheapest, plus a small surcharge so that fewer nodes win a tie."""
     paid = problem.price[problem.price > 0]
     if not len(paid):
         return np.ones(len(problem.price))

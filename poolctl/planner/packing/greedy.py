@@ -12,7 +12,7 @@ from poolctl.planner.packing.work import Work
 
 _WINDOW = 320  # items in view at once, so that time grows with the pods and not with their square
 _ROWS = 24  # nodes filled at once
-_AS_GOOD = 0.99
+_AS_GOOD = 0.99  # a pattern within 1% of the best is bought in the same round; a judgement of speed against price
 
 
 def rough_values(problem: Problem) -> Floats:

@@ -1,4 +1,4 @@
-"""Savings that anyone reading the plan would spot."""
+"""Improving a finished packing, one node at a time."""
 
 import numpy as np
 

@@ -19,9 +19,9 @@ from poolctl.planner.packing.linear import LinearProgram
 from poolctl.planner.packing.problem import Problem
 from poolctl.planner.packing.work import Work
 
-_SCARCEST = 4  # other dimensions, and items rationed per node, that are measured on each machine
+_SCARCEST = 4  # other dimensions, and items limited per node, that are measured on each machine
 _LEFT_OUT = 20.0  # leaving a pod out costs this many of the dearest nodes
-_ITEMS_AT_ONCE = 256
+_ITEMS_AT_ONCE = 256  # bounds the memory of one [items, M, measures] array
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,13 @@ class _Measures:
         self._dimensions = np.hstack([np.tile([0, 1], (len(offered), 1)), scarce])
         self._offered = np.take_along_axis(offered, self._dimensions, axis=1)
         most = np.maximum(problem.per_node.T, 1)
-        self._rationed = np.argsort(-allowed / most, axis=1, kind="stable")[:, :_SCARCEST]
-        self._per_node_limit = np.take_along_axis(most, self._rationed, axis=1)
+        self._limited = np.argsort(-allowed / most, axis=1, kind="stable")[:, :_SCARCEST]
+        self._per_node_limit = np.take_along_axis(most, self._limited, axis=1)
 
     def shares(self, items: Ints) -> Floats:
         """[items, M, measures]"""
         asked = self._problem.demand[items][:, self._dimensions]
-        measures = [asked / self._offered, (items[:, None, None] == self._rationed) / self._per_node_limit]
+        measures = [asked / self._offered, (items[:, None, None] == self._limited) / self._per_node_limit]
         for parts in (1, 2, 3):
             # Cut cpu or memory into parts + 1 slices: the slices that pods strictly exceed number at most `parts`.
             exceeded = np.maximum((asked[..., :2] * (parts + 1) - 1) // self._offered[:, :2], 0)

@@ -24,7 +24,8 @@ from poolctl.planner.packing.work import Work
 _MOST_ITEMS = 400  # beyond these, the linear program cannot converge in the work allowed
 _MOST_FREE = 60  # kinds of free node; more are filled greedily before anything is bought
 _STEPS_PER_ITEM = 1_500  # with less, column generation does not catch up with the quick packers
-_SEARCH_STEPS = 30_000
+_SEARCH_STEPS = 30_000  # for the exact search, which is about 30 ms; see Work
+# The last pods of a dive are searched exactly, since rounding wastes most there. Both limits are judgements.
 _TAIL_PODS = 24
 _TAIL_STEPS = 8_000
 

@@ -17,7 +17,7 @@ class Limit:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Compared by value."""
+    """The pods to pack and the machines on sale. Equal problems compare equal, so answers can be cached."""
 
     # Dimension 0 is cpu in millicores and 1 is memory in bytes. The rest are pod count, GPUs, ports and the like.
     demand: NDArray[np.int64]  # [I, D]

@@ -1,4 +1,4 @@
-"""Fleets worth replaying. Each is a count of nodes per machine, and most just hold the pods in the fluid relaxation."""
+"""Fleets worth replaying. Most only just hold the pods in the LP relaxation."""
 
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from poolctl.planner.packing.problem import Problem
 from poolctl.planner.packing.rounding import with_stranding
 from poolctl.planner.packing.work import Work
 
-_ROUND_UP_FROM = 0.7
+_ROUND_UP_FROM = 0.7  # a judgement: a smaller fraction of a node is left to cheaper machines
 _LARGEST_STEP = 0.2  # of a fleet's price
 
 

@@ -17,8 +17,8 @@ from poolctl.planner.packing.fleet import Floats, Ints, queue_of
 from poolctl.planner.packing.problem import Problem
 from poolctl.planner.packing.work import Work
 
-_NOISE = 0.015
-_FULL = 1 + 1e-6
+_NOISE = 0.015  # of a node's share; the scheduler rounds each of its two scores to 0.01
+_FULL = 1 + 1e-6  # allows for rounding in float32
 _NO_ROOM = np.float32(4)
 
 

@@ -1,4 +1,8 @@
-"""A quick packer for many shapes: take the fluid relaxation's fleet and deal the pods over it, largest first."""
+"""A quick packer for many shapes.
+
+The LP relaxation says how many nodes of each machine to buy. Those numbers are rounded down, the pods are spread over
+the nodes, largest first, and what does not fit is packed in another round.
+"""
 
 import numpy as np
 
@@ -33,13 +37,13 @@ def round_relaxation(problem: Problem, work: Work, rounds: int = _ROUNDS) -> lis
         program = LpRelaxation(problem, work)
         relaxed = program.solve(price=with_stranding(problem, _STRANDED))
         charges = program.charges(relaxed)
-        table = _Table(problem, _affordable(problem, relaxed.sizes), work)
+        nodes = _Nodes(problem, _affordable(problem, relaxed.sizes), work)
         values = charges.min(axis=1)
         order = np.argsort(-np.maximum(values, 1e-9 * rough_values(problem)), kind="stable").tolist()
         for suits in (charges <= _SUITS * values[:, None] + 1e-12, np.isfinite(charges)):
             for item in order:
-                table.spread(item, suits[item])
-        if bins := table.bins():
+                nodes.spread(item, suits[item])
+        if bins := nodes.bins():
             rest = simplify(remainder(problem, bins))
             return bins + rest.restore(round_relaxation(rest.problem, work, rounds - 1))
     return greedy(problem, rough_values(problem), work)
@@ -53,14 +57,14 @@ def _affordable(problem: Problem, wanted: Floats) -> Ints:
     return np.repeat(np.arange(len(sizes)), sizes)
 
 
-class _Table:
+class _Nodes:
     def __init__(self, problem: Problem, machines: Ints, work: Work) -> None:
         self._problem, self._machines, self._work = problem, machines, work
         self._room = problem.capacity[machines].T.copy()
         self._scale = 1 / np.maximum(self._room[:2], 1)
         self._left = problem.count.copy()
         self._held: list[dict[int, int]] = [{} for _ in machines]
-        self._dealt: dict[int, tuple[Ints, Ints]] = {}
+        self._placed: dict[int, tuple[Ints, Ints]] = {}
 
     def bins(self) -> list[Bin]:
         return [Bin(machine, held) for machine, held in zip(self._machines.tolist(), self._held, strict=True) if held]
@@ -72,8 +76,8 @@ class _Table:
         demand = self._problem.demand[item]
         (used,) = demand.nonzero()
         places = (self._problem.per_node[item] * suits)[self._machines]
-        if item in self._dealt:
-            nodes, pods = self._dealt[item]
+        if item in self._placed:
+            nodes, pods = self._placed[item]
             places[nodes] -= pods
         taken = np.zeros(len(places), np.int64)
         while self._left[item]:
@@ -89,6 +93,6 @@ class _Table:
             taken[nodes] += 1
             self._left[item] -= wanted
         (nodes,) = taken.nonzero()
-        self._dealt[item] = nodes, taken[nodes]
+        self._placed[item] = nodes, taken[nodes]
         for node in nodes.tolist():
             self._held[node][item] = self._held[node].get(item, 0) + int(taken[node])

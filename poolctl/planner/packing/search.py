@@ -10,6 +10,7 @@ from poolctl.planner.packing.fleet import PRICE_DIGITS, Floats, Ints, purchasabl
 from poolctl.planner.packing.problem import Bin, Problem
 from poolctl.planner.packing.work import Work
 
+# The search is exponential. Both limits are judgements: past them, quicker packers take over.
 MOST_PODS = 64
 _STEPS_PER_FLEET = 6_000
 

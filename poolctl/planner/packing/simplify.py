@@ -16,7 +16,7 @@ _PLENTY = 2**31
 
 @dataclass(frozen=True)
 class Simplified:
-    """`problem` has no useless item, machine or dimension and no twins. Its `per_node` accounts for capacity."""
+    """`problem` has no useless or duplicate item, machine or dimension. Its `per_node` accounts for capacity."""
 
     problem: Problem
     _original: Problem
@@ -24,7 +24,7 @@ class Simplified:
     _machines: list[list[int]]
 
     def restore(self, bins: Iterable[Bin]) -> list[Bin]:
-        """The same bins in the original's numbering. Of twins, the earliest pods and first machines are used first."""
+        """The same bins in the original's numbering. Among merged duplicates, the earliest is used first."""
         machines = [_each(twins, self._original.available) for twins in self._machines]
         pods = self._pods()
         return [
@@ -52,10 +52,10 @@ def simplify(problem: Problem) -> Simplified:
     room = _room(problem.demand, capacity) * (available > 0)
     unhindered = problem.per_node >= np.minimum(room, count[:, None])
     per_node = np.where(unhindered, room, problem.per_node) * (count > 0)[:, None]
-    # Two items that are each rationed per node may still share one, so they must stay apart.
-    rationed = (~unhindered & (per_node > 0)).any(axis=1)
+    # Two items that are each limited per node may still share one, so they must stay apart.
+    limited = (~unhindered & (per_node > 0)).any(axis=1)
     items = _twins(
-        (item, item if rationed[item] else (problem.demand[item].tobytes(), per_node[item].tobytes()))
+        (item, item if limited[item] else (problem.demand[item].tobytes(), per_node[item].tobytes()))
         for item in np.flatnonzero(per_node.any(axis=1)).tolist()
     )
     first_items = [twins[0] for twins in items]

@@ -81,11 +81,11 @@ def _cheapest(problem: Problem, work: Work) -> list[Bin]:
     allowed = work.left
     bins = optimise_simplified(problem, work)
     if pods_in(bins) < problem.count.sum():
-        bins = _rationed(problem, Work(allowed / 2))
+        bins = _admitted_in_order(problem, Work(allowed / 2))
     return local_search(problem, bins, work) if bins else []
 
 
-def _rationed(problem: Problem, work: Work) -> list[Bin]:
+def _admitted_in_order(problem: Problem, work: Work) -> list[Bin]:
     """Admit pods in order, pack those admitted more tightly, and admit more into the room that this frees."""
     values = rough_values(problem)
     bins = admit(problem, [], values)

@@ -1,4 +1,9 @@
-"""Find the fleet with the lowest bill once kube-scheduler has bound the pods and the stranded ones are bought for."""
+"""The fleet with the lowest bill once kube-scheduler has bound the pods in its own way.
+
+The scheduler spreads pods, so the cheapest fleet on paper strands some and more must be bought: a top-up. This is a
+small evolutionary search. In each race, several fleets are replayed under the scheduler's scores and billed with their
+top-up. The best few survive, and race again against variations of themselves.
+"""
 
 from dataclasses import dataclass, field, replace
 
@@ -29,14 +34,17 @@ STEPS_PER_POD = 1_200  # the least with which a search is worth making
 SMALLEST_SAMPLE = 500  # pods; a replay of fewer says little about a large fleet
 # Laps of the queue while the nodes boot. With 1,000 pods and boots over 15 s, a stock scheduler makes about one.
 _LAPS = np.array([0.5, 0.75, 1.0, 2.0])
+# The size of the search, if the work allows. Judgements: more fleets and races search wider, and take longer.
 _GENERATIONS = 6
 _SURVIVORS = 3
 _MOST_FLEETS = 24
-_TOP_UP_WASTE = 1.18  # a top-up is stranded and rounded up in its turn
+# What a top-up costs over its LP price, since it strands room and is rounded up in its turn. An estimate.
+_TOP_UP_WASTE = 1.18
 _PRICE_OF_WAITING = 0.1  # each tenth of the pods that must wait for a top-up counts as 1% of the bill
 _MOST_LEFT = 0.2  # beyond this share of them, it counts ten times as much
-_PACKING_SHARE = 0.12
-_MARGIN = 0.003  # what a dearer fleet must promise to save
+_PACKING_SHARE = 0.12  # of the work, kept for packing the pods onto the winner
+# What a fleet that is dearer on paper must save in replays. Judgements: with few pods, replays vary far more.
+_MARGIN = 0.003
 _MARGIN_FOR_FEW = 0.03
 
 
@@ -91,7 +99,7 @@ def _rival(problem: Problem, cheapest: list[Bin], work: Work) -> list[Bin]:
 
 
 def _beats(problem: Problem, rival: Ints, cheapest: Ints, margin: float, work: Work) -> bool:
-    """In a race of their own, since the winner of many has had luck on its side."""
+    """Compare the two in a fresh race, since the winner of many races has had luck on its side."""
     bills, _ = _race(problem, [cheapest, rival], np.tile(_LAPS, 4), _GENERATIONS, work)
     return bool(bills[1] < bills[0] * (1 - margin))
 

@@ -22,7 +22,7 @@ Purpose = Literal["WaitingPods", "Replacement", "Reservation", "Headroom"]
 
 # Up to this many pods at once are scored by every scoring plug-in. More go by resources alone, which is far quicker.
 _FULLY_SCORED = 100
-_MOST_LAPS = 20
+_MOST_LAPS = 20  # passes over pods that wait for each other, as in a chain of affinities; it only bounds the time
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Demand:
 
     @cached_property
     def worth(self) -> float:
-        """Of one pod."""
+        """The rough price of one of its pods, for ranking."""
         return rough_price(self.pod_class.requests)
 
 
@@ -62,14 +62,14 @@ def shortfall(demands: Iterable[Demand]) -> tuple[float, ...]:
 
 
 class Placer:
-    """Every change is undone when the trial is reverted. A mask or rank may be short: newer rows are open, and last."""
+    """Places demands on the trial, which can undo it. Rows beyond the end of a mask or rank are open, and last."""
 
     def __init__(self, cluster: PlannedCluster) -> None:
         self._cluster, self._trial, self._fit = cluster, cluster.trial, cluster.fit
         self._left = [cluster.fit.left(Resource(name)) for name in (CPU, MEMORY)]
 
     def put(self, demand: Demand, row: int, count: int = 1) -> None:
-        """Without asking whether they fit."""
+        """Add pods to a node, without asking whether they fit."""
         rows, before = demand.rows, len(demand.rows)
         self._trial.add(demand.pod_class, row, count)
         rows += [row] * count
@@ -91,7 +91,7 @@ class Placer:
         self._trial.on_revert(lambda: setattr(demand, "rows", before))
 
     def fullest_first(self) -> Floats:
-        """A rank for `pack`."""
+        """A rank by row for `pack`, in which the fullest node is lowest."""
         cpu, memory = (left.values * scale for left, scale in zip(self._left, self._scales(), strict=True))
         rank: Floats = np.minimum(cpu, memory)
         return rank
@@ -114,21 +114,21 @@ class Placer:
 
         Pods with topology rules may also use the rows in `also`, which can be what lets them keep those rules.
         """
-        has_topology_rules = {each: dict(quota) for each, quota in quotas.items() if self.has_topology_rules(each)}
-        self._follow_tied(has_topology_rules, also)
+        constrained = {each: dict(quota) for each, quota in quotas.items() if self.has_topology_rules(each)}
+        self._follow_in_order(constrained, also)
         for demand, quota in quotas.items():
-            if demand not in has_topology_rules:
+            if demand not in constrained:
                 suitable = self._fit.static(demand.pod_class)
                 for row, most in quota.items():
                     count = min(most, demand.missing, self._fit.room_on(demand.pod_class, row))
                     if count > 0 and suitable[row]:
                         self.put(demand, row, count)
         for _ in range(_MOST_LAPS):
-            if not self._follow_tied(has_topology_rules, also):
+            if not self._follow_in_order(constrained, also):
                 break
 
     def has_topology_rules(self, demand: Demand) -> bool:
-        """Where it may go depends on where other pods are."""
+        """Whether the nodes that it may use depend on where other pods are."""
         return bool(self._fit.checks(demand.pod_class).constraints)
 
     def within_trial(self, allowed: Mask) -> Mask:
@@ -140,7 +140,7 @@ class Placer:
         allowed = self.within_trial(allowed)
         return allowed & self._cluster.in_pools(pod.pools) if pod.pools else allowed
 
-    def _follow_tied(self, quotas: dict[Demand, dict[int, int]], also: Mask | None) -> bool:
+    def _follow_in_order(self, quotas: dict[Demand, dict[int, int]], also: Mask | None) -> bool:
         progress, rank = False, np.arange(len(self._trial), dtype=np.float64)
         for demand, quota in quotas.items():
             if before := demand.missing:
@@ -223,7 +223,7 @@ class Placer:
         return [1 / np.maximum(each.values, 1) for each in offers]
 
     def _cost_by_resources(self, pod: PodClass) -> Floats:
-        """The resource scores, in short; lowest is best.
+        """The scheduler's resource scores alone, by row. The lowest is best.
 
         With BalancedAllocation, LeastAllocated adds up to preferring the node whose fuller resource is least full, and
         MostAllocated to preferring the one whose emptier resource is fullest.

@@ -29,19 +29,19 @@ class Item:
 
 
 def is_local(constraint: Constraint) -> bool:
-    """Each node is a domain of its own, so a packer can keep the rule by rationing pods per node."""
+    """Whether the rule looks at one node only, so that a packer can keep it by limiting the pods on each."""
     return constraint.key in ("", keys.HOSTNAME)
 
 
 def host_mates(cluster: PlannedCluster, pod: PodClass) -> list[Tally]:
-    """For each of its rules that wants it on a node with certain pods, those pods."""
+    """For each affinity rule that wants the pod on the same node as others, a count of those others."""
     return [
         each.counted for each in cluster.fit.checks(pod).constraints if isinstance(each, Together) and is_local(each)
     ]
 
 
 def per_node_limit(pod: PodClass, constraint: Constraint, *, alone: bool = False) -> int | None:
-    """The most pods of the class that a local constraint allows on a node that allows one."""
+    """How many of these pods one node may hold, under their anti-affinity or spread over hosts."""
     counts_itself = constraint.counted is not None and constraint.counted.weight(pod)
     return constraint.most_in_new_domain(alone=alone) if counts_itself else None
 
@@ -130,7 +130,7 @@ def _supplies(cluster: PlannedCluster, pods: Sequence[PodClass], rows: Counts) -
 def _shared_node_limits(
     cluster: PlannedCluster, pods: Sequence[PodClass], rows: Counts
 ) -> list[tuple[list[int], Counts]]:
-    """Classes that count each other, such as two revisions of a service, share one ration on a node."""
+    """Classes that count each other, such as two revisions of a service, share one limit on a node."""
     sharing: dict[tuple[Tally | None, int], set[PodClass]] = {}
     for pod in pods:
         for constraint in filter(is_local, cluster.fit.checks(pod).constraints):

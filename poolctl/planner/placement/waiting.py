@@ -72,7 +72,7 @@ class Waiting:
         return self._planning.class_backoff(pod_class)
 
     def _honour_nomination(self, pod: Pod) -> bool:
-        """It stands if the node could ever take the pod. The scheduler makes room there, or else clears it."""
+        """Put the pod on its nominated node, if that could ever take it. The scheduler will make the room."""
         planning = self._planning
         trial, row = planning.trial, planning.trial.rows.get(pod.nominated_node)
         if row is None or planning.cluster.info(row).role is Role.CLOSED:

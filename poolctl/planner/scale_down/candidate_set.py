@@ -107,10 +107,7 @@ class CandidateSet:
         return self._missed.get(row)
 
     def _make_room_for(self, going: list[int], unready: list[int]) -> None:
-        """The pods of nodes that are leaving already have the first call on room.
-
-        So have those of unready nodes, since Kubernetes will soon evict them.
-        """
+        """Place the pods of draining and unready nodes first, since they will need room whatever else leaves."""
         planning = self._planning
         pods = [pod for row in {*going, *unready} for pod in planning.pods.on(row) if must_move(pod)]
         pods.sort(key=lambda pod: pod.key)

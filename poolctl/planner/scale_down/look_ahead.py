@@ -8,7 +8,7 @@ from poolctl.planner.scale_down.candidates import Candidate, due_at, fullest_zon
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.state.planning_state import PlanningState
 
-# Counted in demands placed.
+# Counted in demands placed. Judgements: with more, a cycle takes longer; with less, some cool-downs start later.
 _WORK = 8_000
 _LEAST_WORK = 400
 

@@ -1,4 +1,8 @@
-"""Whether the pods of nodes that leave have somewhere to go. A pessimist: the scheduler knows nothing of the plan."""
+"""Whether the pods of a node that would leave have somewhere to go.
+
+The scheduler knows nothing of the plan, so one tight packing proves little. Unless there is room to spare, the pods
+must also fit when they arrive in several orders and go where the scheduler would put them.
+"""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,8 @@
-"""Giving one or several nodes up for cheaper ones."""
+"""Replacing nodes whose pods fit nowhere else: for a saving, or because their cause says that they must leave.
+
+Nodes are sorted by how little they hold for their price. Sets of growing size are taken from the front, successors are
+packed for each set's pods, and the set that saves most is kept if its drain passes a rehearsal.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,10 +23,11 @@ from poolctl.planner.state.groups import Choice, rough_price
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.trial import Mask
 
+# Judgements of a cycle's time against savings found. Each size is about half as large again as the one before.
 _SET_SIZES = (2, 3, 4, 6, 10, 16, 25)
 _MOST_SETS = 60  # tried in one pool
 _MOST_PURCHASES = 12  # of those, given to the optimiser
-_EFFORT = 0.05
+_EFFORT = 0.05  # of the work that a purchase for waiting pods gets, since many sets are tried in every cycle
 
 
 @dataclass(frozen=True)

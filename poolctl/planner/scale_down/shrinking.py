@@ -16,6 +16,7 @@ from poolctl.planner.scale_down.moving import Mover
 from poolctl.planner.scale_down.rehearsal import rehearse
 from poolctl.planner.state.planning_state import PlanningState
 
+# Limits on trying again after a rehearsal gives nodes back. Judgements: what is missed waits for the next cycle.
 _RETRY_WORK = 4_000  # demands placed
 _ROUNDS = 5
 

@@ -1,4 +1,9 @@
-"""Buying nodes: packers propose, the predicates verify, and price decides."""
+"""Buying nodes: packers propose, the predicates verify, and price decides.
+
+A packer sees only numbers, so it can be wrong about rules between pods. Each fleet that it proposes is therefore
+added to the trial and filled under the real predicates, and more is proposed for the pods left over. Where there are
+few pods, several such fleets are tried from the same start, and the best is kept.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,10 +21,11 @@ from poolctl.planner.state.sizes import Bought, Sizes
 from poolctl.predicates.base import Constraint
 from poolctl.snapshot.trial import Mask
 
+# These limits are judgements of planning time against price. Pods that they leave out wait for the next cycle.
 _FEW_PODS = 60  # so few that every kind of proposal is worth trying
-_TOP_UPS = 5
-_RESCUE_EFFORT = 0.02
-_MOST_VARIANTS = 6
+_TOP_UPS = 5  # further proposals for the pods that a fleet leaves over
+_RESCUE_EFFORT = 0.02  # for the extra fleets that are tried when many pods with topology rules are left over
+_MOST_VARIANTS = 6  # single zones, machine types or groups that are tried alone
 _TRIED_IN_EVERY_ZONE = 4  # in a fleet of more nodes, each is taken to depend on its zone
 _PURPOSES: tuple[Purpose, ...] = ("WaitingPods", "Replacement", "Reservation", "Headroom")
 
@@ -131,7 +137,7 @@ class _Purchase:
             yield self._grown(choices, loose)
 
     def _variants(self) -> Iterator[list[Choice]]:
-        """Fewer zones, since a zone with no node is no domain; and one machine type, for pods that must share one."""
+        """Narrower choices to try: fewer zones, so that a spread has fewer domains, or one machine type."""
         constraints = [c for each in self._demands for c in self._cluster.fit.checks(each.pod_class).constraints]
         zones = list(dict.fromkeys(choice.zone for choice in self._choices))
         if len(zones) > 1 and not all(map(is_local, constraints)):
@@ -145,7 +151,7 @@ class _Purchase:
                 yield [choice for choice in self._choices if choice.template.allocatable == allocatable]
 
     def _tiers(self, choices: list[Choice], *, sure_first: bool) -> list[list[Choice]]:
-        """First what is sure, then also zones that are predicted, then also machine types, which nothing predicts.
+        """The choices to try in turn: certain ones, then predicted zones, then machine types that the cloud picks.
 
         Within each of those, the groups of highest priority come first.
         """
@@ -199,7 +205,7 @@ class _Purchase:
         return optimised(cluster, sizes, found, self._effort) if found else []
 
     def _trimmed(self, best: _Outcome) -> _Outcome:
-        """A top-up can make an earlier node needless."""
+        """The fleet without the nodes that a later top-up has made needless."""
         for node in sorted(best.fleet, key=lambda node: -node.choice.rank_price)[:20]:
             fleet = list(best.fleet)
             if node in fleet:

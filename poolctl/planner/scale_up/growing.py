@@ -18,7 +18,7 @@ from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.filters.spread import Spread
 from poolctl.snapshot.classes import PodClass
 
-_SLOT_ROUNDS = 3
+_SLOT_ROUNDS = 3  # slots are placed afresh after each purchase, and may need another; this bounds the repeats
 # In a large surge, deciding quickly matters more than the last percent.
 _SURGE = 2_000
 _SURGE_EFFORT = 0.25
@@ -145,7 +145,7 @@ class Growth:
                     break
 
     def _complete_steps(self) -> None:
-        """More of the machines that the pool is buying anyway."""
+        """Round each pool's purchase up to its minimumScaleUpStep, with machines that it is buying anyway."""
         for pool, count in Counter(each.group.pool.name for each in self._sizes.bought).items():
             groups = self._planning.groups.of_pool(pool)
             kinds = {each.group.template.allocatable for each in self._sizes.bought if each.group.pool.name == pool}

@@ -29,7 +29,7 @@ MOST_TO_LEVEL = 12
 
 
 class Landing:
-    """Predicts from the sizes as they are when it is made."""
+    """Predicts the zones of the groups' next machines, from their sizes at the time that it is created."""
 
     def __init__(self, cluster: PlannedCluster, sizes: Sizes, needs: Mapping[Group, Needs]) -> None:
         self._cluster, self._needs = cluster, needs

@@ -1,6 +1,6 @@
 """What node groups offer to some demands, found by trying one imagined node of each choice.
 
-A packer knows nothing of zones. So pods that must spread over zones, or share one, are first dealt out to zones under
+A packer knows nothing of zones. So pods that must spread over zones, or share one, are first assigned to zones under
 the real predicates, and each share becomes an item that only that zone's choices accept.
 """
 
@@ -32,7 +32,7 @@ def grows_for(group: Group, pod: PodClass) -> bool:
 
 
 def loose_node_limits(cluster: PlannedCluster, demands: Sequence[Demand]) -> dict[Constraint, int | None]:
-    """The rations per node that could be higher if all the new nodes fill up evenly."""
+    """The limits per node that could be higher if all the new nodes fill up evenly."""
     return {
         constraint: loose
         for pod in (each.pod_class for each in demands)
@@ -85,7 +85,7 @@ def _is_bundle(cluster: PlannedCluster, pod: PodClass) -> bool:
 
 
 class _ZoneAssigner:
-    """While it deals, a probe stands for any number of nodes, so its capacity and local rules are ignored."""
+    """Assigns pods to zones. One imagined node stands for many, so its capacity and host rules are ignored."""
 
     def __init__(
         self, cluster: PlannedCluster, sizes: Sizes, choices: Sequence[Choice], probes: Counts, room: Mask

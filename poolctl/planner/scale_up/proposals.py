@@ -17,6 +17,7 @@ from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.planner.state.sizes import Sizes
 from poolctl.snapshot.trial import Mask
 
+# Judgements that bound the time of the slow packer. Pods that it does not reach wait for another proposal.
 _NODE_BY_NODE_STEPS = 6_000
 _PARTIES_AT_ONCE = 12
 

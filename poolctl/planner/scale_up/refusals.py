@@ -89,7 +89,7 @@ class Refusals:
         return found
 
     def own_fault(self, pod: PodClass) -> Obstacle | None:
-        """A reason that no node could change."""
+        """Why the pod can run on no node at all, if that is so."""
         reason = self._planning.fit.own_fault(pod)
         return Obstacle(reason.code, str(reason)) if reason else None
 

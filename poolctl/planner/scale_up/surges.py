@@ -11,6 +11,7 @@ from poolctl.planner.placement.placer import Demand
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Bought
 
+# A judgement: long enough for most machines to boot, so that only a stuck order holds a top-up back for this long.
 LONGEST_DEFERRAL = 300.0
 # With fewer pods than this share of a top-up still to be bound, a machine that is late holds nothing up.
 _NEGLIGIBLE = 0.25
