@@ -27,10 +27,10 @@ CONFIG = {
 
 
 @contextmanager
-def churning_cluster(folder):
+def churning_cluster(folder, document=CONFIG):
     """Yields a client of the API server, and the running controller."""
     config = folder / "churn.json"
-    config.write_text(json.dumps(CONFIG))
+    config.write_text(json.dumps(document))
     with ControlPlane() as plane:
         plane.start_scheduler()
         plane.start_controller_manager()

@@ -17,6 +17,7 @@ from poolctl.cli import (
     pause,
     plan,
     prices,
+    record,
     run,
     simulate,
     snapshot,
@@ -54,6 +55,7 @@ app.command(epilog=run.EXAMPLES)(run.run)
 app.command(epilog=pause.PAUSE_EXAMPLES)(pause.pause)
 app.command(epilog=pause.RESUME_EXAMPLES)(pause.resume)
 app.command(epilog=cleanup.EXAMPLES)(cleanup.cleanup)
+app.command(epilog=record.EXAMPLES)(record.record)
 app.command(epilog=simulate.EXAMPLES)(simulate.simulate)
 app.command(epilog=init.EXAMPLES)(init.init)
 app.command(epilog=validate.EXAMPLES)(validate.validate)

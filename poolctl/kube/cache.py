@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from poolctl.kube.client import KubeClient
 from poolctl.kube.kinds import BY_NAME, DAEMON_SET, NODE, POD, RUNTIME_CLASS, Kind, assemble
 from poolctl.kube.live import summarize, wanted_kinds
-from poolctl.kube.mirror import Mirror, Timing
+from poolctl.kube.mirror import Listener, Mirror, Timing
 from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
@@ -21,10 +21,16 @@ _STOP_TIMEOUT = 2.0
 class ClusterCache:
     """Safe to read from any thread. It never raises for a fault of the server: it turns stale, and says why."""
 
-    def __init__(self, client: KubeClient, predicates: Collection[str] = (), timing: Timing | None = None) -> None:
-        self._client = client
+    def __init__(
+        self,
+        client: KubeClient,
+        predicates: Collection[str] = (),
+        timing: Timing | None = None,
+        listener: Listener | None = None,
+    ) -> None:
+        self._client, self._listener = client, listener
         self._timing = timing or Timing()
-        self._mirrors = {kind: Mirror(client, kind, self._timing) for kind in wanted_kinds(predicates)}
+        self._mirrors = {kind: Mirror(client, kind, self._timing, self._listener) for kind in wanted_kinds(predicates)}
         self._retired_versions = 0
         self._prices = Prices()
         self._last: tuple[int, ClusterState] | None = None
@@ -51,7 +57,8 @@ class ClusterCache:
         """Once started: follow the kinds that these opt-in predicates read. Call it when the config changes."""
         before = self._mirrors
         after = {
-            kind: before.get(kind) or Mirror(self._client, kind, self._timing) for kind in wanted_kinds(predicates)
+            kind: before.get(kind) or Mirror(self._client, kind, self._timing, self._listener)
+            for kind in wanted_kinds(predicates)
         }
         for kind in after.keys() - before.keys():
             after[kind].start()

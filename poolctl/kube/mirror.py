@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,9 @@ from poolctl.kube.kinds import Kind
 from poolctl.kube.live import Reading, explain, is_absent, read_object
 
 log = structlog.get_logger()
+
+# Is told an object's kind, key and new value, which is None once it has gone. It is called on the watch's thread.
+Listener = Callable[[Kind, str, Any], None]
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class Mirror:
-    def __init__(self, client: KubeClient, kind: Kind, timing: Timing) -> None:
+    def __init__(self, client: KubeClient, kind: Kind, timing: Timing, listener: Listener | None = None) -> None:
+        self._listener = listener
         self._client = client
         self._kind = kind
         self._timing = timing
@@ -167,8 +172,8 @@ class Mirror:
         objects = {reading.key: reading.value for reading in readings if reading.value is not None}
         with self._changed:
             if objects != self._objects:
-                self._objects = objects
-                self._touch()
+                before, self._objects = self._objects, objects
+                self._touch(*(key for key in before | objects if before.get(key) is not objects.get(key)))
             self._unreadable = {reading.key: reading.problem for reading in readings if reading.problem}
             self._position = position
             self._changed.notify_all()
@@ -198,18 +203,21 @@ class Mirror:
             self._unreadable.pop(reading.key, None)
             if event.type == "DELETED":
                 if self._objects.pop(reading.key, None) is not None:
-                    self._touch()
+                    self._touch(reading.key)
             elif reading.problem:
                 self._unreadable[reading.key] = reading.problem
             elif self._objects.get(reading.key) != reading.value:
                 self._objects[reading.key] = reading.value
-                self._touch()
+                self._touch(reading.key)
             self._position = reading.resource_version
             self._changed.notify_all()
 
-    def _touch(self) -> None:
+    def _touch(self, *keys: str) -> None:
         self._values = None
         self.version += 1
+        if self._listener:
+            for key in keys:
+                self._listener(self._kind, key, self._objects.get(key))
 
     def _trust(self, seconds: float) -> None:
         with self._changed:

@@ -32,7 +32,7 @@ KIND = "Snapshot"
 FORMAT_VERSION = 1
 
 _PART_SIZE = 200  # objects in each item, so that no item nears the size limit of one object
-_STORED = [kind for kind in KINDS if kind is not RUNTIME_CLASS]  # those are already part of the DaemonSets
+STORED_KINDS = [kind for kind in KINDS if kind is not RUNTIME_CLASS]  # those are already part of the DaemonSets
 _Amounts = dict[str, Annotated[int, msgspec.Meta(ge=0, le=MAX_AMOUNT)]]
 
 
@@ -62,8 +62,8 @@ def snapshot_document(state: ClusterState, now: float) -> dict[str, Any]:
         "apiVersion": API_VERSION,
         "kind": KIND,
         "formatVersion": FORMAT_VERSION,
-        **_plain(header),
-        "items": [part for kind in _STORED for part in _parts(kind, getattr(state, kind.field))],
+        **to_plain(header),
+        "items": [part for kind in STORED_KINDS for part in _parts(kind, getattr(state, kind.field))],
         "complete": True,  # YAML that is cut off may still parse
     }
 
@@ -74,10 +74,10 @@ def _parts(kind: Kind, objects: Sequence[Any]) -> Iterator[dict[str, Any]]:
     for each in sorted(objects, key=lambda each: _key(kind, each)):
         runs[_Replicas(*common_to(each)) if kind is POD else None].append(each)
     for common, run in runs.items():
-        start = {"common": _plain(common)} if common else {}
+        start = {"common": to_plain(common)} if common else {}
         omit = _Replicas.__struct_fields__ if common else ()
         for first in range(0, len(run), _PART_SIZE):
-            yield start | {kind.field: [_plain(each, omit) for each in run[first : first + _PART_SIZE]]}
+            yield start | {kind.field: [to_plain(each, omit) for each in run[first : first + _PART_SIZE]]}
 
 
 def _key(kind: Kind, value: Any) -> str:
@@ -85,28 +85,28 @@ def _key(kind: Kind, value: Any) -> str:
 
 
 @cache
-def _fields(shape: type[Struct]) -> tuple[FieldInfo, ...]:
+def fields_of(shape: type[Struct]) -> tuple[FieldInfo, ...]:
     return msgspec.structs.fields(shape)
 
 
-def _plain(value: Any, omit: Sequence[str] = ()) -> Any:
+def to_plain(value: Any, omit: Sequence[str] = ()) -> Any:
     """Fields that have their default are left out."""
     if isinstance(value, Struct):
         return {
-            field.encode_name: _plain(content)
-            for field in _fields(type(value))
+            field.encode_name: to_plain(content)
+            for field in fields_of(type(value))
             if field.name not in omit and (content := getattr(value, field.name)) != field.default
         }
     if isinstance(value, dict):
-        return {key: _plain(content) for key, content in value.items()}
-    return [_plain(each) for each in value] if isinstance(value, tuple | list) else value
+        return {key: to_plain(content) for key, content in value.items()}
+    return [to_plain(each) for each in value] if isinstance(value, tuple | list) else value
 
 
 def restore(fields: Mapping[str, Any], parts: Sequence[bytes], collector: Collector, source: str) -> None:
     _check_format(fields, source)
     place = "snapshot"
     try:
-        header = _convert(fields, _Header)
+        header = from_plain(fields, _Header)
         taken = to_time(header.taken_at, "takenAt")
         if collector.extras.taken not in (None, taken):
             raise InputError(f"{source}: is a second snapshot, of another time; give only one")
@@ -122,7 +122,7 @@ def restore(fields: Mapping[str, Any], parts: Sequence[bytes], collector: Collec
         for number, content in enumerate(parts, 1):
             place = f"snapshot item {number}"
             part = _read_part(msgspec.json.decode(content, type=dict[str, Any]))
-            for kind in _STORED:
+            for kind in STORED_KINDS:
                 for value in getattr(part, kind.field):
                     key = _key(kind, value)
                     place = f"{kind.name} {key}"
@@ -144,15 +144,15 @@ def _check_format(fields: Mapping[str, Any], source: str) -> None:
 
 def _read_part(part: dict[str, Any]) -> ClusterState:
     if POD.field not in part:
-        state: ClusterState = _convert(part, ClusterState)
+        state: ClusterState = from_plain(part, ClusterState)
         return state
-    common = _convert(part.get("common"), _Replicas)
+    common = from_plain(part.get("common"), _Replicas)
     fields = msgspec.structs.asdict(replace(common, spec=shared(common.spec), owner=shared(common.owner)))
-    pods = _convert(part[POD.field], list[dict[str, Any]])
-    return ClusterState(pods=_convert([fields | pod for pod in pods], list[Pod]))
+    pods = from_plain(part[POD.field], list[dict[str, Any]])
+    return ClusterState(pods=from_plain([fields | pod for pod in pods], list[Pod]))
 
 
-def _convert(value: object, shape: Any) -> Any:
+def from_plain(value: object, shape: Any) -> Any:
     return msgspec.convert(value, shape, strict=False, dec_hook=_to_map)
 
 
@@ -161,4 +161,4 @@ def _to_map(shape: Any, value: object) -> object:
         return value
     if shape is Labels:
         return shared(Labels(msgspec.convert(value, dict[str, str])))
-    return shared((Resources if shape is Resources else FrozenMap)(_convert(value, _Amounts)))
+    return shared((Resources if shape is Resources else FrozenMap)(from_plain(value, _Amounts)))

@@ -118,6 +118,7 @@ class Pod(Struct, frozen=True, gc=False):
     started: Instant | None = None  # read only where a timed do-not-disrupt needs it
     grace_ends: Instant | None = None  # of a pod that is being deleted
     unschedulable: bool = False  # its scheduler has tried it, and found no node
+    disruption: str = ""  # the reason of its DisruptionTarget condition, such as EvictionByEvictionAPI
 
     @property
     def key(self) -> str:

@@ -1,8 +1,6 @@
 """poolctl as the chart installs it: processes that hold the chart's rights and no others."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 from functools import cache
@@ -40,7 +38,7 @@ class Replica(Process):
     """One `poolctl run`."""
 
     def __init__(self, name, folder, config, kubeconfig, *flags):
-        self.name = name
+        self.name, self.config, self.kubeconfig = name, config, kubeconfig
         options = ["--config", config, "--kubeconfig", kubeconfig, "--namespace", NAMESPACE, "--listen", "127.0.0.1:0"]
         log = folder / f"{name}.log"
         log.unlink(missing_ok=True)
@@ -65,11 +63,3 @@ class Replica(Process):
     def wait_for_cycles(self, count):
         target = len(self.logged(event="cycle finished")) + count
         wait_for(lambda: len(self.logged(event="cycle finished")) >= target, f"{count} cycles of {self.name}")
-
-    def signal(self, number):
-        os.kill(self.pid, number)
-
-    def terminate(self):
-        """Returns its exit status."""
-        self.signal(signal.SIGTERM)
-        return self._child.wait(120)

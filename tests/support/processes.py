@@ -39,6 +39,14 @@ class Process:
 
         wait_for(ready_and_alive, f"the program of {self.log} to start", timeout)
 
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def terminate(self):
+        """Returns its exit status."""
+        self.signal(signal.SIGTERM)
+        return self._child.wait(120)
+
     def stop(self):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)

@@ -128,7 +128,7 @@ def to_pod(wire: WirePod) -> Pod:
     # Only a manifest that was written by hand lacks these, and its pod must not slip past a disruption budget.
     phase = status.phase or ("Running" if node_name else "Pending")
     ready, infeasible = phase == "Running" and not status.conditions, False
-    unschedulable = False
+    unschedulable, disruption = False, ""
     for condition in status.conditions or ():
         if condition.type == "Ready":
             ready = condition.status in YES
@@ -136,6 +136,8 @@ def to_pod(wire: WirePod) -> Pod:
             infeasible = condition.reason == "Infeasible"
         elif not node_name and condition.type == "PodScheduled":
             unschedulable = condition.status not in YES and condition.reason == "Unschedulable"
+        elif condition.type == "DisruptionTarget" and condition.status in YES:
+            disruption = condition.reason or ""
     resized = None
     if node_name and (status.container_statuses or status.init_container_statuses):
         resized = _resized(encoded, _encode((status.container_statuses, status.init_container_statuses)), infeasible)
@@ -162,4 +164,5 @@ def to_pod(wire: WirePod) -> Pod:
         else None,
         grace_ends=to_time(meta.deletion_timestamp, "metadata.deletionTimestamp") if meta.deletion_timestamp else None,
         unschedulable=unschedulable,
+        disruption=disruption,
     )
