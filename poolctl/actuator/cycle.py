@@ -15,7 +15,7 @@ from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Decision, Journal
 from poolctl.actuator.new_node_labels import NewNodeLabels
 from poolctl.actuator.observation import Observation
-from poolctl.actuator.orders import match_orders, with_first_seen, with_intent
+from poolctl.actuator.orders import match_orders, with_first_seen, with_intent, with_launched
 from poolctl.actuator.plans import Plans
 from poolctl.actuator.replacements import review_replacements
 from poolctl.actuator.steering import Steering
@@ -162,7 +162,8 @@ class Actuator:
             and (ending.accepted or seen.now < ending.at + SETTLE_TIME)
         }
         nodes = [node for node in seen.state.nodes if node.uid not in ended] if ended else seen.state.nodes
-        groups = with_first_seen(with_intent(self._statuses, ledger), nodes, ledger, seen.now)
+        groups = with_intent(with_launched(self._statuses, ledger, seen.now), ledger)
+        groups = with_first_seen(groups, nodes, ledger, seen.now)
         observed = Observation(config, replace(seen.state, nodes=nodes, groups=groups), seen.now)
         match_orders(ledger, observed)
         return observed

@@ -1,5 +1,6 @@
 """Buying machines, and giving up on orders that will not be filled."""
 
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -7,18 +8,35 @@ import structlog
 
 from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
+from poolctl.actuator.launches import (
+    FIRST_WAIT_AFTER_SHORTAGE,
+    batches,
+    orders_of,
+    rest_refused,
+    store_launches,
+    stored_launches,
+)
 from poolctl.actuator.ledger import Purchase, back_off, is_backed_off
 from poolctl.actuator.observation import Observation
-from poolctl.actuator.orders import add_orders, drop_oldest_unfilled, drop_orders, leave_to_cloud
+from poolctl.actuator.orders import add_orders, drop_oldest_unfilled, drop_orders, leave_to_cloud, record_offerings
 from poolctl.actuator.pauses import growth_pause
 from poolctl.model.groups import GroupStatus, Order, Pause
+from poolctl.model.offerings import OfferingKey
 from poolctl.model.times import format_duration
 from poolctl.planner.result import ActuatorNotes, NewNode, Plan
-from poolctl.providers.base import MOST_PER_LAUNCH, SETTLE_TIME, CannotLaunch, NotNow, OutcomeUnknown, ProviderError
+from poolctl.providers.base import (
+    LISTING_LAG,
+    SETTLE_TIME,
+    CannotLaunch,
+    Launch,
+    Launched,
+    NotNow,
+    OutcomeUnknown,
+    ProviderError,
+)
 from poolctl.providers.provider_set import ProviderSet
 
 FIRST_WAIT_AFTER_ERROR = 15.0
-FIRST_WAIT_AFTER_SHORTAGE = 60.0
 
 log = structlog.get_logger()
 
@@ -26,18 +44,30 @@ log = structlog.get_logger()
 class _Basket:
     """What one cycle buys in one group, and how far that has got. Nodes go by their names in the plan."""
 
-    def __init__(self, status: GroupStatus, nodes: Sequence[NewNode], now: float, notes: ActuatorNotes) -> None:
+    def __init__(
+        self, status: GroupStatus, nodes: Sequence[NewNode], now: float, notes: ActuatorNotes, token: str
+    ) -> None:
+        """`token` is empty unless the group's provider repeats launches."""
+
         def order(node: NewNode) -> Order:
             wanted = notes.bought_for[node.name]
-            named = any(wanted.offering) and wanted.offering.can_be_named(status.launch_by)
+            named = bool(token) or (any(wanted.offering) and wanted.offering.can_be_named(status.launch_by))
             return Order(status.name, now, wanted.pattern, "", notes.surge, *wanted.offering, named=named)
 
         self.group, self.nodes = status.name, nodes
+        orders = {node.name: order(node) for node in nodes}
+        named = batches({n.name: (orders[n.name].offering, *n.fallbacks) for n in nodes if orders[n.name].named})
+        self.batches = [names for _, names in named]
+        self.launches = [Launch("", offerings, len(names)) for offerings, names in named]
         # In the order in which they are placed, since after a crash the first are taken to have been.
-        self.orders = dict(sorted(((node.name, order(node)) for node in nodes), key=lambda each: not each[1].named))
-        launching = any(each.named for each in self.orders.values())
-        self.purchase = Purchase(status.target_size, status.target_size + len(nodes), now, launching)
+        self.orders = {name: orders[name] for batch in self.batches for name in batch} | orders
+        self.purchase = Purchase(status.target_size, status.target_size + len(nodes), now, bool(named))
+        if token:
+            store_launches(self.purchase, token, self.launches)
+            self.launches = stored_launches(self.purchase)
         self.to_place = list(self.orders)
+        self.results: list[Launched] = []
+        self.became: dict[str, OfferingKey] = {}
         self.refused: list[str] = []
         self.unnamed: list[str] = []
 
@@ -55,7 +85,8 @@ class Growth:
             if not (node.deferred and self._defers) and self._may_grow(node.node_group, observed, pauses):
                 wanted[node.node_group].append(node)
         baskets = [
-            _Basket(observed.statuses[group], nodes, observed.now, plan.notes) for group, nodes in wanted.items()
+            _Basket(observed.statuses[group], nodes, observed.now, plan.notes, _token(group, providers))
+            for group, nodes in wanted.items()
         ]
         for basket in baskets:
             ledger.purchases[basket.group] = basket.purchase
@@ -70,6 +101,8 @@ class Growth:
         for basket in baskets:
             drop_orders(ledger, (basket.orders[name] for name in basket.refused))
             leave_to_cloud(ledger, (basket.orders[name] for name in basket.unnamed))
+            record_offerings(ledger, ((basket.orders[name], offering) for name, offering in basket.became.items()))
+            self._note_results(basket.group, basket.purchase, basket.results, observed.now)
             ordered.difference_update(basket.refused)
         missing = {node.name for node in plan.new_nodes} - ordered
         for removal in plan.remove_nodes:
@@ -109,39 +142,48 @@ class Growth:
     def _launch_named(self, basket: _Basket, providers: ProviderSet) -> None:
         """Whatever the provider cannot name after all is left for the size to bring."""
         group, purchase = basket.group, basket.purchase
-        while named := [name for name in basket.to_place if basket.orders[name].named]:
-            offering = basket.orders[named[0]].offering
-            batch = [name for name in named if basket.orders[name].offering == offering][:MOST_PER_LAUNCH]
-            try:
-                launched = len(providers.launch(group, purchase.seen, offering, len(batch)))
-            except CannotLaunch as error:
-                log.warning("cannot name what is launched, so the cloud picks", group=group, cause=str(error))
-                basket.unnamed = named
-                break
-            basket.to_place = [name for name in basket.to_place if name not in batch]
-            basket.refused += batch[launched:]
-            purchase.seen += launched
+        results = providers.launch_all(group, purchase.seen, basket.launches) if basket.launches else ()
+        for number, result in enumerate(results):
+            basket.results.append(result)
+            batch = basket.batches[number]
+            basket.became |= zip(batch, result.machines.values(), strict=False)
+            answered = set(batch[: len(result.machines)] if isinstance(result.error, CannotLaunch) else batch)
+            basket.to_place = [name for name in basket.to_place if name not in answered]
+            basket.refused += answered.difference(basket.became)
+            purchase.seen += len(result.machines)
             purchase.target = purchase.seen + len(basket.to_place)
-            if launched < len(batch):
-                cause = f"{group} is out of stock for {offering}"
-                name, backoffs = offering.stored_name(group), self._store.ledger.offering_backoffs
-                wait = back_off(backoffs, name, purchase.at, FIRST_WAIT_AFTER_SHORTAGE, cause)
-                self._journal.record(
-                    Action.ORDER_FAILED, group, f"{cause}; it is not tried for {format_duration(wait)}"
-                )
+        error = next((each.error for each in basket.results if each.error), None)
+        if isinstance(error, CannotLaunch):
+            log.warning("cannot name what is launched, so the cloud picks", group=group, cause=str(error))
+            basket.unnamed = [name for name in basket.to_place if basket.orders[name].named]
+        elif error:
+            raise error
         purchase.launching = False
+
+    def _note_results(self, group: str, purchase: Purchase, results: Sequence[Launched], now: float) -> None:
+        ledger = self._store.ledger
+        if purchase.token and (machines := [name for each in results for name in each.machines]):
+            ledger.launched.setdefault(group, {}).update(dict.fromkeys(machines, now))
+        if message := rest_refused(ledger, group, results, now):
+            self._journal.record(Action.ORDER_FAILED, group, message)
 
     def settle(self, observed: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Resolve purchases that a timeout or a crash left in doubt. `observed` has the providers' sizes.
 
         Returns whether a size may have changed.
         """
-        purchases, repeat = self._store.ledger.purchases, []
+        purchases, repeat, relaunch = self._store.ledger.purchases, [], []
         for group, purchase in list(purchases.items()):
             status = observed.statuses.get(group)
             # A group that is not in the config may be back in a moment, once its discovery has answered.
             gone = group not in observed.groups and observed.now > purchase.at + SETTLE_TIME
-            if gone or (status and status.target_size != purchase.seen):
+            if status and purchase.token:
+                # Later, the machines may no longer be wanted, and the listing has any that were launched.
+                if observed.now > purchase.at + LISTING_LAG + SETTLE_TIME:
+                    del purchases[group]
+                elif observed.now <= purchase.at + LISTING_LAG and not growth_pause(pauses, *observed.groups[group]):
+                    relaunch.append(group)
+            elif gone or (status and status.target_size != purchase.seen):
                 del purchases[group]
             elif status and observed.now > purchase.at + SETTLE_TIME:
                 del purchases[group]
@@ -149,7 +191,25 @@ class Growth:
             elif status and not purchase.launching and not growth_pause(pauses, *observed.groups[group]):
                 repeat += [group] * providers.writes_absolute_size(group)
         self._workers.write_each(lambda group: self._repeat(group, providers), repeat)
-        return bool(repeat)
+        for group in relaunch:
+            self._repeat_launches(group, providers, observed.now)
+        return bool(repeat or relaunch)
+
+    def _repeat_launches(self, group: str, providers: ProviderSet, now: float) -> None:
+        ledger = self._store.ledger
+        purchase = ledger.purchases[group]
+        try:
+            results = list(providers.launch_all(group, None, stored_launches(purchase)))
+        except (ProviderError, OutcomeUnknown) as error:
+            log.warning("could not repeat an unanswered order", group=group, error=str(error))
+            return
+        for orders, result in zip(orders_of(ledger, group, purchase), results, strict=True):
+            drop_orders(ledger, [order for order in orders[len(result.machines) :] if not order.node])
+            record_offerings(ledger, zip(orders, result.machines.values(), strict=False))
+        self._note_results(group, purchase, results, now)
+        del ledger.purchases[group]
+        if added := sum(len(each.machines) for each in results):
+            self._record_order(group, purchase.seen, purchase.seen + added, "finishing an earlier order")
 
     def _repeat(self, group: str, providers: ProviderSet) -> None:
         purchase = self._store.ledger.purchases[group]
@@ -205,6 +265,10 @@ class Growth:
             self._journal.record(
                 Action.ORDER_FAILED, group, f"{cause}; other groups are used for {format_duration(wait)}"
             )
+
+
+def _token(group: str, providers: ProviderSet) -> str:
+    return uuid.uuid4().hex if providers.repeats_launches(group) else ""
 
 
 def _has_unfilled(status: GroupStatus) -> bool:

@@ -28,13 +28,26 @@ class _Stored(Struct, rename="camel", omit_defaults=True):
     pass
 
 
+class StoredLaunch(_Stored):
+    machines: int
+    offerings: list[int]  # places in its purchase's
+
+
 class Purchase(_Stored):
     """A call to grow a group, recorded before it is made and dropped once its outcome is known."""
 
     seen: int
     target: int
     at: float
-    launching: bool = False  # by calls that name an offering, which unlike a size cannot be repeated
+    launching: bool = False  # by calls that name an offering, which cannot be repeated without a token
+    token: str = ""
+    launches: list[StoredLaunch] = []
+    offerings: list[OfferingKey] = []
+
+    def __post_init__(self) -> None:
+        places = range(len(self.offerings))
+        if not all(each.offerings and all(at in places for at in each.offerings) for each in self.launches):
+            raise ValueError("a launch names an offering that its purchase lacks")
 
 
 class Ending(_Stored):
@@ -103,6 +116,7 @@ class _Facts(_Stored):
     # By group: young nodes that no open order can be for, since they had registered already.
     known_nodes: dict[str, list[str]] = {}
     purchases: dict[str, Purchase] = {}  # by group
+    launched: dict[str, dict[str, float]] = {}  # by group and provider id: when, while a listing may still lack it
     endings: dict[str, Ending] = {}  # by node name, or by provider id where there is no node
     first_seen: dict[str, float] = {}  # by provider id: unregistered machines whose provider gives no time
     replacing: dict[str, float] = {}  # by node name: when its successors were ordered

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from poolctl.actuator.ledger import Ledger
 from poolctl.actuator.observation import Observation, is_held
-from poolctl.model.groups import GroupStatus, Order
+from poolctl.model.groups import GroupStatus, Machine, Order
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey
+from poolctl.providers.base import LISTING_LAG
 
 # How far the API server's clock may be behind ours.
 CLOCK_SKEW = 60.0
@@ -26,10 +28,34 @@ def with_intent(statuses: Sequence[GroupStatus], ledger: Ledger) -> list[GroupSt
         statuses = [_with_deleting(status, ended) for status in statuses]
     return [
         replace(status, target_size=purchase.target)
-        if (purchase := ledger.purchases.get(status.name)) and status.target_size == purchase.seen
+        if (purchase := ledger.purchases.get(status.name))
+        # Launches can land in part, and their purchase stays until all of them are accounted for.
+        and (status.target_size < purchase.target if purchase.token else status.target_size == purchase.seen)
         else status
         for status in statuses
     ]
+
+
+def with_launched(statuses: Sequence[GroupStatus], ledger: Ledger, now: float) -> list[GroupStatus]:
+    """Count the machines that were just launched but are not listed, or a new process would buy them again."""
+    if not ledger.launched:
+        return list(statuses)
+    going = {each.provider_id for status in statuses for each in status.machines or () if each.state == "deleting"}
+    going.update(each.provider_id for each in ledger.endings.values())
+    ledger.launched = {
+        group: recent
+        for group, machines in ledger.launched.items()
+        if (recent := {name: at for name, at in machines.items() if now < at + LISTING_LAG and name not in going})
+    }
+
+    def completed(status: GroupStatus) -> GroupStatus:
+        if status.machines is None or not (recent := ledger.launched.get(status.name)):
+            return status
+        listed = {each.provider_id for each in status.machines}
+        missing = [Machine(name, "creating", at) for name, at in recent.items() if name not in listed]
+        return replace(status, target_size=status.target_size + len(missing), machines=(*status.machines, *missing))
+
+    return list(map(completed, statuses))
 
 
 def _with_deleting(status: GroupStatus, ended: set[str]) -> GroupStatus:
@@ -79,6 +105,12 @@ def leave_to_cloud(ledger: Ledger, orders: Iterable[Order]) -> None:
     """Their offerings could not be named after all."""
     unnamed = set(map(id, orders))
     ledger.orders = [replace(order, named=False) if id(order) in unnamed else order for order in ledger.orders]
+
+
+def record_offerings(ledger: Ledger, launched: Iterable[tuple[Order, OfferingKey]]) -> None:
+    """What was launched for these orders, which may be a fallback."""
+    became = {id(order): offering._asdict() for order, offering in launched}
+    ledger.orders = [replace(order, **became[id(order)]) if id(order) in became else order for order in ledger.orders]
 
 
 def forget_purpose(ledger: Ledger, order: Order, keeping: Collection[str]) -> None:

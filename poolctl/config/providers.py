@@ -78,8 +78,8 @@ def _own_tags(tags: dict[str, str]) -> dict[str, str]:
 
 class Ec2Provider(ProviderSection):
     type: Literal["ec2"]
-    cluster: Annotated[Text, _matching(r"[0-9A-Za-z][-\w.]{0,99}", "a cluster's name")]
-    launch_template: Annotated[Text, _matching(r"[-\w()./]{3,128}", "a launch template's name or id")]
+    cluster: Annotated[Text, _matching(r"[0-9A-Za-z][-A-Za-z0-9_.]{0,99}", "a cluster's name")]
+    launch_template: Annotated[Text, _matching(r"[-A-Za-z0-9_()./]{3,128}", "a launch template's name or id")]
     launch_template_version: Annotated[
         Text, _matching(r"\$Default|\$Latest|[1-9][0-9]{0,9}", "a version; write a number, $Default or $Latest")
     ] = "$Default"
@@ -90,11 +90,19 @@ class Ec2Provider(ProviderSection):
     region: Text | None = None
     timeout: PositiveDuration = 30.0  # a large fleet takes EC2 many seconds
 
+    @property
+    def names_template_by_id(self) -> bool:
+        return bool(re.fullmatch("lt-[0-9a-f]{8,17}", self.launch_template))
+
     @model_validator(mode="after")
     def _names_subnets_one_way(self) -> Self:
         if bool(self.subnets) == bool(self.subnet_tags):
             raise ValueError("needs either subnets or subnetTags" + (", not both" if self.subnets else ""))
         return self
+
+
+def writes_user_data(provider: object) -> bool:
+    return isinstance(provider, Ec2Provider) and provider.image_family != "Custom"
 
 
 def _object_name(text: str) -> str:

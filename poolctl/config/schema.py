@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 from poolctl.config.choose import Choose
 from poolctl.config.cron import check_expression, check_time_zone
 from poolctl.config.discovery import DiscoveryEntry
-from poolctl.config.providers import Ec2Provider, ProviderEntry
+from poolctl.config.providers import ProviderEntry, writes_user_data
 from poolctl.config.values import (
     Amounts,
     Count,
@@ -161,7 +161,7 @@ class NodeGroup(Section):
     taints: tuple[TaintEntry, ...] = ()
     provider: ProviderEntry | None = None  # without one, the group can be planned but not resized
     # poolctl writes the user data of an ec2 group's machines, so their hold needs no set-up.
-    steered: bool = Field(default_factory=lambda given: isinstance(given.get("provider"), Ec2Provider))
+    steered: bool = Field(default_factory=lambda given: writes_user_data(given.get("provider")))
 
 
 class Pool(Overrides):

@@ -56,6 +56,7 @@ def apply_once(
         findings = discover_once(config, client, KubeApi(client).list_nodes() if config.discovery else ())
         config = with_discovered(config, findings)
         providers = stack.enter_context(closing(open_providers(config, guarded, namespace, check)))
+        providers.prepare()
         providers.catch_up()
         cache = stack.enter_context(ClusterCache(client, opt_in_predicates(config)))
         _wait_until_read(cache, stop)

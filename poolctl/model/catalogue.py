@@ -54,6 +54,7 @@ class Shortage(_Stored, frozen=True):
     zone: str = ""
     capacity_type: str = ""
     families: tuple[str, ...] = ()  # a quota is shared by these, as `family_of` names them
+    sizes: tuple[str, ...] = ()  # what is left of it may be enough for other sizes
 
     def covers(self, offering: OfferingKey) -> bool:
         return (
@@ -61,11 +62,16 @@ class Shortage(_Stored, frozen=True):
             and self.zone in ("", offering.zone)
             and self.capacity_type in ("", offering.capacity_type)
             and (not self.families or family_of(offering.machine_type) in self.families)
+            and (not self.sizes or size_of(offering.machine_type) in self.sizes)
         )
 
 
 def family_of(machine_type: str) -> str:
     return machine_type.partition(".")[0]
+
+
+def size_of(machine_type: str) -> str:
+    return machine_type.partition(".")[2]
 
 
 def type_labels(

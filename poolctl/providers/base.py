@@ -6,9 +6,9 @@ sent once, and does nothing when the state already shows its effect.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from poolctl.config.providers import ProviderSection
 from poolctl.config.schema import Config, NodeGroup
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # How long a write whose outcome is unknown may still land. Until then, an unchanged size proves nothing.
 SETTLE_TIME = 60.0
 MOST_PER_LAUNCH = 100  # as AWS allows
+MOST_FALLBACKS = 60  # as many types as Karpenter puts into a fleet
+# How long a machine that was launched may be missing from its cloud's listings. AWS says "a few minutes" at worst.
+LISTING_LAG = 180.0
 
 S = TypeVar("S", bound=ProviderSection)
 
@@ -43,6 +46,21 @@ class OutcomeUnknown(PoolctlError):
     """A write was sent and not answered. It may have taken effect, or may yet."""
 
 
+class Launch(NamedTuple):
+    """Some machines, each of the first of these offerings that is to be had."""
+
+    token: str  # see Provider.repeats_launches
+    offerings: tuple[OfferingKey, ...]
+    machines: int
+
+
+@dataclass
+class Launched:
+    machines: dict[str, OfferingKey] = field(default_factory=dict)  # by provider id
+    refused: dict[OfferingKey, str] = field(default_factory=dict)  # why, for each offering that should rest
+    error: ProviderError | None = None  # what stopped it, other than a shortage
+
+
 @dataclass(frozen=True)
 class ProviderContext:
     config: Config
@@ -59,6 +77,9 @@ class Provider(ABC):
 
     # True if `grow` sends the size itself and not a difference. A call that may still land is then repeated at once.
     writes_absolute_size: ClassVar[bool] = False
+    # True if a launch with a token that was used before starts nothing more, and has the same result. Tokens are then
+    # stored before `launch_all` is called, all growth goes through it, and a call that went unanswered is repeated.
+    repeats_launches: ClassVar[bool] = False
 
     def __init__(self, groups: Sequence[NodeGroup], context: ProviderContext) -> None:
         self.groups = {group.name: group for group in groups}
@@ -68,6 +89,9 @@ class Provider(ABC):
     def endpoint(cls, group: NodeGroup) -> Hashable:
         """Groups with equal endpoints share one instance. Instances are read side by side."""
         return None
+
+    def prepare(self, timeout: float) -> None:  # noqa: B027
+        """Wait for what `read` fetches in the background. Commands that read only once call this first."""
 
     @abstractmethod
     def read(self) -> list[GroupStatus]:
@@ -84,6 +108,26 @@ class Provider(ABC):
         that the group's status lists in `launch_by`, and never repeated. See `require_unchanged`.
         """
         raise CannotLaunch("its provider cannot name what it launches")
+
+    def launch_all(self, group: str, seen: int | None, launches: Sequence[Launch]) -> Iterator[Launched]:
+        """One result for each launch, in order. `seen` is None in a repeat. By default it goes through `launch`."""
+        assert seen is not None
+        sold_out: set[OfferingKey] = set()
+        for each in launches:
+            result = Launched()
+            for offering in (key for key in each.offerings if key not in sold_out):
+                try:
+                    started = self.launch(group, seen, offering, each.machines - len(result.machines))
+                except ProviderError as error:
+                    yield Launched(result.machines, result.refused, error)
+                    return
+                result.machines |= dict.fromkeys(started, offering)
+                seen += len(started)
+                if len(result.machines) >= each.machines:
+                    break
+                sold_out.add(offering)
+                result.refused[offering] = f"{group} is out of stock for {offering}"
+            yield result
 
     @abstractmethod
     def cancel(self, group: str, seen: int, target: int) -> int:

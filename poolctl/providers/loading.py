@@ -17,7 +17,7 @@ from poolctl.providers.provider_set import ProviderSet
 if TYPE_CHECKING:
     from poolctl.kube.client import KubeClient
 
-_EXTRAS = {"aws": "aws", "externalgrpc": "grpc"}
+_EXTRAS = {"aws": "aws", "ec2": "aws", "externalgrpc": "grpc"}
 
 
 def provider_class(kind: str) -> type[Provider]:
@@ -58,4 +58,5 @@ def open_providers(
 def read_groups(config: Config, client: "KubeClient", namespace: str) -> list[GroupStatus]:
     """Every group's status, for commands that never write."""
     with closing(open_providers(config, client, namespace, refuse_write)) as providers:
+        providers.prepare()
         return providers.read()

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import structlog
 
@@ -13,9 +13,10 @@ from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey
-from poolctl.providers.base import OutcomeUnknown, Provider, ProviderError
+from poolctl.providers.base import Launch, Launched, OutcomeUnknown, Provider, ProviderError
 
 READ_TIMEOUT = 15.0
+_PREPARE_TIMEOUT = 120.0
 # A standby learns of the leader's orders only by looking.
 _CATCH_UP_INTERVAL = 2.0
 
@@ -35,6 +36,13 @@ class ProviderSet:
         self._wake = threading.Event()
         self._closed = False
         self._background: threading.Thread | None = None
+
+    def prepare(self) -> None:
+        """For a command that reads only once."""
+        for provider in self._providers:
+            # `read` meets the same error, and reports it.
+            with suppress(Exception):
+                provider.prepare(_PREPARE_TIMEOUT)
 
     def read(self) -> list[GroupStatus]:
         """Every group's status, by name. It never writes or raises: a group that cannot be read has `error` set."""
@@ -67,6 +75,17 @@ class ProviderSet:
                 return provider.launch(group, seen, offering, count)
         finally:
             self._wake.set()
+
+    def launch_all(self, group: str, seen: int | None, launches: Sequence[Launch]) -> Iterator[Launched]:
+        """Results come as they are known, so that those before a call that goes unanswered are not lost."""
+        try:
+            with self._writer(group) as provider:
+                yield from provider.launch_all(group, seen, launches)
+        finally:
+            self._wake.set()
+
+    def repeats_launches(self, group: str) -> bool:
+        return group in self._by_group and self._by_group[group].repeats_launches
 
     def writes_absolute_size(self, group: str) -> bool:
         return group in self._by_group and self._by_group[group].writes_absolute_size

@@ -6,8 +6,10 @@ MACHINE = {"name": "m6i.2xlarge", "allocatable": {"cpu": "4", "memory": "16Gi", 
 
 def config_file(blocks, settings=None, **group_fields):
     """A config's keys, with one node group for each provider block."""
+    fixed = {"machineType": MACHINE["name"], "zone": "us-east-1a"}
+    chosen = {"choose": {"machineTypes": [MACHINE["name"]]}}
     groups = [
-        {"name": name, "machineType": MACHINE["name"], "zone": "us-east-1a", "provider": block, **group_fields}
+        {"name": name, **(chosen if block["type"] == "ec2" else fixed), "provider": block, **group_fields}
         for name, block in blocks.items()
     ]
     return {

@@ -8,6 +8,7 @@ from poolctl.providers.loading import open_providers
 from tests.providers.configs import a_config
 from tests.providers.stand_ins.aws import FakeAutoScaling, Moto
 from tests.providers.stand_ins.cluster_api import ManagementCluster
+from tests.providers.stand_ins.ec2 import FakeEc2, MotoEc2
 from tests.providers.stand_ins.eks import Eks
 from tests.providers.stand_ins.grpc_server import Certificates, ProviderServer
 from tests.providers.stand_ins.simulated import SimulatedCloud
@@ -50,6 +51,24 @@ def fake_aws(keep, monkeypatch):
     cloud = keep(FakeAutoScaling())
     monkeypatch.setenv("AWS_ENDPOINT_URL", cloud.url)
     return cloud
+
+
+def _as_ec2(cloud, control_plane, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", cloud.url)
+    # The next stand-in may get the same port.
+    monkeypatch.setattr("poolctl.providers.ec2.provider._instance_types", {})
+    cloud.owner = f"{control_plane.api.get('Namespace', 'kube-system')['metadata']['uid']}/default"
+    return cloud
+
+
+@pytest.fixture
+def moto_ec2(moto_url, control_plane, keep, monkeypatch):
+    return _as_ec2(keep(MotoEc2(moto_url)), control_plane, monkeypatch)
+
+
+@pytest.fixture
+def fake_ec2(control_plane, keep, monkeypatch):
+    return _as_ec2(keep(FakeEc2()), control_plane, monkeypatch)
 
 
 @pytest.fixture
@@ -98,6 +117,8 @@ def fleet_of(client, keep):
     """Each fleet is like a new process: it shares nothing with the last but the outside world."""
 
     def build(before_write=lambda: None, fields=None, **blocks):
-        return keep(open_providers(a_config(blocks, **fields or {}), client, "default", before_write))
+        providers = keep(open_providers(a_config(blocks, **fields or {}), client, "default", before_write))
+        providers.prepare()
+        return providers
 
     return build

@@ -7,10 +7,13 @@ from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
 from poolctl.testing import a_node
 from tests.providers.configs import alive, node_of, status
 
-REAL = ["moto", "fake_aws", "management", "grpc_server", "grpc_mutual_tls"]
+BOUNDED = ["moto", "fake_aws", "management", "grpc_server", "grpc_mutual_tls"]
+# They have no group in the cloud, so neither bounds nor an order that stays unfilled.
+UNGROUPED = ["moto_ec2", "fake_ec2"]
+REAL = [*BOUNDED, *UNGROUPED]
 ALL = [*REAL, "simulated"]
 # moto is never out of stock.
-WITH_STOCK = [each for each in ALL if each != "moto"]
+WITH_STOCK = [each for each in ALL if each not in ("moto", *UNGROUPED)]
 
 
 def on(clouds):
@@ -146,7 +149,7 @@ def test_another_groups_machine_is_never_removed(cloud, fleet_of):
     assert (cloud.size("web"), cloud.machines("jobs")) == (1, [foreign])
 
 
-@on(REAL)
+@on(BOUNDED)
 def test_the_providers_bounds_are_reported_and_kept(cloud, fleet_of):
     fleet = fleet_of(web=cloud.add_group("web", 3, minimum=2, maximum=4))
     first, second, _ = machines = cloud.machines("web")
@@ -171,9 +174,9 @@ def test_a_missing_group_stops_no_other(cloud, fleet_of):
 
 @on(REAL)
 def test_a_machine_whose_node_spells_its_id_otherwise_is_not_ended_as_unregistered(cloud, fleet_of, control_plane):
-    fleet = fleet_of(web=cloud.add_group("workers", 1))
+    fleet = fleet_of(workers=cloud.add_group("workers", 1))
     [machine] = cloud.machines("workers")
     control_plane.api.create(a_node("busy", providerID=machine.replace("://", "://region/")))
     with pytest.raises(ProviderError, match="has the Node"):
-        fleet.remove("web", machine, None)
+        fleet.remove("workers", machine, None)
     assert (cloud.size("workers"), cloud.machines("workers")) == (1, [machine])

@@ -12,6 +12,7 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
+from poolctl.model.errors import PoolctlError
 from poolctl.providers.base import NotNow, OutcomeUnknown, ProviderError
 
 Record = dict[str, Any]
@@ -24,7 +25,12 @@ _BAD_CREDENTIALS = {"InvalidClientTokenId", "SignatureDoesNotMatch", "ExpiredTok
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 _FAILURES = (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError)
 # The request never left this process, or never reached a server.
-_UNSENT = (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError, exceptions.NoCredentialsError)
+_UNSENT = (
+    exceptions.EndpointConnectionError,
+    exceptions.ConnectTimeoutError,
+    exceptions.NoCredentialsError,
+    exceptions.ParamValidationError,
+)
 
 
 class Denied(ProviderError):
@@ -44,6 +50,11 @@ def cause_of(error: ProviderError) -> str:
     return f"poolctl's IAM role lacks the right {error.operation}" if isinstance(error, Denied) else str(error)
 
 
+def error_code(error: PoolctlError) -> str:
+    """AWS's own, if the error is its answer."""
+    return _code(error.__cause__) if isinstance(error.__cause__, Exception) else ""
+
+
 class Aws:
     def __init__(self, region: str | None, timeout: float) -> None:
         self._region = region
@@ -56,6 +67,10 @@ class Aws:
     def region(self) -> str:
         return str(self._client("autoscaling", _READ_ATTEMPTS).meta.region_name)
 
+    def endpoint(self, service: str) -> tuple[str, str]:
+        meta = self._client(service, _READ_ATTEMPTS).meta
+        return meta.region_name, meta.endpoint_url
+
     def read(self, service: str, operation: str, *, attempts: int = _READ_ATTEMPTS, **request: Any) -> Record:
         client = self._client(service, attempts)
         try:
@@ -63,17 +78,24 @@ class Aws:
         except _FAILURES as error:
             raise _refusal(error) from error
 
-    def pages(self, service: str, operation: str, key: str, **request: Any) -> Iterator[Record]:
+    def pages(
+        self, service: str, operation: str, key: str, *, required: bool = False, **request: Any
+    ) -> Iterator[Record]:
         while True:
             page = self.read(service, operation, **request)
+            # botocore reads a body that is not what it expects as an empty answer.
+            if required and key not in page:
+                raise ProviderError(f"AWS did not answer {operation} with a list")
             yield from page.get(key, ())
             # A short or empty page is not the end.
             if not page.get("NextToken"):
                 return
             request["NextToken"] = page["NextToken"]
 
-    def write(self, before_write: Callable[[], None], operation: str, **request: Any) -> Record:
-        send = getattr(self._client("autoscaling", 1), operation)
+    def write(
+        self, before_write: Callable[[], None], operation: str, *, service: str = "autoscaling", **request: Any
+    ) -> Record:
+        send = getattr(self._client(service, 1), operation)
         attempt = 0
         while True:
             attempt += 1

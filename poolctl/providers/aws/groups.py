@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -122,7 +123,7 @@ def describe_groups(aws: Aws, names: Sequence[str]) -> dict[str, AutoScalingGrou
     }
 
 
-def list_groups(aws: Aws, **request: object) -> Iterator[AutoScalingGroup]:
+def list_groups(aws: Aws, **request: Any) -> Iterator[AutoScalingGroup]:
     records = aws.pages("autoscaling", "describe_auto_scaling_groups", "AutoScalingGroups", MaxRecords=_PAGE, **request)
     return map(AutoScalingGroup, records)
 

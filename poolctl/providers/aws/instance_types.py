@@ -12,7 +12,8 @@ from poolctl.providers.aws.managed import ManagedGroup
 _MIB = 2**20
 _GIB = 2**30
 _KUBELET_DEFAULT_PODS = 110
-_ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
+_MIB_PER_POD = 11
+ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPUS = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
 _NEURON = "aws.amazon.com/neuron"
 
@@ -35,7 +36,7 @@ def read_hardware(aws: Aws, group: AutoScalingGroup, managed: ManagedGroup) -> H
     requirements = [each["InstanceRequirements"] for each in choices if each.get("InstanceRequirements")]
     types = {each["InstanceType"] for each in choices if each.get("InstanceType")}
     names = tuple(sorted(types if types or requirements else managed.instance_types))
-    shapes = [_shape(each, managed.caps_pods) for each in _describe_types(aws, names)]
+    shapes = [shape_of(each, managed.caps_pods) for each in _describe_types(aws, names)]
     disks = [each.get("Ebs", {}).get("VolumeSize", 0) for each in choices[0].get("BlockDeviceMappings", ())]
     return Hardware(
         names,
@@ -82,9 +83,9 @@ def _describe_types(aws: Aws, types: Sequence[str]) -> list[Record]:
     return list(aws.pages("ec2", "describe_instance_types", "InstanceTypes", InstanceTypes=list(types)))
 
 
-def _shape(instance_type: Record, caps_pods: bool) -> Shape:
+def shape_of(instance_type: Record, caps_pods: bool = False) -> Shape:
     supported = instance_type.get("ProcessorInfo", {}).get("SupportedArchitectures", ())
-    architecture = next((_ARCHITECTURES[each] for each in supported if each in _ARCHITECTURES), "")
+    architecture = next((ARCHITECTURES[each] for each in supported if each in ARCHITECTURES), "")
     cores = instance_type["VCpuInfo"]["DefaultVCpus"]
     # Graviton's kernel sets 64Mi aside for devices.
     memory = instance_type["MemoryInfo"]["SizeInMiB"] - (64 if architecture == "arm64" else 0)
@@ -99,6 +100,15 @@ def _shape(instance_type: Record, caps_pods: bool) -> Shape:
     if chips := sum(each.get("Count", 0) for each in instance_type.get("NeuronInfo", {}).get("NeuronDevices", ())):
         allocatable[_NEURON] = chips
     return Shape(allocatable, architecture)
+
+
+def with_max_pods(shape: Shape, max_pods: int | None, *, reserving: bool) -> Shape:
+    """Bottlerocket reserves memory for the pods that it allows. AL2023 does so for as many as the network would."""
+    if not max_pods:
+        return shape
+    more = (max_pods - shape.allocatable[PODS]) * _MIB_PER_POD * _MIB if reserving else 0
+    memory = max(0, shape.allocatable[MEMORY] - more)
+    return shape._replace(allocatable=shape.allocatable | {PODS: max_pods, MEMORY: memory})
 
 
 def _network_pod_limit(network: Record) -> int:
@@ -125,5 +135,5 @@ def _allocatable(cores: int, memory_mib: int, pods: int) -> dict[str, int]:
     """Less than the capacity, by what EKS reserves. Too high a guess would buy a node that its pod cannot use."""
     reserved_millicores = sum((60, 10, 5, 5)[:cores]) + max(0, cores - 4) * 2.5
     # The hypervisor and kernel take about 7.5%, the kubelet 255Mi plus 11Mi a pod, and its eviction threshold 100Mi.
-    memory = int(memory_mib * 0.925) - 255 - 11 * pods - 100
+    memory = int(memory_mib * 0.925) - 255 - _MIB_PER_POD * pods - 100
     return {CPU: int(cores * 1000 - reserved_millicores), MEMORY: max(0, memory) * _MIB, PODS: pods}

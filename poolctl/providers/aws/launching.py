@@ -49,7 +49,7 @@ class ZoneLauncher:
     def _send(self, asg: AutoScalingGroup, zone: str, count: int) -> Record:
         if not self._aws.has_operation("launch_instances"):
             raise ProviderError("this version of boto3 lacks LaunchInstances")
-        request = {
+        request: Record = {
             "AutoScalingGroupName": asg.name,
             "AvailabilityZones": [zone],
             "RequestedCapacity": count,
