@@ -77,7 +77,9 @@ def _nodes_opted_in(state: ClusterState, config: Config) -> Lifted:
 
 
 def _volumes_shared(state: ClusterState, config: Config) -> Lifted:
-    volumes = [replace(each, node_affinity=None) if may_be_local(each) else each for each in state.volumes]
+    volumes = [
+        replace(each, node_affinity=None, host_path=False) if may_be_local(each) else each for each in state.volumes
+    ]
     return replace(state, volumes=volumes), config
 
 

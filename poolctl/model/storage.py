@@ -37,6 +37,7 @@ class Volume(Struct, frozen=True):
     claim_uid: str = ""
     phase: str = ""
     deleting: bool = False
+    host_path: bool = False
 
 
 class StorageClass(Struct, frozen=True):

@@ -5,6 +5,7 @@ A new node is bootstrapping until `has_booted`, for `provisionTimeout` at most. 
 controller annotates each new node that it sees booted.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -53,6 +54,13 @@ _PASSING_TAINT_PREFIXES = (
     "karpenter.sh/disruption",
     "weave.works/kured",
 )
+# No list has every handler. Their taints name an event, or give its time. "preemptible" names a kind of node instead.
+_EVENT = re.compile(
+    r"terminat(ed|ing|ion)|(preempt|interrupt|evict)(ed|ing|ion)|(?<![a-z])(drain|reboot)|shut(ting)?-?down"
+    r"|(scheduled|maintenance)-?event|spot-itn|rebalance-rec",
+    re.IGNORECASE,
+)
+_UNIX_TIME = re.compile(r"[12]\d{9}")
 # A node whose Ready condition last changed this soon after it registered has never been ready.
 _FIRST_REPORT = 120.0
 # In provision timeouts, so 90 minutes by default: enough to outlast a restart of poolctl or a queue of drains. An older
@@ -106,6 +114,8 @@ class Expected:
             self.is_startup(taint)
             or taint.key in (*_REMOVAL_TAINTS, *_RETIRING_TAINTS)
             or taint.key.startswith(_PASSING_TAINT_PREFIXES)
+            or _EVENT.search(taint.key.rpartition("/")[2])
+            or _UNIX_TIME.fullmatch(taint.value)
             # EKS cordons the old nodes of an update this way.
             or (taint.key, taint.value) == ("eks.amazonaws.com/nodegroup", "unschedulable")
         )

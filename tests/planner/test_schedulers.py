@@ -28,7 +28,8 @@ def marked(pod, reason):
         pytest.param(a_pod(schedulerName="volcano"), "OtherScheduler", id="not-tried"),
         pytest.param(marked(a_pod(schedulerName="volcano"), "SchedulerError"), "OtherScheduler", id="another-reason"),
         pytest.param(marked(a_pod(schedulerName="volcano"), "Unschedulable"), None, id="unschedulable"),
-        pytest.param(a_pod(schedulerName=GKE_PACKING_SCHEDULER), None, id="gke"),
+        pytest.param(a_pod(schedulerName=GKE_PACKING_SCHEDULER), "OtherScheduler", id="gke-not-tried"),
+        pytest.param(marked(a_pod(schedulerName=GKE_PACKING_SCHEDULER), "Unschedulable"), None, id="gke"),
     ],
 )
 def test_another_schedulers_pod_buys_once_it_is_unschedulable(pod, why):

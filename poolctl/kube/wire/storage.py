@@ -98,6 +98,7 @@ class VolumeAffinity(Wire):
 
 
 class VolumeSpec(StorageSpec):
+    host_path: VolumeSource | None = None
     capacity: Quantities = None
     claim_ref: ClaimReference | None = None
     node_affinity: VolumeAffinity | None = None
@@ -151,6 +152,7 @@ def to_volume(wire: WireVolume) -> Volume:
         claim_uid=claim.uid or "",
         phase=(wire.status or Phase()).phase or "",
         deleting=bool(meta.deletion_timestamp),
+        host_path=spec.host_path is not None,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from poolctl.model import keys
-from poolctl.model.pod import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, Pod
+from poolctl.model.pod import DEFAULT_SCHEDULER, Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_duration, parse_duration
 from poolctl.planner.placement.placer import Demand, Placer
@@ -14,8 +14,6 @@ from poolctl.predicates.queue import queue_order
 from poolctl.snapshot.classes import PodClass
 
 _TROUGH = Obstacle("Trough", "trough pods only borrow idle room, and no node that stays has any for it")
-# Any other may hold a pod back for a reason of its own, such as a queue or a quota, or may not be running.
-_STOCK_SCHEDULERS = (DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER)
 
 
 class Waiting:
@@ -59,7 +57,8 @@ class Waiting:
             return Obstacle("DaemonPod", "it belongs to one node, which has no room for it")
         if pod_class.trough:
             return _TROUGH
-        if pod.spec.scheduler_name not in _STOCK_SCHEDULERS and not pod.unschedulable:
+        # Another may hold a pod back for a reason of its own, such as a queue or a quota, or may not be running.
+        if pod.spec.scheduler_name != DEFAULT_SCHEDULER and not pod.unschedulable:
             message = f"no node is bought until its scheduler, {pod.spec.scheduler_name}, marks it Unschedulable"
             return Obstacle("OtherScheduler", message)
         threshold = self._planning.settings.young_pod_threshold

@@ -12,14 +12,16 @@ from poolctl.model.pod import Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.model.selectors import NODE_NAME_FIELD, NodeSelectorTerm, Requirement
 from poolctl.model.storage import Volume
+from poolctl.planner.state.live_nodes import own_keys
 from poolctl.planner.state.planning_state import PlanningState
 
 _MOVE_DATA = (
     f"move its data to a volume that other nodes can reach, or give it up by labelling the node {keys.REMOVABLE[0]}"
 )
 # What a new machine gets from where and how it is launched, under Kubernetes' names and those of CSI drivers.
-_NOT_OF_ONE_MACHINE = re.compile(
-    r"(.*[/._-])?(zone|zone-id|region|location|datacenter)|(beta\.)?kubernetes\.io/(os|arch)|disk-type\.gke\.io/.*"
+_PLACE = re.compile(r"(.*[/._-])?(zone|zone-id|region|location|datacenter)")
+_KIND_OF_MACHINE = re.compile(
+    r"(beta\.)?kubernetes\.io/(os|arch)|disk-type\.gke\.io/.*|node\.csi\.alibabacloud\.com/disktype\..*"
 )
 
 
@@ -28,6 +30,7 @@ class LocalVolumes:
         self._planning = planning
         self._rows_by_value: dict[str, dict[str | None, list[int]]] = {}
         self._zones = {node.zone for node in planning.cluster.nodes} - {""}
+        self._per_machine: dict[str, bool] = {}
         self._by_row: dict[int, list[tuple[Volume, str, frozenset[int]]]] = {}
         reaches: dict[tuple[NodeSelectorTerm, ...], frozenset[int]] = {}
         for volume, claim in _bound_volumes(planning):
@@ -40,6 +43,8 @@ class LocalVolumes:
                 known = self._by_row.setdefault(row, [])
                 if len(reaches[terms]) == 1 or all(rows != reaches[terms] for _, _, rows in known):
                     known.append((volume, claim, reaches[terms]))
+        for volume, claim, row in _host_paths(planning):
+            self._by_row.setdefault(row, []).append((volume, claim, frozenset({row})))
 
     @classmethod
     def of(cls, planning: PlanningState) -> "LocalVolumes":
@@ -55,7 +60,7 @@ class LocalVolumes:
     def ties(self, pod: Pod, row: int) -> bool:
         """Whether the pod can run on no other node, for want of its data."""
         claims = {f"{pod.namespace}/{name}" for name in pod.claims}
-        return bool(claims) and any(claim in claims for _, claim in self._last_copies(row, ()))
+        return bool(claims) and any(claim in claims for each, claim in self._last_copies(row, ()) if each.node_affinity)
 
     def _last_copies(self, row: int, removed: Container[int]) -> Iterator[tuple[Volume, str]]:
         nodes, states = self._planning.cluster.nodes, self._planning.cluster.states
@@ -68,7 +73,19 @@ class LocalVolumes:
         return bool(term.fields) or not all(map(self._names_a_place, term.expressions))
 
     def _names_a_place(self, rule: Requirement) -> bool:
-        return bool(_NOT_OF_ONE_MACHINE.fullmatch(rule.key) or (rule.values and self._zones.issuperset(rule.values)))
+        if _KIND_OF_MACHINE.fullmatch(rule.key):
+            return True
+        seems_so = _PLACE.fullmatch(rule.key) or (rule.values and self._zones.issuperset(rule.values))
+        return bool(seems_so) and not self._tells_machines_apart(rule.key)
+
+    def _tells_machines_apart(self, key: str) -> bool:
+        """A key names no place if it repeats a node's name, or differs within a zone."""
+        if key not in self._per_machine:
+            nodes = [node for node in self._planning.cluster.nodes if key in node.labels]
+            places = {(node.zone, node.labels[key]) for node in nodes if node.zone}
+            varies = key not in keys.ZONES and len(places) > len({zone for zone, _ in places})
+            self._per_machine[key] = varies or any(key in own_keys(node) for node in nodes)
+        return self._per_machine[key]
 
     def _matching(self, term: NodeSelectorTerm) -> list[int]:
         nodes = self._planning.cluster.nodes
@@ -85,9 +102,27 @@ class LocalVolumes:
 
 
 def may_be_local(volume: Volume) -> bool:
-    """Its node affinity names more than a place."""
+    """It is a folder on a node, or its node affinity names more than a place."""
     rules = (rule for term in volume.node_affinity or () for rule in (*term.fields, *term.expressions))
-    return not all(_NOT_OF_ONE_MACHINE.fullmatch(rule.key) for rule in rules)
+    return volume.host_path or not all(
+        _PLACE.fullmatch(rule.key) or _KIND_OF_MACHINE.fullmatch(rule.key) for rule in rules
+    )
+
+
+def _host_paths(planning: PlanningState) -> Iterator[tuple[Volume, str, int]]:
+    """With no node affinity, a hostPath volume's data is wherever its pods ran.
+
+    One that many nodes may use at once is taken to be a network mount.
+    """
+    volumes = {
+        each.claim: each
+        for each in planning.state.volumes
+        if each.host_path and not each.node_affinity and not any(mode.endswith("Many") for mode in each.access_modes)
+    }
+    for pod in planning.state.pods if volumes else ():
+        if pod.claims and not pod.stays_with_node and (row := planning.trial.rows.get(pod.node_name)) is not None:
+            claims = (f"{pod.namespace}/{name}" for name in pod.claims if name not in pod.ephemeral_claims)
+            yield from ((volumes[claim], claim, row) for claim in claims if claim in volumes)
 
 
 def _bound_volumes(planning: PlanningState) -> list[tuple[Volume, str]]:

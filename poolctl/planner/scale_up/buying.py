@@ -38,10 +38,10 @@ class _Outcome:
     unplaced: tuple[float, ...]
     in_doubt: float  # the worth of the pods that are served only if the cloud picks as predicted
     beneath: list[float]  # what it spends in each priority below the highest, lowest first
-    cost: tuple[int, float, int]  # unevenness, price and nodes
+    cost: tuple[int, float, int, int]  # unevenness, price, nodes, and those whose zone is left to chance
 
     @property
-    def rank(self) -> tuple[tuple[float, ...], float, list[float], tuple[int, float, int]]:
+    def rank(self) -> tuple[tuple[float, ...], float, list[float], tuple[int, float, int, int]]:
         """Lower is better."""
         return self.unplaced, self.in_doubt, self.beneath, self.cost
 
@@ -225,7 +225,8 @@ class _Purchase:
         priorities = sorted({group.spec.priority for group in self._groups})
         spent = [round(sum(n.choice.rank_price for n in bought if n.group.spec.priority == p), 9) for p in priorities]
         uneven = sum(max(1, self._sizes.unevenness(pool)) for pool in self._balanced)
-        cost = (uneven, round(sum(spent), 9), len(bought))
+        chances = sum(not (node.choice.sure or self._landing.is_next(node.choice)) for node in bought)
+        cost = (uneven, round(sum(spent), 9), len(bought), chances)
         self._current = _Outcome(used, shortfall(self._demands), self._in_doubt(bought), spent[:-1], cost)
         return self._current
 

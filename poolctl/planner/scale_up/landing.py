@@ -36,6 +36,11 @@ class Landing:
         self._machines = {group: sizes.machines_by_zone(group) for group in needs}
         self._room = {group: sizes.room(group) for group in needs}
 
+    def is_next(self, choice: Choice) -> bool:
+        """Whether its zone is the only one that the cloud would pick now."""
+        machines = self._machines.get(choice.group)
+        return list(emptiest_zones(machines)) == [choice.key.zone] if machines else False
+
     def as_launched(self, fleet: Sequence[Proposed]) -> list[Proposed]:
         """The machines that must be bought to get this fleet, each as it is expected to come."""
         launched = [node for node in fleet if node.choice.group not in self._needs]

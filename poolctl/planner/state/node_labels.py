@@ -50,11 +50,15 @@ _HARDWARE = (
 _CAPACITY_TYPES = {
     "eks.amazonaws.com/capacityType": ("eks.amazonaws.com/capacityType", "ON_DEMAND", "SPOT"),
     "karpenter.sh/capacity-type": ("karpenter.sh/capacity-type", "on-demand", "spot"),
+    "node-lifecycle": ("node-lifecycle", "on-demand", "spot"),  # eksctl's
     "cloud.google.com/gke-provisioning": ("cloud.google.com/gke-provisioning", "standard", "spot"),
     "cloud.google.com/gke-spot": ("cloud.google.com/gke-", "", "true"),
     "kubernetes.azure.com/priority": ("kubernetes.azure.com/priority", "regular", "spot"),
     "kubernetes.azure.com/scalesetpriority": ("kubernetes.azure.com/", "", "spot"),
 }
+_ZONE = re.compile(r".+[/._-]zone")
+# The keys by which drivers of local disks tell nodes apart. Their values need not be the nodes' names.
+_ONE_MACHINE = re.compile(r"(.+[/._-])?(node|host|machine|instance)(-?(id|uid|name))?", re.IGNORECASE)
 # Machine types of AWS, Google Cloud, Azure and Hetzner.
 _ARM = re.compile(r"(a1|[a-z]+\d+g[a-z]*)\.\w+|(t2a|c4a|n4a)-.+|Standard_[A-Z]+\d+p\w+|cax\d+")
 _CLOUD_TYPE = re.compile(r"[a-z]+\d[a-z\d-]*\.\w+|[a-z]\d[a-z]?-[a-z]+(-.+)?|Standard_\w+|c[pc]?x\d+")
@@ -103,7 +107,7 @@ class NodeLabels:
         if not of_type(nodes, machine_type):
             unknown.update(filter(self._follows_type, shown))
         if len(nodes) == 1:
-            unknown |= self._unique
+            unknown |= self._unique | self._tied_to_volumes
         return {key: value for key, value in shown.items() if key not in unknown or value == OWN_NAME}
 
     def _follows_type(self, key: str) -> bool:
@@ -173,7 +177,9 @@ class NodeLabels:
     def _place(self, zone: str) -> dict[str, str]:
         """The region, and the labels by which storage drivers and clouds tell zones apart."""
         if not zone:
-            return {}
+            # Some clouds have no zones. Their nodes still agree on a region.
+            nodes = [node for node in self._live.workers if not node.zone]
+            return {key: value for key, value in _agreed(nodes).items() if key in self._place_keys}
         labels = {}
         for key, by_zone in self._places.items():
             if zone in by_zone:
@@ -196,7 +202,12 @@ class NodeLabels:
         selected -= {key for key in selected if key.startswith((*_HARDWARE, keys.OS)) or key in self._configured}
         own = {key for node in self._live.workers for key in own_keys(node)}
         own |= {keys.HOSTNAME, *self._unique, *(key for key in used if key.startswith(_PERSONAL))}
-        return (known | selected | {*keys.ZONES, *keys.REGIONS}) - own
+        return (known | selected | {*keys.ZONES, *keys.REGIONS}) - own - self._tied_to_volumes
+
+    @cached_property
+    def _tied_to_volumes(self) -> set[str]:
+        terms = {term for volume in self._state.volumes for term in volume.node_affinity or ()}
+        return set(filter(_ONE_MACHINE.fullmatch, {each.key for term in terms for each in term.expressions}))
 
     @cached_property
     def _places(self) -> dict[str, dict[str, set[str]]]:
@@ -225,7 +236,7 @@ class NodeLabels:
         places += [{key: (value,) for key, value in labels.items()} for labels in labelled]
         found: dict[tuple[str, str], set[str]] = defaultdict(set)
         for place in places:
-            for key, zone in ((key, zone) for key, zones in place.items() if key.endswith("/zone") for zone in zones):
+            for key, zone in ((key, zone) for key, zones in place.items() if _ZONE.fullmatch(key) for zone in zones):
                 found[key, zone].add(zone)
                 for region in place.keys() & keys.REGIONS:
                     found[region, zone].update(place[region])

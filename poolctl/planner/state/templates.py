@@ -21,7 +21,7 @@ from poolctl.model.frozen import FrozenMap, Labels
 from poolctl.model.groups import MachineTemplate
 from poolctl.model.node import Node
 from poolctl.model.resource_names import is_extended
-from poolctl.model.resources import CPU, MEMORY, PODS, Resources
+from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
 from poolctl.model.taints import Taint
 from poolctl.planner.state.live_nodes import LiveNodes, newest, of_type, operating_system
 from poolctl.planner.state.local_storage import LocalStorage
@@ -170,13 +170,16 @@ class Templates:
         alike = of_type(nodes, machine_type)
         twins = self.live.comparable(system, machine_type) if machine_type else []
         sample, anyone = self.live.complete(alike), self._common_to_all(system)
+        allocatable = self._allocatable(given, told, alike, twins)
+        if not alike:
+            allocatable = {**anyone.allocatable, **allocatable}
         taints = _taints(given, told, self.live.complete(node for node in nodes if not node.unschedulable), expected)
         if not nodes and labels.get(_AZURE_SPOT.key) == _AZURE_SPOT.value:
             taints.append(_AZURE_SPOT)
         limits = {**anyone.volume_limits, **told.volume_limits, **given.volume_limits}
         return Node(
             "",
-            allocatable=Resources(sorted(self._allocatable(given, told, alike, twins).items())),
+            allocatable=Resources(sorted(allocatable.items())),
             labels=Labels(labels),
             taints=tuple(dict.fromkeys(taint for taint in taints if not expected.is_startup(taint))),
             volume_limits=FrozenMap(limits | self._limits(twins) | self._limits(sample)),
@@ -185,11 +188,14 @@ class Templates:
         )
 
     def _common_to_all(self, system: str) -> Node:
-        """The attach limits and features of a node of which nothing else is known."""
+        """The disk, attach limits and features of a node of which nothing else is known."""
         if system not in self._by_system:
             nodes = self.live.comparable(system)
             limits = FrozenMap(self._limits(nodes))
-            self._by_system[system] = Node("", volume_limits=limits, features=_shared_features(nodes))
+            # The root disk does not follow from the machine type, and every kubelet reports one.
+            least = min((node.allocatable[EPHEMERAL_STORAGE] for node in nodes), default=0)
+            disk = Resources({EPHEMERAL_STORAGE: least} if least else {})
+            self._by_system[system] = Node("", allocatable=disk, volume_limits=limits, features=_shared_features(nodes))
         return self._by_system[system]
 
     def _allocatable(
