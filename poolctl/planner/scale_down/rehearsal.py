@@ -98,7 +98,7 @@ def _drawing_their_replicas(
     cluster: PlannedCluster, moves: Sequence[Demand], rows: Sequence[int]
 ) -> list[tuple[PodClass, int]]:
     """Replicas that must be together move in turn, so each successor has to join those that have yet to move."""
-    found = {}
+    found: dict[tuple[PodClass, int | None], None] = {}
     for demand in moves:
         for rule in cluster.fit.checks(demand.pod_class).constraints:
             if isinstance(rule, Together) and rule.counted.weight(demand.pod_class):
