@@ -9,7 +9,7 @@ from poolctl.actuator.parallel import Threads
 from poolctl.model import keys
 from poolctl.model.node import Node
 
-_TAINTS = (keys.SCALING_DOWN[0], keys.HOLD)
+_TAINTS = (keys.SCALING_DOWN[0], keys.HOLD, keys.OUTGOING)
 _ANNOTATIONS = (keys.UNNEEDED_SINCE, keys.DRAIN_REASON, keys.DRAINED_BY, keys.BOOTED, keys.BOOTED_AS)
 
 

@@ -25,6 +25,7 @@ class Action(StrEnum):
     HOLD_EXPIRED = "HoldExpired"
     CLASS_BACKOFF = "ClassBackoff"
     TEMPLATE_MISMATCH = "TemplateMismatch"
+    ROLLOUT_STOPPED = "RolloutStopped"
 
     @property
     def is_warning(self) -> bool:

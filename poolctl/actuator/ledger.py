@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from poolctl.model.groups import MAX_COUNT, Backoff, ControllerState, Order, Pause
+from poolctl.model.groups import MAX_COUNT, Backoff, ControllerState, Order, Pause, Succession, Verdict
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Owner
 from poolctl.model.times import Instant
@@ -129,6 +129,8 @@ class _Facts(_Stored):
     moves: dict[str, Move] = {}
     eviction_counts: dict[str, EvictionCount] = {}
     eviction_backoffs: dict[str, Penalty] = {}
+    successions: dict[str, Succession] = {}  # by the name of the node that is replaced
+    verdicts: dict[str, Verdict] = {}  # by group
 
 
 class _Document(_Facts, kw_only=True):
@@ -152,6 +154,8 @@ class Ledger(_Facts):
                 if each.count >= EVICTIONS_PER_REPLICA * each.replicas and now < each.since + EVICTION_WINDOW
             ),
             offering_backoffs=_in_force(self.offering_backoffs, now),
+            successions=tuple(each for _, each in sorted(self.successions.items())),
+            verdicts=tuple(each for _, each in sorted(self.verdicts.items())),
             pauses=pauses,
             replacing=tuple(sorted(self.replacing)),
         )

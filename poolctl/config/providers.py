@@ -33,6 +33,7 @@ class SimulatedProvider(ProviderSection):
     target_size: Count | None = None
     boot_time: Duration = 0.0
     stock: Count | None = None
+    image: Text | None = None  # any word; a node that was launched with another has drifted
 
 
 class AwsProvider(ProviderSection):

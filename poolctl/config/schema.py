@@ -80,6 +80,16 @@ def _below_all(share: float) -> float:
     return share
 
 
+class DrainsByCause(Section):
+    """How many nodes may be leaving at once for each voluntary cause. Each key is inherited by itself."""
+
+    drifted: Drains | None = None
+    expired: Drains | None = None
+    empty: Drains | None = None
+    underused: Drains | None = None
+    replaced: Drains | None = None
+
+
 class Settings(Section):
     interval: PositiveDuration = 10.0
     young_pod_threshold: Duration = 10.0
@@ -98,6 +108,9 @@ class Settings(Section):
     minimum_saving: Share = 0.15
     evictable_local_volumes: tuple[Text, ...] = ()
     evict_system_pods: bool = False
+    max_node_age: PositiveDuration | None = None
+    replace_drifted: bool = False
+    drains_by_cause: DrainsByCause | None = None
 
 
 class MachineType(Section):
@@ -132,6 +145,9 @@ class Overrides(Section):
     minimum_saving: Share | None = None
     evictable_local_volumes: tuple[Text, ...] | None = None
     evict_system_pods: bool | None = None
+    max_node_age: PositiveDuration | None = None
+    replace_drifted: bool | None = None
+    drains_by_cause: DrainsByCause | None = None
 
 
 def _within_a_year(seconds: float) -> float:

@@ -31,6 +31,7 @@ class Machine(_Stored, frozen=True):
     machine_type: str = ""
     zone: str = ""
     capacity_type: str = ""
+    drift: str = ""  # how it differs from what its group would launch now, as a clause that begins with "it"
 
 
 class MachineTemplate(_Stored, frozen=True):
@@ -58,6 +59,7 @@ class GroupStatus(_Stored, frozen=True):
     no_removal: str = ""  # why its provider can end no machine by name
     catalogue: Catalogue | None = None  # for a group that chooses
     shortages: tuple[Shortage, ...] = ()  # unlike `out_of_stock`, these leave the rest of the group in use
+    revision: str = ""  # changes whenever its image or launch template does; see Machine.drift
 
 
 class Order(_Stored, frozen=True):
@@ -97,6 +99,26 @@ class Pause(_Stored, frozen=True):
         return f"{'removals' if self.only_removals else 'all changes'} {where}{doubt}"
 
 
+class Succession(_Stored, frozen=True):
+    """The machines that were ordered in place of a drifted, expired or unhealthy node. It lasts until that has gone."""
+
+    node: str
+    at: Instant  # that of their orders
+    revisions: dict[str, str]  # of the templates of their groups, at that time
+    count: int
+    drifted: bool = False  # so they put a new template to the test
+    successors: tuple[str, ...] = ()  # those that have registered
+    healthy: bool = False  # all of them have been seen to be
+
+
+class Verdict(_Stored, frozen=True):
+    """How the successors of drifted nodes fared under one revision of a group's template."""
+
+    group: str
+    revision: str
+    failure: str = ""  # empty if they were healthy
+
+
 class ControllerState(_Stored, frozen=True):
     """The part of the controller's stored state that a plan depends on."""
 
@@ -110,3 +132,5 @@ class ControllerState(_Stored, frozen=True):
     eviction_limits: tuple[Backoff, ...] = ()  # workloads that have been evicted as often as they may be
     offering_backoffs: tuple[Backoff, ...] = ()  # zones or machine types that the cloud would not launch
     claimed: tuple[Backoff, ...] = ()  # pod classes that another instance of poolctl is buying for
+    successions: tuple[Succession, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()

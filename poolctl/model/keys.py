@@ -24,8 +24,11 @@ DRAIN_REASON = "poolctl.io/drain-reason"  # annotation: the Removal.reason of a 
 DRAINED_BY = "poolctl.io/drained-by"  # annotation: the namespace of the controller that drains it
 BOOTED = "poolctl.io/booted"  # annotation, RFC 3339: when the controller first saw that it had finished booting
 BOOTED_AS = "poolctl.io/booted-as"  # annotation: a digest of what the config said of its group's nodes at that time
+RETRY_ROLLOUT = "poolctl.io/retry-rollout"  # annotation, from an operator: its pool's stopped rollout may try again
+SIMULATED_IMAGE = "poolctl.io/simulated-image"  # annotation: what the simulated provider launched it with
 
 # Taints.
+OUTGOING = "poolctl.io/outgoing"  # PreferNoSchedule: it is due to be replaced
 HOLD = "poolctl.io/hold"
 SCALING_DOWN = ("poolctl.io/scaling-down", "node.titus.netflix.com/scaling-down")
 UNINITIALIZED = ("poolctl.io/uninitialized", "node.titus.netflix.com/uninitialized")

@@ -32,6 +32,7 @@ class Node(Struct, frozen=True, gc=False):
     features: tuple[str, ...] = ()  # status.declaredFeatures
     # The largest volume that its own disks will hold, by storage class, until its driver reports that.
     storage: FrozenMap[int] = FrozenMap()
+    faults: tuple[tuple[str, Instant], ...] = ()  # the conditions of model/faults.py that report one, and since when
 
     def label(self, *aliases: str) -> str | None:
         for key in aliases:

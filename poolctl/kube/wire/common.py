@@ -22,6 +22,7 @@ _Yes = Literal["true", "True", "TRUE", "yes", "Yes", "YES", "on", "On", "ON"]
 _No = Literal["false", "False", "FALSE", "no", "No", "NO", "off", "Off", "OFF"]
 Flag = bool | _Yes | _No | None
 YES = frozenset({True, *get_args(_Yes)})
+NO = frozenset({False, *get_args(_No)})
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1024)]
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]

@@ -1,6 +1,9 @@
 """Nodes."""
 
+from collections.abc import Iterator, Mapping
+
 from poolctl.kube.wire.common import (
+    NO,
     YES,
     AnnotatedMeta,
     Condition,
@@ -16,6 +19,7 @@ from poolctl.kube.wire.common import (
 )
 from poolctl.kube.wire.placement import Effect
 from poolctl.model import keys
+from poolctl.model.faults import FAULTS
 from poolctl.model.node import Node
 from poolctl.model.taints import Taint
 
@@ -74,5 +78,14 @@ def to_node(wire: WireNode) -> Node:
         ready=ready.status in YES,
         ready_changed=to_time(changed, "status.conditions[Ready].lastTransitionTime") if changed else None,
         pressures=tuple(name for name in _PRESSURES if name in conditions and conditions[name].status in YES),
+        faults=tuple(_faults(conditions)) if not FAULTS.keys().isdisjoint(conditions) else (),
         features=shared(tuple(sorted(status.declared_features or ()))),
     )
+
+
+def _faults(conditions: Mapping[str, NodeCondition]) -> Iterator[tuple[str, float]]:
+    """A status of Unknown reports nothing, and without a time nobody can tell how long it has lasted."""
+    for name, fault in FAULTS.items():
+        found = conditions.get(name)
+        if found and found.last_transition_time and found.status in (YES if fault.when else NO):
+            yield name, to_time(found.last_transition_time, f"status.conditions[{name}].lastTransitionTime")

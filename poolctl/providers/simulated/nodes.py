@@ -40,6 +40,7 @@ def node_manifest(config: Config, group_name: str, name: str, offering: Offering
     node = configured_node(config, pool, group, name)
     taints = dict.fromkeys((*node.taints, *([Taint(keys.HOLD)] if group.steered else [])))
     resources = {PODS: "110"} | node.allocatable.to_quantities()
+    image = {keys.SIMULATED_IMAGE: group.simulated_image} if group.simulated_image else {}
     now = format_time(time.time())
     ready = {
         "type": "Ready",
@@ -51,7 +52,7 @@ def node_manifest(config: Config, group_name: str, name: str, offering: Offering
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": node.labels | group.node_selector},
+        "metadata": {"name": name, "labels": node.labels | group.node_selector, "annotations": image},
         "spec": {
             "providerID": provider_id_of(name),
             "taints": [{"key": each.key, "value": each.value, "effect": each.effect} for each in taints],
