@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
 from random import Random
 from typing import NamedTuple
@@ -16,12 +16,15 @@ from poolctl.model.groups import GroupStatus
 from poolctl.model.groups import Machine as ListedMachine
 from poolctl.model.node import Node
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources
+from poolctl.model.storage import CSINode
 from poolctl.model.taints import Taint
 from poolctl.planner.state.pricing import PriceBook
-from poolctl.planner.state.templates import configured_node
+from poolctl.planner.state.templates import configured_node, named
 from poolctl.providers.base import Provider, needs_growth, size_after_cancel
+from poolctl.simulation.bill import Bill, Machine
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.cluster import Cluster
+from poolctl.simulation.known_groups import KnownGroup
 
 _KUBELET_DEFAULT_PODS = Resources({PODS: 110})
 
@@ -32,15 +35,6 @@ class BootTime(NamedTuple):
 
 
 DEFAULT_BOOT_TIME = BootTime(60.0, 120.0)
-
-
-@dataclass(slots=True)
-class Machine:
-    node: Node
-    group: str
-    price: float | None
-    ordered: float
-    ended: float | None = None
 
 
 def undescribed(config: Config) -> list[str]:
@@ -67,8 +61,19 @@ class Cloud(Provider):
 
     writes_absolute_size = True
 
-    def __init__(self, config: Config, clock: Clock, cluster: Cluster, boot: BootTime | None, seed: int) -> None:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        cluster: Cluster,
+        boot: BootTime | None,
+        seed: int,
+        known: Mapping[str, KnownGroup] | None = None,
+    ) -> None:
+        """With `known`, the groups begin with the machines that `adopt` is given, and not at their `targetSize`."""
+        self._known = known or {}
         self.groups = {group.name: group for _, group in config.node_groups}
+        self.groups |= {name: each.completed(self.groups[name]) for name, each in self._known.items()}
         self._pools = {group.name: pool for pool, group in config.node_groups}
         self._config, self._clock, self._cluster, self._boot = config, clock, cluster, boot
         self._prices = PriceBook(cluster.declared, config)
@@ -77,22 +82,21 @@ class Cloud(Provider):
         self._listed: dict[str, dict[str, ListedMachine]] = {name: {} for name in self.groups}
         self._unfilled: Counter[str] = Counter()  # ordered beyond the stock
         self.stock: dict[str, int] = {}  # the most machines that a group can have
-        self.machines: dict[str, Machine] = {}  # those that are being paid for, by node name, which is their id too
-        self.bought: list[Machine] = []
-        self.removed: Counter[str] = Counter()  # by reason
-        self.offered: Counter[str] = Counter()
-        self.price = 0.0  # per hour, of the machines whose price is known
+        self.bill = Bill()
+        self.machines = self.bill.machines  # by node name, which is their id too
+        self.bought = self.bill.all
+        self.names_taken: set[str] = set()  # by a real cluster's nodes
         for name, group in self.groups.items():
             if isinstance(group.provider, SimulatedProvider):
                 if group.provider.stock is not None:
                     self.stock[name] = group.provider.stock
-                self._add(name, group.provider.target_size or 0)
+                self._add(name, 0 if known else group.provider.target_size or 0)
 
     def size(self, group: str) -> int:
         return len(self._listed[group]) + self._unfilled[group]
 
     def read(self) -> list[GroupStatus]:
-        return [
+        statuses = [
             GroupStatus(
                 name,
                 target_size=self.size(name),
@@ -101,6 +105,7 @@ class Cloud(Provider):
             )
             for name, listed in self._listed.items()
         ]
+        return [self._known[each.name].reported(each) for each in statuses] if self._known else statuses
 
     def grow(self, group: str, seen: int, target: int) -> None:
         if needs_growth(self.size(group), seen, target):
@@ -116,18 +121,27 @@ class Cloud(Provider):
 
     def remove(self, group: str, provider_id: str, node: Node | None) -> None:
         if provider_id in self.machines:
-            self.removed[node.annotations.get(keys.DRAIN_REASON, "") if node else "NeverRegistered"] += 1
+            self.bill.removed[node.annotations.get(keys.DRAIN_REASON, "") if node else "NeverRegistered"] += 1
             self.end(provider_id)
 
     def start(self, group: str) -> Machine:
         """A machine that is paid for from now, and has yet to register."""
         node = self.node_of_next_machine(group)
-        price = self._prices.of(node, self.groups[group]).quoted
-        machine = self.machines[node.name] = Machine(node, group, price, self._clock.now)
         self._listed[group][node.name] = ListedMachine(node.name, "creating", self._clock.now)
-        self.bought.append(machine)
-        self._count(machine, 1)
-        return machine
+        return self.bill.open(Machine(node, group, self._prices.of(node, self.groups[group]), self._clock.now))
+
+    def adopt(self, node: Node, group: str) -> Machine:
+        """A real cluster's node, which is paid for from now. `group` is empty if it has none."""
+        if group:
+            node = replace(node, provider_id=node.name)
+            self._listed[group][node.name] = ListedMachine(node.name, "running", node.created)
+        price = self._prices.of(node, self.groups.get(group))
+        return self.bill.open(Machine(node, group, price, self._clock.now, bought=False))
+
+    def draw_boot_time(self, group: str) -> float:
+        if self._boot is None and group in self._known and (seen := self._known[group].boot_times):
+            return self._random.choice(seen)
+        return self._random.uniform(*boot_time(self.groups[group], self._boot))
 
     def node_of_next_machine(self, group_name: str) -> Node:
         group = self.groups[group_name]
@@ -135,8 +149,10 @@ class Cloud(Provider):
         fewest = min((filled[zone] for zone in group.zones), default=0)
         choices = {"machine_types": group.machine_types, "zones": [z for z in group.zones if filled[z] == fewest]}
         group = group.model_copy(update={key: (self._random.choice(each),) for key, each in choices.items() if each})
-        name = f"{group_name}-{next(self._serials)}"
+        name = next(name for serial in self._serials if (name := f"{group_name}-{serial}") not in self.names_taken)
         node = configured_node(self._config, self._pools[group_name], group, name)
+        if group_name in self._known and (template := self._known[group_name].template_for(node)):
+            node = named(template.node, name)
         return replace(
             node,
             uid=name,
@@ -149,13 +165,25 @@ class Cloud(Provider):
         if machine.ended is None:
             listed, name = self._listed[machine.group], machine.node.name
             listed[name] = replace(listed[name], state="running")
-            self._cluster.put_node(replace(machine.node, created=self._clock.now, ready_changed=self._clock.now))
+            node = replace(machine.node, created=self._clock.now, ready_changed=self._clock.now)
+            if machine.group in self._known:
+                self._start_agents(node, self._known[machine.group])
+            self._cluster.put_node(node)
+
+    def _start_agents(self, node: Node, known: KnownGroup) -> None:
+        declared = self._cluster.declared
+        if node.volume_limits:
+            # The planner learns attach limits from these.
+            others = [each for each in declared.csi_nodes if each.name in self._cluster.nodes]
+            self._cluster.declare(replace(declared, csi_nodes=[*others, CSINode(node.name, node.volume_limits)]))
+        template = known.template_for(node)
+        for pod, daemon_set in template.daemons if template else ():
+            if daemon_set is None or daemon_set in declared.daemon_sets:
+                self._cluster.add_daemon(pod, node.name)
 
     def end(self, name: str) -> None:
-        machine = self.machines.pop(name)
-        machine.ended = self._clock.now
-        del self._listed[machine.group][name]
-        self._count(machine, -1)
+        if group := self.bill.close(name, self._clock.now).group:
+            del self._listed[group][name]
         self.deregister(name)
 
     def deregister(self, name: str) -> None:
@@ -167,9 +195,4 @@ class Cloud(Provider):
         self._unfilled[group] += count - filled
         for _ in range(filled):
             machine = self.start(group)
-            boot = self._random.uniform(*boot_time(self.groups[group], self._boot))
-            self._clock.after(boot, partial(self.register, machine))
-
-    def _count(self, machine: Machine, sign: int) -> None:
-        self.offered.update(machine.node.allocatable * sign)
-        self.price = round(self.price + sign * (machine.price or 0.0), 9)
+            self._clock.after(self.draw_boot_time(group), partial(self.register, machine))

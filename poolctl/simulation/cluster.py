@@ -1,9 +1,10 @@
 """The fake cluster's objects, with what kubelets and workload controllers do to them."""
 
+import dataclasses
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,8 +15,8 @@ from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.resources import Resources
 from poolctl.model.taints import first_untolerated
-from poolctl.model.workloads import DisruptionBudget
-from poolctl.simulation.budgets import Budget
+from poolctl.model.workloads import DaemonSet, DisruptionBudget
+from poolctl.simulation.budgets import Budget, Statuses
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.workload import Arrival
 
@@ -34,12 +35,27 @@ class Replica:
     why_waiting: tuple[str, str] | None = None  # the planner's last reason and message
 
 
+class Volumes:
+    """What storage controllers do as pods come and go. By default, nothing."""
+
+    def create_for(self, pod: Pod, template: Pod) -> Pod:
+        return pod
+
+    def bind_for(self, pod: Pod, node: Node) -> None:
+        pass
+
+    def release_for(self, pod: Pod) -> None:
+        pass
+
+
 class Cluster:
     def __init__(self, clock: Clock, stop_time: float, budgets: Iterable[Budget] = ()) -> None:
         self._clock, self._stop_time = clock, stop_time
         self._serials = itertools.count(1)
         self._state: ClusterState | None = None
         self.budgets = list(budgets)
+        self._statuses = Statuses(())
+        self.volumes = Volumes()
         self.declared = ClusterState()  # DaemonSets, volumes and whatever else no controller here changes
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}
@@ -62,7 +78,9 @@ class Cluster:
         return self._state
 
     def budget_statuses(self) -> list[DisruptionBudget]:
-        return [each.status(self.pods.values(), self.templates()) for each in self.budgets]
+        if self._statuses.budgets != self.budgets:
+            self._statuses = Statuses(self.budgets)
+        return self._statuses.of(self.pods.values(), self.templates) if self.budgets else []
 
     def templates(self) -> list[Pod]:
         """One for each pod that a controller wants."""
@@ -81,7 +99,10 @@ class Cluster:
         replicas = [Replica(arrival, left) for _ in range(arrival.count)]
         self.replicas += replicas
         for replica in replicas:
-            self._create(replica)
+            if arrival.running_as:
+                self._resume(replica)
+            else:
+                self._create(replica)
         if arrival.end is not None:
             self._clock.at(arrival.end, lambda: self.withdraw(replicas))
         return replicas
@@ -106,11 +127,43 @@ class Cluster:
             self.evicted.append((replica, waited))
         pod = replace(self.pods[key], node_name=node, nominated_node="", unschedulable=False, started=self._clock.now)
         self._put(pod)
+        self.volumes.bind_for(pod, self.nodes[node])
         self._run(pod, replica.arrival.ready_time)
-        self.requested.update(pod.spec.requests)
-        self.used_nodes.add(node)
-        if replica.left < math.inf:
-            self._clock.after(replica.left, lambda: self.withdraw([replica] if self._is_live(pod) else []))
+        self._count_running(replica, pod)
+
+    def change(self, replica: Replica, template: Pod) -> None:
+        """Its pod is resized or labelled in place, and its successors will be like it."""
+        before, replica.arrival = replica.arrival.pod, dataclasses.replace(replica.arrival, pod=template)
+        if replica.key in self.running:
+            self.requested.subtract(before.spec.requests)
+            self.requested.update(template.spec.requests)
+        if replica in (self.running.get(replica.key), self.waiting.get(replica.key)):
+            fields = {name: getattr(template, name) for name in ("spec", "labels", "annotations", "resized")}
+            self._put(replace(self.pods[replica.key], **fields))
+
+    def add_daemon(self, template: Pod, node: str) -> None:
+        """Start a pod like this one on a node, which may have yet to register."""
+        stem = template.owner.name if template.owner and template.owner.kind != "Node" else ""
+        name = f"{stem or template.name.removesuffix(f'-{template.node_name}')}-{node}"
+        pod = replace(template, name=name, uid=name, created=self._clock.now, node_name=node, deleting=False)
+        self.place(replace(pod, phase="Running", ready=True))
+
+    def place(self, pod: Pod) -> None:
+        """A bound pod that no controller replaces: a daemon, or one that is stopping."""
+        self.residents.setdefault(pod.node_name, {})
+        self._put(pod)
+        if pod.deleting:
+            left = self._stop_time if pod.grace_ends is None else pod.grace_ends - self._clock.now
+            self._clock.after(max(0.0, min(left, self._stop_time)), lambda: self._end(pod))
+
+    def set_daemon_sets(self, daemon_sets: Sequence[DaemonSet]) -> None:
+        """The pods of those that have changed are replaced at once."""
+        outdated = {(each.namespace, each.name) for each in self.declared.daemon_sets if each not in daemon_sets}
+        self.declare(replace(self.declared, daemon_sets=daemon_sets))
+        for key in [key for key, pod in self.pods.items() if _daemon_set_of(pod) in outdated]:
+            self._delete(key)
+        for node in self.nodes.values():
+            self._start_daemons(node)
 
     def nominate(self, key: str, node: str) -> None:
         self._put(replace(self.pods[key], nominated_node=node))
@@ -154,10 +207,14 @@ class Cluster:
         self.touch()
 
     def _start_daemons(self, node: Node) -> None:
+        if not self.declared.daemon_sets:
+            return
+        there = set(map(_daemon_set_of, self.residents[node.name].values()))
         for each in self.declared.daemon_sets:
             name, spec = f"{each.name}-{node.name}", each.pod.spec
             if (
-                f"{each.namespace}/{name}" not in self.pods
+                (each.namespace, each.name) not in there
+                and f"{each.namespace}/{name}" not in self.pods
                 and _suits(each.pod, node)
                 and self._has_room(node, spec.requests)
             ):
@@ -169,8 +226,26 @@ class Cluster:
         taken = (pod.spec.requests for pod in self.residents[node.name].values())
         return node.allocatable.covers(Resources.total((requests, *taken)))
 
+    def _resume(self, replica: Replica) -> None:
+        pod = replica.arrival.running_as
+        assert pod
+        replica.key, replica.since, replica.first_wait = pod.key, self._clock.now, 0.0
+        self.running[pod.key] = replica
+        self._put(pod)
+        if pod.phase == "Pending":
+            self._run(pod, replica.arrival.ready_time)
+        self._count_running(replica, pod)
+
+    def _count_running(self, replica: Replica, pod: Pod) -> None:
+        self.requested.update(pod.spec.requests)
+        self.used_nodes.add(pod.node_name)
+        if replica.left < math.inf:
+            self._clock.after(replica.left, lambda: self.withdraw([replica] if self._is_live(pod) else []))
+
     def _create(self, replica: Replica) -> None:
         template, now = replica.arrival.pod, self._clock.now
+        is_first = replica.arrival.real and replica.first_wait is None
+        replica.key = template.key if is_first else replica.key
         named = self.nodes.get(template.node_name)
         stateful = template.owner is not None and template.owner.kind == "StatefulSet"
         if (stateful and replica.key in self.pods) or (
@@ -179,9 +254,14 @@ class Cluster:
             replica.key = replica.key or template.key
             self.held_up.append(replica)
             return
-        uid = f"{template.name}-{next(self._serials)}"
-        name = replica.key.partition("/")[2] if stateful and replica.key else uid
-        pod = replace(template, name=name, uid=uid, created=now, node_name="")
+        uids = (f"{template.name}-{serial}" for serial in self._serials)
+        uid = next(each for each in uids if f"{template.namespace}/{each}" not in self.pods)
+        keeps_name = (stateful or is_first) and replica.key and replica.key not in self.pods
+        name = replica.key.partition("/")[2] if keeps_name else uid
+        pod = replace(
+            template, name=name, uid=uid, created=min(template.created, now) if is_first else now, node_name=""
+        )
+        pod = self.volumes.create_for(pod, template)
         replica.key, replica.since = pod.key, now
         self.waiting[pod.key] = replica
         self._put(pod)
@@ -223,12 +303,18 @@ class Cluster:
         self.touch()
 
     def _delete(self, key: str) -> None:
-        if node := self.pods.pop(key).node_name:
-            del self.residents[node][key]
+        pod = self.pods.pop(key)
+        if pod.node_name:
+            del self.residents[pod.node_name][key]
+        self.volumes.release_for(pod)
         self.touch()
         held_up, self.held_up = self.held_up, []
         for replica in held_up:
             self._create(replica)
+
+
+def _daemon_set_of(pod: Pod) -> tuple[str, str] | None:
+    return (pod.namespace, pod.owner.name) if pod.owner and pod.owner.kind == "DaemonSet" else None
 
 
 def _suits(daemon: Pod, node: Node) -> bool:

@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from poolctl.config.schema import Config
-from poolctl.model.cluster import ClusterState
 from poolctl.model.resources import CPU, MEMORY
-from poolctl.simulation.cloud import Cloud, Machine
+from poolctl.simulation.bill import Bill, Machine
 from poolctl.simulation.cluster import Cluster, Replica
 from poolctl.simulation.meter import Meter
 from poolctl.simulation.record import Record
@@ -25,40 +24,52 @@ from poolctl.simulation.result import (
 )
 from poolctl.snapshot.classes import Priorities
 
+NO_GROUP = "(no group)"
 _HOUR = 3600.0
 _DELETED = "DeletedFirst", "it was deleted while it waited for a node"
 _STILL_WAITING = "StillWaiting", "it was waiting for a node when the replay ended"
 
 
-def figures(name: str, config: Config, cluster: Cluster, cloud: Cloud, record: Record, meter: Meter, end: float) -> Run:
-    is_trough = Priorities(ClusterState(), config.settings).is_trough
+def figures(name: str, config: Config, cluster: Cluster, bill: Bill, record: Record, meter: Meter, end: float) -> Run:
+    is_trough = Priorities(cluster.declared, config.settings).is_trough
     ran = [each for each in cluster.replicas if each.first_wait is not None]
-    cost, timeline = _cost(cloud.bought, end), _timeline(meter, priced=_cost(cloud.bought, end) is not None)
+    started = [each for each in ran if not each.arrival.running_as]
+    bought = [each for each in bill.all if each.bought]
     hours = meter.width * len(meter.steps) / _HOUR
+    total, estimated = _cost(bill.all, end), _is_estimated(bill.all)
+    # Programs that replay from an empty cluster tell by a null that a price is missing.
+    from_empty = cluster.declared.taken is None
+    timeline = _timeline(meter, priced=not (estimated and from_empty))
     return Run(
         config=name,
-        cost=Cost(total=cost, per_hour=None if cost is None else round(cost / hours, 4)),
+        cost=Cost(
+            total=None if estimated and from_empty else total,
+            per_hour=None if estimated and from_empty else round(total / hours, 4),
+            estimated=estimated,
+            estimated_total=total,
+            estimated_per_hour=round(total / hours, 4),
+        ),
         pods=Pods(
             arrived=len(cluster.replicas),
             ran=len(ran),
             never_ran=len(cluster.replicas) - len(ran),
             unfinished=sum(bool(each.key) and each.arrival.duration is not None for each in ran),
         ),
-        waits=waits(each.first_wait for each in ran if not is_trough(each.arrival.pod.spec)),
-        trough_waits=waits(each.first_wait for each in ran if is_trough(each.arrival.pod.spec)),
+        waits=waits(each.first_wait for each in started if not is_trough(each.arrival.pod.spec)),
+        trough_waits=waits(each.first_wait for each in started if is_trough(each.arrival.pod.spec)),
         restart_waits=waits(wait for each, wait in cluster.evicted if not is_trough(each.arrival.pod.spec)),
         never_ran=_never_ran([each for each in cluster.replicas if each.first_wait is None]),
         use={name: _share(meter, name) for name in timeline.allocatable},
         nodes=Nodes(
-            bought=len(cloud.bought),
-            never_used=sum(each.node.name not in cluster.used_nodes for each in cloud.bought),
+            bought=len(bought),
+            never_used=sum(each.node.name not in cluster.used_nodes for each in bought),
             most=meter.most_nodes,
-            hours=_hours(cloud.bought, end),
-            removed=dict(sorted(cloud.removed.items())),
+            hours=_hours(bill.all, end),
+            removed=dict(sorted(bill.removed.items())),
         ),
         evictions=Evictions(drained=cluster.evictions["Drain"], preempted=cluster.evictions["Preemption"]),
-        reservations=list(_reservations(config, meter, ran)),
-        node_groups=list(_groups(config, cloud, end)),
+        reservations=list(_reservations(config, meter, started)),
+        node_groups=list(_groups(config, bill, end, from_empty=from_empty)),
         warnings=list(_warnings(config, cluster, record)),
         plans=record.plans,
         timeline=timeline,
@@ -82,10 +93,12 @@ def _hours(machines: Sequence[Machine], end: float) -> float:
     return round(sum(_life(each, end) for each in machines), 3)
 
 
-def _cost(machines: Sequence[Machine], end: float) -> float | None:
-    if any(each.price is None for each in machines):
-        return None
-    return round(sum((each.price or 0.0) * _life(each, end) for each in machines), 4)
+def _cost(machines: Sequence[Machine], end: float) -> float:
+    return round(sum(each.price.per_hour * _life(each, end) for each in machines), 4)
+
+
+def _is_estimated(machines: Sequence[Machine]) -> bool:
+    return any(each.price.quoted is None for each in machines)
 
 
 def _share(meter: Meter, name: str) -> float:
@@ -119,15 +132,21 @@ def _reservations(config: Config, meter: Meter, ran: Sequence[Replica]) -> Itera
         )
 
 
-def _groups(config: Config, cloud: Cloud, end: float) -> Iterator[GroupUse]:
-    for pool, group in config.node_groups:
-        machines = [each for each in cloud.bought if each.group == group.name]
+def _groups(config: Config, bill: Bill, end: float, *, from_empty: bool) -> Iterator[GroupUse]:
+    pools = {group.name: pool.name for pool, group in config.node_groups}
+    by_group: dict[str, list[Machine]] = {name: [] for name in pools}
+    for each in bill.all:
+        by_group.setdefault(each.group, []).append(each)
+    for name, machines in by_group.items():
+        cost, estimated = _cost(machines, end), _is_estimated(machines)
         yield GroupUse(
-            name=group.name,
-            pool=pool.name,
-            bought=len(machines),
+            name=name or NO_GROUP,
+            pool=pools.get(name, ""),
+            bought=sum(each.bought for each in machines),
             hours=_hours(machines, end),
-            cost=_cost(machines, end),
+            cost=None if estimated and from_empty else cost,
+            estimated=estimated,
+            estimated_cost=cost,
         )
 
 

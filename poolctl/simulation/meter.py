@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from poolctl.model.resources import PODS
-from poolctl.simulation.cloud import Cloud
+from poolctl.simulation.bill import Bill
 from poolctl.simulation.cluster import Cluster
 
 STEPS = 240
@@ -21,8 +21,8 @@ class Step:
 
 
 class Meter:
-    def __init__(self, cluster: Cluster, cloud: Cloud, start: float, end: float) -> None:
-        self._cluster, self._cloud, self._start = cluster, cloud, start
+    def __init__(self, cluster: Cluster, bill: Bill, start: float, end: float) -> None:
+        self._cluster, self._bill, self._start = cluster, bill, start
         self.width = (end - start) / STEPS
         self.steps = [Step() for _ in range(STEPS)]
         self.most_nodes = 0
@@ -35,7 +35,7 @@ class Meter:
         """Nothing changes between these moments."""
         if until <= since:
             return
-        self.most_nodes = max(self.most_nodes, len(self._cloud.machines))
+        self.most_nodes = max(self.most_nodes, len(self._bill.machines))
         if short := Counter({name: count for name, count in self.missing.items() if count}):
             _add(self.short_seconds, dict.fromkeys(short, 1), until - since)
             _add(self.missing_slot_seconds, short, until - since)
@@ -47,11 +47,11 @@ class Meter:
                 self._fill(self.steps[index], seconds)
 
     def _fill(self, step: Step, seconds: float) -> None:
-        step.price += self._cloud.price * seconds
-        step.nodes += len(self._cloud.machines) * seconds
+        step.price += self._bill.price * seconds
+        step.nodes += len(self._bill.machines) * seconds
         step.most_waiting = max(step.most_waiting, len(self._cluster.waiting))
         _add(step.requested, self._cluster.requested, seconds)
-        _add(step.offered, self._cloud.offered, seconds)
+        _add(step.offered, self._bill.offered, seconds)
 
 
 def _add(sums: dict[str, float], amounts: Mapping[str, int], seconds: float) -> None:

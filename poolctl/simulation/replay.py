@@ -46,7 +46,7 @@ class Replay:
         self._record = Record(self.cluster)
         env = fake_environment(self.clock, self.cluster, skipping=conditions.skipping)
         self._loop = Loop(lambda: config, env, InlineProviders([self.cloud]), self._record.note_decision)
-        self._meter = Meter(self.cluster, self.cloud, workload.start, self.end)
+        self._meter = Meter(self.cluster, self.cloud.bill, workload.start, self.end)
         self._measured = -1
         for arrival in workload.arrivals:
             self.clock.at(arrival.start, partial(self.cluster.admit, arrival))
@@ -58,7 +58,7 @@ class Replay:
             moment = min(clock.next_event, loop.due(), self.end)
             self._meter.hold(clock.now, moment)
             if moment == self.end:
-                return figures(name, self._config, self.cluster, self.cloud, self._record, self._meter, self.end)
+                return figures(name, self._config, self.cluster, self.cloud.bill, self._record, self._meter, self.end)
             clock.advance(moment)
             self._scheduler.settle()
             if moment == loop.due():

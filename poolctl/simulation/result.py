@@ -22,10 +22,13 @@ class Waits(_Record):
 
 
 class Cost(_Record):
-    """None when a machine with no price was bought."""
+    """`total` and `per_hour` are None when a replay from an empty cluster bought a machine with no quoted price."""
 
     total: float | None
     per_hour: float | None
+    estimated: bool  # a price is not a quoted one
+    estimated_total: float  # with estimates in place of those
+    estimated_per_hour: float
 
 
 class Pods(_Record):
@@ -70,6 +73,8 @@ class GroupUse(_Record):
     bought: int
     hours: float
     cost: float | None
+    estimated: bool
+    estimated_cost: float
 
 
 class Timeline(_Record):
@@ -110,3 +115,4 @@ class Simulation(_Record):
     seed: int
     notes: list[str]
     runs: list[Run]
+    recorded: Run | None = None  # what really happened, if a recording was replayed

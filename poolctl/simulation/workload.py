@@ -24,6 +24,8 @@ class Arrival:
     end: float | None = None  # it is deleted at this time whether it ran or not, like a replica
     ready_time: float = 0.0  # from being bound to being Ready
     stop_time: float | None = None  # from its eviction to its end, if not the cluster's usual time
+    real: bool = False  # one pod of a real cluster, which keeps its name until it is evicted
+    running_as: Pod | None = None  # if it had a node when the replay began
 
 
 @dataclass(frozen=True)
