@@ -16,7 +16,7 @@ from poolctl.model.taints import Taint
 
 # Shorter than the client's own, since growth waits while a write hangs.
 WRITE_TIMEOUT = 10.0
-_CONFLICT_ATTEMPTS = 5
+_CONFLICT_ATTEMPTS = 5  # a kubelet writes its Node every few seconds at most, so conflicts seldom repeat
 _CONTROLLERS = {
     "ReplicaSet": ("apps/v1", "replicasets", "scale"),
     "StatefulSet": ("apps/v1", "statefulsets", "scale"),

@@ -29,9 +29,9 @@ from poolctl.snapshot.node_states import node_state
 
 # How long the scheduler gets to use a new node, counted from when it last bound a pod that was bought for.
 PATIENCE = 30.0
-LONGEST_PATIENCE = 300.0
-FIRST_WAIT = 120.0
-FIRST_WAIT_AFTER_BAD_BOOT = 60.0
+LONGEST_PATIENCE = 300.0  # by then the scheduler has retried every waiting pod, with or without a change
+FIRST_WAIT = 120.0  # about one boot, so that futile purchases do not overlap
+FIRST_WAIT_AFTER_BAD_BOOT = 60.0  # short, since the failure has cost a whole provisionTimeout already
 # On top of `scaleDownAfter`, so that the machines that missed have gone before more are bought.
 FIRST_WAIT_AFTER_MISSES = 300.0
 # Once is ordinary and twice is bad luck.

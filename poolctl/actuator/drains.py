@@ -40,7 +40,7 @@ TAINT = keys.SCALING_DOWN[0]
 # Long enough for the scheduler to see the taint, and for what it had already placed to be bound.
 SETTLE = 2.0
 RETRY_AFTER = 3.0  # a judgement: how soon a budget that opens is noticed, against calls that are refused
-FIRST_WAIT_AFTER_UNDO = 60.0
+FIRST_WAIT_AFTER_UNDO = 60.0  # a judgement: time for the pods that needed the node to be bound to it
 # Evictions share a thread with growth, so one round takes no longer than this.
 _ROUND_BUDGET = 2.0
 _CACHE_LAG = 10.0  # how long the watch may take to show a write; a judgement, far above the usual

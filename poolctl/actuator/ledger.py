@@ -14,7 +14,7 @@ from poolctl.model.times import Instant
 FORMAT_VERSION = 1
 # A ConfigMap holds 1 MiB.
 MAX_BYTES = 1_000_000
-LONGEST_BACKOFF = 1800.0
+LONGEST_BACKOFF = 1800.0  # as long as Cluster Autoscaler's, which operators are used to
 # Failures further apart than this are unrelated, so the wait starts short again.
 FORGIVE_AFTER = 3600.0
 # Halving a fleet twice over moves each replica once or twice. More than this in an hour is churn.

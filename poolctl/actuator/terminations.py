@@ -18,8 +18,8 @@ from poolctl.providers.provider_set import ProviderSet
 
 # An accepted call whose machine still runs after this long is treated as lost.
 FORGET_AFTER = 900.0
-FIRST_WAIT = 60.0
-_PROMPT_ANSWER = 0.5
+FIRST_WAIT = 60.0  # a judgement: how soon a refused call is repeated
+_PROMPT_ANSWER = 0.5  # most calls answer by then, and are recorded in the same step
 
 log = structlog.get_logger()
 

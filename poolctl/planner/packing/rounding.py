@@ -14,7 +14,7 @@ from poolctl.planner.packing.problem import Bin, Problem
 from poolctl.planner.packing.simplify import simplify
 from poolctl.planner.packing.work import Work
 
-_ROUNDS = 4
+_ROUNDS = 4  # a judgement: each handles what the last left over, and the greedy packer takes the rest
 _FEW_ITEMS = 12  # the greedy packer is quick and better for these
 _SUITS = 1.03  # a machine suits a pod whose rent there is within this of its least
 _STRANDED = 0.1  # of a typical pod, on each node
