@@ -131,6 +131,7 @@ class _Facts(_Stored):
     eviction_backoffs: dict[str, Penalty] = {}
     successions: dict[str, Succession] = {}  # by the name of the node that is replaced
     verdicts: dict[str, Verdict] = {}  # by group
+    unfit: dict[str, str] = {}  # by node name
 
 
 class _Document(_Facts, kw_only=True):
@@ -156,6 +157,7 @@ class Ledger(_Facts):
             offering_backoffs=_in_force(self.offering_backoffs, now),
             successions=tuple(each for _, each in sorted(self.successions.items())),
             verdicts=tuple(each for _, each in sorted(self.verdicts.items())),
+            unfit=dict(self.unfit),
             pauses=pauses,
             replacing=tuple(sorted(self.replacing)),
         )

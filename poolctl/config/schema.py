@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 from poolctl.config.choose import Choose
 from poolctl.config.cron import check_expression, check_time_zone
 from poolctl.config.discovery import DiscoveryEntry
-from poolctl.config.providers import ProviderEntry, writes_user_data
+from poolctl.config.providers import ProviderEntry, SimulatedProvider, writes_user_data
 from poolctl.config.values import (
     Amounts,
     Count,
@@ -178,6 +178,10 @@ class NodeGroup(Section):
     provider: ProviderEntry | None = None  # without one, the group can be planned but not resized
     # poolctl writes the user data of an ec2 group's machines, so their hold needs no set-up.
     steered: bool = Field(default_factory=lambda given: writes_user_data(given.get("provider")))
+
+    @property
+    def simulated_image(self) -> str:
+        return (isinstance(self.provider, SimulatedProvider) and self.provider.image) or ""
 
 
 class Pool(Overrides):

@@ -108,7 +108,6 @@ class Succession(_Stored, frozen=True):
     count: int
     drifted: bool = False  # so they put a new template to the test
     successors: tuple[str, ...] = ()  # those that have registered
-    healthy: bool = False  # all of them have been seen to be
 
 
 class Verdict(_Stored, frozen=True):
@@ -134,3 +133,4 @@ class ControllerState(_Stored, frozen=True):
     claimed: tuple[Backoff, ...] = ()  # pod classes that another instance of poolctl is buying for
     successions: tuple[Succession, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
+    unfit: dict[str, str] = {}  # successors that never became healthy, with what was wrong
