@@ -28,7 +28,8 @@ class NewNodeLabels:
         """Returns the labels that were added, by node name."""
         missing = {}
         for node in self._newcomers(observed):
-            if lacking := lacking_labels(node, observed.config, *observed.groups[observed.group_of[node.name]]):
+            group = observed.group_of[node.name]
+            if lacking := lacking_labels(node, observed.config, *observed.groups[group], observed.statuses.get(group)):
                 missing[node.name] = lacking
         self._workers.write_each(lambda name: self._api.mark_node(observed.nodes[name], labels=missing[name]), missing)
         return missing

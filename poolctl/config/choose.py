@@ -74,6 +74,9 @@ class Choose(Section):
     def names(self, machine_type: str) -> bool:
         return any(fnmatchcase(machine_type, glob) for glob in self.machine_types)
 
+    def mentions(self, label: str) -> bool:
+        return any(each.key == label for each in self.requirements)
+
     def is_met_by(self, labels: Mapping[str, str]) -> bool:
         """`labels` are a whole node's, since a requirement may be about its zone or capacity type."""
         return all(each.requirement.matches(labels) for each in self.requirements)

@@ -19,8 +19,8 @@ class Verdicts:
 
     def __init__(self, rule: StaticRule[Any], wants: Hashable, trial: Trial) -> None:
         self._rule, self._wants, self._trial = rule, wants, trial
-        view = rule.view(wants)
-        self._looks = trial.partition(view, view.of)
+        self.view = rule.view(wants)
+        self._looks = trial.partition(self.view, self.view.of)
         self._anchor = rule.anchor(wants)
         self._passes = np.zeros(0, np.int8)
 

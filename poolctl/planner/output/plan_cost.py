@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from poolctl.model.group_warnings import named
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.result import Cost
 from poolctl.planner.state.groups import Choice, Group, total_price
@@ -27,9 +28,7 @@ def _coming(choice: Choice) -> _Machine:
 def plan_cost(cycle: Cycle) -> Cost:
     groups = cycle.planning.groups
     running = {node.name: _running(group, node) for group in groups.values() for node in group.nodes}
-    ordered = [
-        _coming(group.any_offering) for group in groups.values() for _ in range(group.current - len(group.nodes))
-    ]
+    ordered = [_coming(each) for group in groups.values() for each in group.ordered]
     bought = [_coming(each.choice) for each in cycle.sizes.bought]
     removed = [
         running.get(each.name) or _coming(groups[each.node_group].any_offering) for each in cycle.ledger.removals
@@ -54,11 +53,15 @@ def plan_cost(cycle: Cycle) -> Cost:
     )
 
 
+def _next_nodes(group: Group) -> Iterable[Node]:
+    return [group.choice(OfferingKey(capacity_type="spot")).template] if group.spec.choose else group.variants
+
+
 def spot_warnings(groups: Iterable[Group]) -> Iterator[str]:
     names = [
         group.name
         for group in groups
-        if any(group.prices.of(node, group.spec).on_demand_for_spot for node in group.nodes or group.variants)
+        if any(group.prices.of(node, group.spec).on_demand_for_spot for node in group.nodes or _next_nodes(group))
     ]
     if names:
         yield (

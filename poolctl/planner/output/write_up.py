@@ -14,6 +14,7 @@ from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.result import ActuatorNotes, BoughtFor, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.scale_down.holds import freeing_settings
 from poolctl.planner.scale_up.deliveries import deliveries
+from poolctl.planner.scale_up.fallbacks import fallbacks
 from poolctl.planner.scale_up.landing import wanted_offerings
 from poolctl.planner.scale_up.refusals import trying_new_nodes
 from poolctl.planner.scale_up.surges import deferred_rows, is_surge
@@ -90,7 +91,10 @@ def _new_nodes(
     deferred = deferred_rows(cycle.planning, cycle.sizes.bought, placed, surge=surge)
     patterns: dict[int, Counter[str]] = {each.row: Counter() for each in cycle.sizes.bought}
     wanted = wanted_offerings(cycle.planning.cluster, [*placed, *slots], patterns)
-    wanted |= {each.row: each.choice.key for each in cycle.sizes.bought if each.why == "OutageProbe"}
+    wanted |= {
+        each.row: each.choice.key for each in cycle.sizes.bought if each.why == "OutageProbe" or each.group.spec.choose
+    }
+    others = fallbacks(cycle.planning.cluster, cycle.sizes, [*placed, *slots])
     # Where the cloud picks, a machine lands as predicted only if those before it are ordered too.
     hoping = {
         each.group for each in cycle.sizes.bought if each.row in wanted.keys() - deferred and not each.choice.sure
@@ -113,7 +117,8 @@ def _new_nodes(
             deferred=each.row in deferred and each.group not in hoping,
             machine_type=promised.template.machine_type or None,
             zone=promised.zone or None,
-            capacity_type=each.group.spec.capacity_type,
+            capacity_type=each.choice.capacity_type,
+            fallbacks=others.get(each.row, ()),
             price_per_hour=promised.price if len({one.price for one in promised.offerings}) == 1 else None,
         )
         for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))

@@ -10,7 +10,9 @@ from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.placement.problems import Item, is_local, packing_problem
 from poolctl.planner.scale_up.choices import choices_in, needs_of
 from poolctl.planner.scale_up.packing_input import grows_for
-from poolctl.planner.state.groups import Group
+from poolctl.planner.scale_up.shortlist import unbeaten
+from poolctl.planner.state.choosing import ChoosingGroup
+from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
@@ -31,7 +33,8 @@ def least_price(
     """
     owed, chosen, unmet = 0.0, [], minimums.copy()
     for bought in sizes.bought:
-        if unmet[bought.group] > 0:
+        # A group that chooses could meet its minimum with other machines, so nothing is owed for these.
+        if unmet[bought.group] > 0 and not bought.group.spec.choose:
             unmet[bought.group] -= 1
             owed += bought.choice.price or 0.0
         else:
@@ -42,14 +45,11 @@ def least_price(
     placer, trial = Placer(planning.cluster), planning.trial
     free = planning.cluster.open_rows()
     free[chosen] = False
-    choices = [
-        choice
-        for group in filter(sizes.may_grow, planning.groups.values())
-        for choice in (
-            group.any_offering,
-            *choices_in(needs_of(planning.cluster, group, (each.pod_class for each in placed))),
-        )
-    ]
+    pods: Counter[PodClass] = Counter()
+    for demand, count in placed.items():
+        pods[demand.pod_class] += count
+    growing = filter(sizes.may_grow, planning.groups.values())
+    choices = [choice for group in growing for choice in _choices(planning.cluster, group, pods)]
     choices = list(dict.fromkeys([*choices, *(each.choice for each in sizes.bought)]))
     groups = [choice.group for choice in choices]
     with trial.what_if():
@@ -76,6 +76,12 @@ def least_price(
         return owed + lower_bound(
             packing_problem(planning.cluster, items, rows, price, available, shared_node_limits=False)
         )
+
+
+def _choices(cluster: PlannedCluster, group: Group, pods: Counter[PodClass]) -> list[Choice]:
+    if isinstance(group, ChoosingGroup):
+        return unbeaten(cluster, group, pods)
+    return [group.any_offering, *choices_in(needs_of(cluster, group, pods))]
 
 
 def _most(cluster: PlannedCluster, pod: PodClass, rows: Counts) -> Counts:

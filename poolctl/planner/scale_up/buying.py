@@ -8,6 +8,7 @@ few pods, several such fleets are tried from the same start, and the best is kep
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from poolctl.planner.placement.placer import Demand, Placer, Purpose, largest_first, shortfall
 from poolctl.planner.placement.problems import Pattern, is_local, quotas_of
@@ -15,10 +16,13 @@ from poolctl.planner.scale_up.choices import choices_in, needs_of
 from poolctl.planner.scale_up.landing import Landing, suits_every_zone
 from poolctl.planner.scale_up.packing_input import grows_for, loose_node_limits, packing_input
 from poolctl.planner.scale_up.proposals import Proposed, for_host_mates, node_by_node, optimised, with_room
+from poolctl.planner.scale_up.shortlist import Terms, shortlist
+from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.planner.state.sizes import Bought, Sizes
 from poolctl.predicates.base import Constraint
+from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
 
 # These limits are judgements of planning time against price. Pods that they leave out wait for the next cycle.
@@ -53,12 +57,19 @@ def buy(
     groups: Iterable[Group],
     room: Mask,
     effort: float = 1.0,
+    dearest: float = inf,
 ) -> None:
-    """Place what is missing of the demands on new nodes. `room` marks the existing nodes that they may use too."""
+    """Place what is missing of the demands on new nodes. `room` marks the existing nodes that they may use too.
+
+    A purchase for a saving gives the price of the `dearest` node that could yield one.
+    """
     demands = [each for each in demands if each.missing]
     useful = [group for group in groups if any(grows_for(group, d.pod_class) for d in demands) and sizes.room(group)]
     if useful:
-        _Purchase(cluster, sizes, demands, useful, room, effort).make()
+        _Purchase(cluster, sizes, demands, useful, room, effort, Terms(dearest)).make()
+    unpriced = [each for each in useful if isinstance(each, ChoosingGroup) and each.price_columns.doubtful.any()]
+    if unpriced and dearest == inf and (left := [each for each in demands if each.missing]):
+        _Purchase(cluster, sizes, left, list(unpriced), room, effort, Terms(doubtful=True)).make()
 
 
 class _Purchase:
@@ -75,6 +86,7 @@ class _Purchase:
         groups: list[Group],
         room: Mask,
         effort: float,
+        terms: Terms,
     ) -> None:
         self._cluster, self._sizes, self._placer = cluster, sizes, Placer(cluster)
         self._demands, self._groups, self._effort = demands, groups, effort
@@ -85,7 +97,9 @@ class _Purchase:
         }
         self._landing = Landing(cluster, sizes, self._needs)
         narrower = (choice for needs in self._needs.values() for choice in choices_in(needs) if not choice.unavailable)
-        self._choices = sorted([*(group.any_offering for group in groups), *narrower], key=sizes.preference)
+        self._choices = sorted(
+            [*(each for group in groups for each in self._widest(group, terms)), *narrower], key=sizes.preference
+        )
         self._room = self._placer.within_trial(room)
         self._start, self._first = cluster.trial.mark(), len(sizes.bought)
         self._placed = {each: len(each.rows) for each in demands}
@@ -95,7 +109,18 @@ class _Purchase:
         self._balanced = sorted({group.pool.name for group in groups if group.policy.zone_balance})
         self._current: _Outcome | None = None
 
+    def _widest(self, group: Group, terms: Terms) -> list[Choice]:
+        if not isinstance(group, ChoosingGroup):
+            return [group.any_offering]
+        pods: Counter[PodClass] = Counter()
+        for each in self._demands:
+            if grows_for(group, each.pod_class):
+                pods[each.pod_class] += each.missing
+        return shortlist(self._cluster, self._sizes, group, pods, terms)
+
     def make(self) -> None:
+        if not self._choices:
+            return
         best = min(self._outcomes(), key=lambda outcome: outcome.rank)
         if not self._few and self._is_tangled(best):
             self._effort = min(self._effort, _RESCUE_EFFORT)
@@ -237,7 +262,7 @@ class _Purchase:
         patterns = [
             (self._sizes.buy(choice, "WaitingPods", deferred=deferred), pattern)
             for choice, pattern, deferred in fleet
-            if self._sizes.room(choice.group)
+            if self._sizes.room_for(choice)
         ]
         self._placer.follow(quotas_of(self._in_order, patterns), self._room)
         self._placer.pack(self._in_order, self._room)

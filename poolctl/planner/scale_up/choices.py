@@ -18,7 +18,7 @@ def needs_of(cluster: PlannedCluster, group: Group, pods: Iterable[PodClass]) ->
 
     A class with a rule over zones needs to know the zone, so it gets a choice for each.
     """
-    if len(group.offerings) == 1:
+    if group.spec.choose or len(group.offerings) == 1:
         return {}
     known: Needs = cluster.trial.cached((needs_of, group), dict)
     classes = list(dict.fromkeys(pods))

@@ -11,6 +11,8 @@ from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import Why
 from poolctl.planner.scale_up.buying import buy
+from poolctl.planner.scale_up.proposals import with_room
+from poolctl.planner.scale_up.shortlist import one_more
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -148,15 +150,20 @@ class Growth:
         """Round each pool's purchase up to its minimumScaleUpStep, with machines that it is buying anyway."""
         for pool, count in Counter(each.group.pool.name for each in self._sizes.bought).items():
             groups = self._planning.groups.of_pool(pool)
-            kinds = {each.group.template.allocatable for each in self._sizes.bought if each.group.pool.name == pool}
+            bought = [each for each in self._sizes.bought if each.group.pool.name == pool]
+            kinds = {each.group.template.allocatable for each in bought if not each.group.spec.choose}
+            chosen = list(dict.fromkeys(each.choice for each in bought if each.group.spec.choose))
             for _ in range(self._planning.groups.policies[pool].minimum_scale_up_step - count):
                 alike = [group for group in groups if group.template.allocatable in kinds]
-                if not (self._buy_one(alike, "ScaleUpStep") or self._buy_one(groups, "ScaleUpStep")):
+                if again := with_room(self._sizes, chosen):
+                    self._sizes.buy(min(again, key=self._sizes.preference), "ScaleUpStep")
+                elif not (self._buy_one(alike, "ScaleUpStep") or self._buy_one(groups, "ScaleUpStep")):
                     break
 
     def _buy_one(self, groups: Sequence[Group], why: Why) -> bool:
         sizes = self._sizes
-        choice = min(map(sizes.next_machine, filter(sizes.room, groups)), key=sizes.preference, default=None)
+        choices = (one_more(self._planning.cluster, sizes, group) for group in filter(sizes.room, groups))
+        choice = min(filter(None, choices), key=sizes.preference, default=None)
         if choice:
             sizes.buy(choice, why)
         return choice is not None

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 
 from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.planner.placement.placer import Demand, Placer
+from poolctl.planner.scale_up.shortlist import one_more
+from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -56,7 +58,9 @@ def _choices(planning: PlanningState, sizes: Sizes, outage: Outage) -> list[Choi
         machines = {each: sum(node.zone == each for node in group.nodes) for each in group.zones}
         if group.cannot_grow(planning.memory, {}, planning.now):
             continue
-        if not machines and group.zone == zone:
+        if isinstance(group, ChoosingGroup):
+            found += filter(None, [one_more(planning.cluster, sizes, group, group.matching(OfferingKey(zone=zone)))])
+        elif not machines and group.zone == zone:
             found.append(group.any_offering)
         elif zone in machines and (group.names_zones or zone in emptiest_zones(machines)):
             found.append(group.choice(OfferingKey(zone=zone)))

@@ -71,9 +71,9 @@ def packing_input(
         if not items:
             return None
         price = np.array([choice.rank_price for choice in choices])
-        available = np.array([sizes.room(group) for group in groups], np.int64)
+        available = np.array([sizes.room_for(choice) for choice in choices], np.int64)
         problem = packing_problem(
-            cluster, items, probes, price, available, sizes.limits(groups), shared_node_limits=not node_limits
+            cluster, items, probes, price, available, sizes.limits(choices), shared_node_limits=not node_limits
         )
     return PackingInput(choices, items, problem)
 

@@ -29,7 +29,7 @@ class Proposed(NamedTuple):
 
 
 def with_room(sizes: Sizes, choices: Sequence[Choice]) -> list[Choice]:
-    return [choice for choice in choices if sizes.room(choice.group)]
+    return [choice for choice in choices if sizes.room_for(choice)]
 
 
 def optimised(cluster: PlannedCluster, sizes: Sizes, offer: PackingInput, effort: float) -> list[Proposed]:

@@ -13,6 +13,8 @@ from poolctl.planner.placement.placer import Demand
 from poolctl.planner.scale_up.choices import needs_of
 from poolctl.planner.scale_up.landing import why_not_launched
 from poolctl.planner.scale_up.packing_input import grows_for
+from poolctl.planner.scale_up.shortlist import closest_offerings
+from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -49,7 +51,8 @@ class Refusals:
 
     def _probes(self, choices: Iterable[Choice] = ()) -> dict[Choice, int]:
         if not self._rows:
-            choices = [*(group.any_offering for group in self._planning.groups.values()), *choices]
+            fixed = (group for group in self._planning.groups.values() if not group.spec.choose)
+            choices = [*(group.any_offering for group in fixed), *choices]
         for choice in choices:
             if choice not in self._rows:
                 self._rows[choice] = self._planning.cluster.add_node(choice, Role.NEW, "next")
@@ -60,7 +63,10 @@ class Refusals:
         rows = self._probes(chain.from_iterable(choices))
 
         def verdict(choice: Choice) -> Verdict:
-            reasons, obstacle = self._planning.fit.reasons(pod, rows[choice]), self._sizes.obstacle(choice.group)
+            reasons, obstacle = (
+                self._planning.fit.reasons(pod, rows[choice]),
+                self._sizes.obstacle(choice.group, choice),
+            )
             if any(choice.key) and not reasons and (choice.unavailable or not obstacle):
                 obstacle = why_not_launched(self._sizes, choice)
             return Verdict(choice, reasons, obstacle)
@@ -69,6 +75,8 @@ class Refusals:
 
     def _choices(self, group: Group, pod: PodClass) -> Sequence[Choice]:
         """A pod that no offering suits is told what it lacks in the best zone, and not that the zone is unknown."""
+        if isinstance(group, ChoosingGroup):
+            return closest_offerings(self._planning.cluster, self._sizes, group, pod)
         if needed := needs_of(self._planning.cluster, group, [pod]).get(pod):
             return needed
         return [group.any_offering, *(group.choice(OfferingKey(zone=zone)) for zone in group.zones)]
@@ -81,11 +89,15 @@ class Refusals:
         ]
         for demand in demands:
             if demand.missing and len(found) < len(full):
-                probes, pod = self._probes(), demand.pod_class
-                fits = self._planning.fit.mask(pod)
-                found = {
-                    each: demand for each in full if fits[probes[each.any_offering]] and grows_for(each, pod)
-                } | found
+                pod = demand.pod_class
+                tried = [
+                    choice
+                    for each in full
+                    if grows_for(each, pod)
+                    for choice in (self._choices(each, pod) if each.spec.choose else [each.any_offering])
+                ]
+                probes, fits = self._probes(tried), self._planning.fit.mask(pod)
+                found = {each.group: demand for each in tried if fits[probes[each]]} | found
         return found
 
     def own_fault(self, pod: PodClass) -> Obstacle | None:
@@ -110,11 +122,11 @@ class Refusals:
                 return Obstacle("TopologyConflict", message)
             others = f" (and {len(obstacles) - 2} more)" if len(obstacles) > 2 else ""
             return Obstacle(obstacles[0].reason, "; ".join(each.message for each in obstacles[:2]) + others)
-        closest = min(verdicts, key=_distance)
-        reason = closest.reasons[0]
+        nearest = min(verdicts, key=_distance)
+        reason = nearest.reasons[0]
         if isinstance(reason, InsufficientResource):
-            return Obstacle(reason.code, _too_large(reason, closest, verdicts))
-        which = f"on {closest.group.name}" + (f", the closest of {len(verdicts)} groups" if len(verdicts) > 1 else "")
+            return Obstacle(reason.code, _too_large(reason, nearest, verdicts))
+        which = f"on {nearest.group.name}" + (f", the closest of {len(verdicts)} groups" if len(verdicts) > 1 else "")
         return Obstacle(reason.code, f"{reason} ({which})")
 
 

@@ -48,22 +48,40 @@ class Daemons:
 
     def start(self, group: Group, row: int) -> None:
         """Put on a node the daemons that it would run and lacks. One that is too large for it leaves no room."""
-        node = self._trial.nodes[row]
+        there = {_identity(pod) for pod in self._trial.residents[row] if pod.pod.stays_with_node}
+        for pod in self.on_new(group, self._trial.nodes[row]):
+            if not there or _identity(pod) not in there:
+                self._trial.add(pod, row)
+
+    def on_new(self, group: Group, node: Node) -> list[PodClass]:
         look = (group, *map(_look, node.alternatives or (node,)))
         if look not in self._by_look:
             self._by_look[look] = self._of_undecided(group, node) if node.alternatives else self._of(group, node)
-        there = {_identity(pod) for pod in self._trial.residents[row] if pod.pod.stays_with_node}
-        for pod in self._by_look[look]:
-            if not there or _identity(pod) not in there:
-                self._trial.add(pod, row)
+        return self._by_look[look]
+
+    @property
+    def declared(self) -> Iterable[PodClass]:
+        return self._daemon_sets.values()
+
+    def selected_by_others(self, group: Group) -> list[str]:
+        """The node labels that matter to daemons whose place the predicates do not decide."""
+        nodes = (*self._sample(group), *group.templates.live.workers)
+        pods = {pod for node in nodes for name, pod in self._on(node).items() if name not in self._daemon_sets}
+        unmodelled = [pod for pod in self.declared if pod.spec.resource_claims]
+        terms = (term for pod in unmodelled for term in pod.spec.node_affinity or ())
+        found = {key for pod in (*pods, *unmodelled) for key in pod.spec.node_selector}
+        return sorted(found.union(each.key for term in terms for each in term.expressions))
+
+    def _sample(self, group: Group) -> list[Node]:
+        if group not in self._samples:
+            self._samples[group] = group.templates.live.sample(group.healthy)
+        return self._samples[group]
 
     def _of(self, group: Group, node: Node) -> list[PodClass]:
         live = group.templates.live
         # Its answer is used for other nodes too, so it must not depend on the name.
         node = replace(node, name="", labels=Labels(node.labels | dict.fromkeys(own_keys(node), "")))
-        if group not in self._samples:
-            self._samples[group] = live.sample(group.healthy)
-        alike = of_type(self._samples[group], node.machine_type) or self._samples[group]
+        alike = of_type(self._sample(group), node.machine_type) or self._sample(group)
         peers = live.complete([each for each in alike if each.zone == node.zone] or alike)
         found = [self._as_admitted(pod, peers) for pod in self._daemon_sets.values() if self._is_eligible(pod, node)]
         found += self._observed(live.complete(alike) or live.comparable(operating_system(node.labels)), node)

@@ -1,11 +1,13 @@
 """The node groups of one cycle, each with its nodes, its provider's report and its pool's policy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from poolctl.config.policy import PoolPolicy, pool_policy
 from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.model.times import format_time
+from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.live_nodes import LiveNodes
 from poolctl.planner.state.pricing import PriceBook
@@ -43,8 +45,12 @@ def find_groups(
     for each in state.memory.offering_backoffs:
         if now < each.until:
             unavailable[each.name] = f"{each.message}; it is tried again at {format_time(each.until)}"
+    choosing: Callable[..., Group] = Group
+    if any(spec.choose for _, spec in config.node_groups):
+        zones = sorted({node.zone for node, _ in nodes} - {""})
+        choosing = partial(ChoosingGroup, memory=state.memory, cluster_zones=zones)
     groups = {
-        spec.name: Group(
+        spec.name: (choosing if spec.choose else Group)(
             config,
             pool,
             spec,

@@ -72,6 +72,10 @@ class Group:
         told = self.status.template if self.status else None
         return self.templates.of(self.pool, self.spec, self.healthy, self.expected, told)
 
+    def template_for(self, node: Node) -> Node:
+        """What one of its registered nodes is expected to become."""
+        return self.template
+
     @property
     def variants(self) -> tuple[Node, ...]:
         return self.template.alternatives or (self.template,)
@@ -86,6 +90,16 @@ class Group:
         causes = (self.unavailable.get(each) for each in (*(key.stored_name(self.name) for key in keys), zone))
         cause = next(filter(None, causes), "")
         return Offering(name, zone, self.spec.capacity_type, self.price_of(variant), variant, cause)
+
+    @cached_property
+    def all_zones(self) -> set[str]:
+        """Where its next node could be. An empty name is a zone that is not known."""
+        return {variant.zone for variant in self.variants}
+
+    @cached_property
+    def ordered(self) -> list["Choice"]:
+        """Its machines that have not registered."""
+        return [self.any_offering] * (self.current - len(self.nodes))
 
     @cached_property
     def zones(self) -> list[str]:
@@ -130,6 +144,10 @@ class Group:
         return ", ".join(dict.fromkeys(variant.zone for variant in self.variants))
 
     @property
+    def capacity_types_shown(self) -> str:
+        return self.spec.capacity_type
+
+    @property
     def price(self) -> float | None:
         return self.any_offering.price
 
@@ -158,19 +176,26 @@ class Group:
         return None
 
     def cannot_grow(self, memory: ControllerState, outages: Mapping[str, Outage], now: float) -> Obstacle | None:
-        zones = {variant.zone for variant in self.variants}
+        zones = self.all_zones
         pauses = (pause for pause in memory.pauses if not pause.only_removals)
         if frozen := self.frozen():
             return frozen
-        if pause := covering_pause(pauses, self.pool, self.spec, zones):
+        if pause := covering_pause(pauses, self.pool, self.spec, self._pause_zones()):
             return Obstacle("Paused", f"an operator paused {pause}")
         if self.status and self.status.out_of_stock:
             return Obstacle("OutOfStock", f"{self.name} is out of stock: {self.status.out_of_stock}")
         for each in memory.group_backoffs:
             if each.name == self.name and now < each.until:
                 return Obstacle("GroupBackoff", f"{self.name} rests until {format_time(each.until)}: {each.message}")
-        if "" not in zones and zones <= outages.keys():
+        if zones and "" not in zones and zones <= outages.keys():
             return Obstacle("ZoneOutage", f"{self.name} is in an outage: {outages[min(zones)]}")
+        return self._lacks_machines()
+
+    def _pause_zones(self) -> set[str]:
+        """A pause in any of these stops its growth, since the cloud might pick that zone."""
+        return self.all_zones
+
+    def _lacks_machines(self) -> Obstacle | None:
         if not self.template.allocatable[CPU]:
             message = f"nothing says what a node of {self.name} offers; give its machine type an allocatable"
             return Obstacle("UnknownMachine", message)
@@ -216,7 +241,12 @@ class Choice:
     @cached_property
     def sure(self) -> bool:
         """An order for it cannot turn out as another of the group's offerings."""
-        return self.key.can_be_named(self.group.status.launch_by if self.group.status else ())
+        launch_by = self.group.status.launch_by if self.group.status else ()
+        return self.group.spec.choose is not None or self.key.can_be_named(launch_by)
+
+    @property
+    def capacity_type(self) -> str:
+        return self.key.capacity_type or self.group.spec.capacity_type
 
     @property
     def unavailable(self) -> str:

@@ -57,7 +57,17 @@ class OrdersInFlight:
         for group in groups:
             orders = [o for o in by_group[group.name] if not self._timeline.has_passed(o.at + self._timeout)]
             late = max(len(by_group[group.name]) - len(orders), len(self.unregistered(group)))
-            self._add_in_flight(group, _expected_size(group) - len(group.nodes) - late, orders)
+            add = self._add_chosen if group.spec.choose else self._add_in_flight
+            add(group, _expected_size(group) - len(group.nodes) - late, orders)
+
+    def _add_chosen(self, group: Group, count: int, orders: list[Order]) -> None:
+        by_offering: dict[OfferingKey, list[Order]] = defaultdict(list)
+        for order in reversed(orders):
+            by_offering[order.offering].append(order)
+        for number, choice in enumerate(group.ordered[: max(0, min(count, MAX_PLANNED_NODES))], 1):
+            row = self._cluster.add_node(choice, Role.ORDERED, "ordered", number)
+            if by_offering[choice.key]:
+                self.by_row[row] = by_offering[choice.key].pop()
 
     def _add_in_flight(self, group: Group, count: int, orders: list[Order]) -> None:
         """Each machine goes where it was launched, or else where the cloud is expected to put it."""

@@ -74,6 +74,10 @@ class LiveNodes:
         sample = [node for nodes in kinds.values() for node in self.complete(nodes)[:3]]
         return newest([node for node in sample if self.is_settled(node)] or sample, len(sample))
 
+    @property
+    def machine_types(self) -> set[str]:
+        return set(self._by_type)
+
     @cached_property
     def _by_type(self) -> dict[str, list[Node]]:
         found: dict[str, list[Node]] = {}

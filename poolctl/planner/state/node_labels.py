@@ -59,9 +59,27 @@ _CAPACITY_TYPES = {
 _ZONE = re.compile(r".+[/._-]zone")
 # The keys by which drivers of local disks tell nodes apart. Their values need not be the nodes' names.
 _ONE_MACHINE = re.compile(r"(.+[/._-])?(node|host|machine|instance)(-?(id|uid|name))?", re.IGNORECASE)
+_LIFECYCLE = "node.kubernetes.io/lifecycle"
 # Machine types of AWS, Google Cloud, Azure and Hetzner.
 _ARM = re.compile(r"(a1|[a-z]+\d+g[a-z]*)\.\w+|(t2a|c4a|n4a)-.+|Standard_[A-Z]+\d+p\w+|cax\d+")
 _CLOUD_TYPE = re.compile(r"[a-z]+\d[a-z\d-]*\.\w+|[a-z]\d[a-z]?-[a-z]+(-.+)?|Standard_\w+|c[pc]?x\d+")
+
+
+def is_arm(machine_type: str) -> bool:
+    return bool(_ARM.fullmatch(machine_type))
+
+
+def with_old_keys(labels: Mapping[str, str]) -> dict[str, str]:
+    """With each old key that it has brought into line with the new one."""
+    return {**labels, **{old: labels[new] for old, new in _BETA.items() if old in labels and new in labels}}
+
+
+def as_capacity_type(labels: Mapping[str, str], *, spot: bool) -> dict[str, str]:
+    """For labels that were learnt from nodes of either capacity type."""
+    values = {key: each[2 if spot else 1] for key, each in _CAPACITY_TYPES.items() if key in labels}
+    if _LIFECYCLE in labels and (labels[_LIFECYCLE] == "spot") != spot:
+        values[_LIFECYCLE] = "spot" * spot
+    return {key: value for key, value in {**labels, **values}.items() if value or key not in values}
 
 
 class NodeLabels:
@@ -98,6 +116,15 @@ class NodeLabels:
                 labels[old] = labels[new]
         return labels
 
+    def of_type_alone(self, labels: Mapping[str, str], of_any_type: Mapping[str, str]) -> dict[str, str]:
+        """Those of a template's labels that it has for its machine type, wherever and however it is bought."""
+        elsewhere = {*self._place_keys, *_CAPACITY_TYPES, _LIFECYCLE}
+        return {
+            key: value
+            for key, value in labels.items()
+            if key not in elsewhere and (self._follows_type(key) or of_any_type.get(key) != value)
+        }
+
     def _shown_by(self, nodes: Sequence[Node], machine_type: str, zone: str) -> dict[str, str]:
         """What some nodes of a group show of its next one, which may be of another machine type or zone."""
         unknown: set[str] = set()
@@ -111,11 +138,14 @@ class NodeLabels:
         return {key: value for key, value in shown.items() if key not in unknown or value == OWN_NAME}
 
     def _follows_type(self, key: str) -> bool:
-        by_config = any(key in each.labels for each in self._config.machine_types)
-        return by_config or key.startswith((*_HARDWARE, "nvidia.com/"))
+        return key in self._type_keys or key.startswith((*_HARDWARE, "nvidia.com/"))
+
+    @cached_property
+    def _type_keys(self) -> set[str]:
+        return {key for each in self._config.machine_types for key in each.labels}
 
     def _architecture(self, system: str, machine_type: str) -> str:
-        if _ARM.fullmatch(machine_type):
+        if is_arm(machine_type):
             return "arm64"
         seen = set() if _CLOUD_TYPE.fullmatch(machine_type) else self._architectures
         return min(seen) if len(seen) == 1 and system == "linux" else "amd64"
@@ -154,11 +184,10 @@ class NodeLabels:
     @cached_property
     def _configured(self) -> set[str]:
         """The keys that some group is given, and that others therefore lack."""
-        given: list[Mapping[str, str]] = [each.labels for each in self._config.machine_types]
-        given += [each.template.labels for each in self._state.groups if each.template]
+        given: list[Mapping[str, str]] = [each.template.labels for each in self._state.groups if each.template]
         for pool, group in self._config.node_groups:
             given += [pool.labels, group.labels, group.node_selector]
-        return {key for labels in given for key in labels}
+        return self._type_keys.union(*given)
 
     @cached_property
     def _unique(self) -> set[str]:

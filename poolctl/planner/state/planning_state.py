@@ -78,16 +78,19 @@ class PlanningState:
         role = Role.READY if node.ready and not state.on_the_way_out else Role.CLOSED
         deadline = node.created + self.settings.provision_timeout
         if group and state is NodeState.BOOTSTRAPPING and not self.timeline.has_passed(deadline):
-            role, node = (
-                Role.BOOTING,
-                group.templates.as_booted(self._with_zone(node, group), group.template, group.expected),
-            )
-        elif group and self.now < deadline and (lacking := lacking_labels(node, self.config, group.pool, group.spec)):
+            node = self._with_zone(node, group)
+            if group.spec.choose:
+                node = replace(node, labels=Labels(node.labels | self._lacking_labels(node, group)))
+            role, node = Role.BOOTING, group.templates.as_booted(node, group.template_for(node), group.expected)
+        elif group and self.now < deadline and (lacking := self._lacking_labels(node, group)):
             self.timeline.expires(deadline)
             node = replace(node, labels=Labels(node.labels | lacking))
         if group and role is Role.READY and not self.timeline.has_passed(min(deadline, node.created + SETTLING_TIME)):
-            node = group.templates.as_settled(node, group.template)
+            node = group.templates.as_settled(node, group.template_for(node))
         return node, NodeInfo(role, group, self.snapshot.pool_of(node))
+
+    def _lacking_labels(self, node: Node, group: Group) -> dict[str, str]:
+        return lacking_labels(node, self.config, group.pool, group.spec, group.status)
 
     def _with_zone(self, node: Node, group: Group) -> Node:
         """The cloud's controller labels a node some time after it registers. Its provider id often has the zone."""

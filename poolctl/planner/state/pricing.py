@@ -37,18 +37,29 @@ class PriceBook:
         key = id(node), id(group)
         if key not in self._by_node:
             # Holding the two keeps their ids from being used again.
-            self._by_node[key] = node, group, self._price(node, group)
+            self._by_node[key] = node, group, self.look_up(node, group)
         return self._by_node[key][2]
 
-    def _price(self, node: Node, group: NodeGroup | None) -> Price:
+    @property
+    def inputs(self) -> object:
+        """All that a template's price depends on, besides the config's machine types."""
+        return self._state.prices, self.discount, self._state.prices.lists and self._only_region
+
+    def has_on_demand_price(self, node: Node) -> bool:
+        return self._types.get(node.machine_type) is not None or self._listed(node, "on-demand") is not None
+
+    def look_up(self, node: Node, group: NodeGroup | None) -> Price:
+        """Like `of`, without remembering the node."""
         capacity = capacity_type_of(node, group.capacity_type if group else "on-demand")
         spot = capacity == "spot"
         if group and group.price_per_hour is not None:
             return Price(group.price_per_hour, CONFIG, spot and group.capacity_type != "spot")
-        if (typed := self._types.get(node.machine_type)) is not None:
-            return Price(typed, CONFIG, spot)
-        if spot and (found := self._listed(node, "spot")):
+        typed = self._types.get(node.machine_type)
+        # A group that chooses weighs spot against on-demand, so the config's one price must not hide the other.
+        if spot and (typed is None or (group and group.choose)) and (found := self._listed(node, "spot")):
             return found
+        if typed is not None:
+            return Price(typed, CONFIG, spot)
         on_demand = self._listed(node, "on-demand")
         if on_demand and not spot:
             return Price(round(on_demand.per_hour * (1 - self.discount), 9), on_demand.source)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import format_amount
 from poolctl.planner.packing.problem import Limit
 from poolctl.planner.result import Why
+from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice, Group
+from poolctl.planner.state.offering_table import Floats
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.trial import Mask
 
 _PLENTY = 10**6
 _ROUNDING = 1e-9
@@ -30,6 +34,13 @@ class _Bound:
     left: float
     shared: bool = True  # by several groups
     hard: bool = False  # the provider's own, which holds even for a moment
+
+
+class _Measure(NamedTuple):
+    """How much of a limit a machine takes."""
+
+    of_node: Callable[[Group, Node], float]
+    of_offerings: Callable[[ChoosingGroup], Floats]
 
 
 @dataclass
@@ -58,6 +69,9 @@ class Sizes:
             planning.cluster.nodes
         )  # nodes that are on order, or that this plan buys
         self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in planning.groups.values()}
+        # In a group that chooses, each offering takes its own share of these.
+        self._measured: list[tuple[_Bound, _Measure]] = []
+        self._of_choice: dict[Choice, list[tuple[_Bound, float]]] = {}
         self._closed = {
             g: g.cannot_grow(planning.memory, planning.outages, planning.now) for g in planning.groups.values()
         }
@@ -94,9 +108,7 @@ class Sizes:
     def zones(self, pool: str) -> list[str]:
         return self._trial.cached(
             (Sizes, pool),
-            lambda: sorted(
-                {variant.zone for group in self._planning.groups.of_pool(pool) for variant in group.variants} - {""}
-            ),
+            lambda: sorted({zone for group in self._planning.groups.of_pool(pool) for zone in group.all_zones} - {""}),
         )
 
     def machines_by_zone(self, group: Group) -> dict[str, int]:
@@ -115,36 +127,67 @@ class Sizes:
         return self._closed[group] is None
 
     def room(self, group: Group) -> int:
-        """How many more nodes it may have."""
+        """How many more nodes it may have. For a group that chooses that is at most: see `room_for`."""
         return 0 if self._closed[group] else max(0, min(self.room_within_bounds(group), self._room_in_plan))
+
+    def room_for(self, choice: Choice) -> int:
+        if self._closed[choice.group]:
+            return 0
+        return max(0, min([self._room_in_plan, *(_times(bound, weight) for bound, weight in self._bounds_on(choice))]))
+
+    def weights(self, group: ChoosingGroup) -> list[tuple[Floats, float]]:
+        """For each limit on cost or resources: what each offering takes of it, and how much is left."""
+        return [(measure.of_offerings(group), bound.left) for bound, measure in self._measured]
+
+    def affordable(self, group: ChoosingGroup) -> Mask:
+        mask = np.ones(len(group.listing.keys), np.bool_)
+        for weights, left in self.weights(group):
+            mask &= weights <= max(left, 0) + _ROUNDING
+        return mask
+
+    def _bounds_on(self, choice: Choice) -> list[tuple[_Bound, float]]:
+        if choice not in self._of_choice:
+            self._of_choice[choice] = self._bounds_on_node(choice.group, choice.template)
+        return self._of_choice[choice]
+
+    def _bounds_on_node(self, group: Group, node: Node | None) -> list[tuple[_Bound, float]]:
+        measured = self._measured if group.spec.choose else ()
+        own = ((bound, measure.of_node(group, node or group.any_offering.template)) for bound, measure in measured)
+        return [*self._bounds[group], *((bound, weight) for bound, weight in own if weight)]
 
     @property
     def _room_in_plan(self) -> int:
         return MAX_PLANNED_NODES - self._planned
 
     def room_within_bounds(self, group: Group) -> int:
+        if isinstance(group, ChoosingGroup) and self._measured and not self.affordable(group).any():
+            return 0
         return max(0, min((_times(bound, weight) for bound, weight in self._bounds[group]), default=_PLENTY))
 
-    def obstacle(self, group: Group) -> Obstacle | None:
-        """Why it may not have one more."""
-        full = (bound.obstacle for bound, weight in self._bounds[group] if _times(bound, weight) < 1)
+    def obstacle(self, group: Group, choice: Choice | None = None) -> Obstacle | None:
+        """Why it may not have one more: of this choice, or else even its cheapest."""
+        bounds = self._bounds_on(choice or group.any_offering)
+        full = (bound.obstacle for bound, weight in bounds if _times(bound, weight) < 1)
         return self._closed[group] or next(full, _PLAN_IS_FULL if self._room_in_plan <= 0 else None)
 
-    def limits(self, groups: Sequence[Group]) -> tuple[Limit, ...]:
-        """`groups` has the group of each of the packer's machines."""
+    def limits(self, choices: Sequence[Choice]) -> tuple[Limit, ...]:
+        """`choices` are the packer's machines."""
         weights: dict[_Bound, list[float]] = {}
-        machines = Counter(groups)
-        for index, group in enumerate(groups):
-            for bound, weight in self._bounds[group]:
-                if bound.shared or machines[group] > 1:
-                    weights.setdefault(bound, [0.0] * len(groups))[index] = weight
+        machines = Counter(choice.group for choice in choices)
+        for index, choice in enumerate(choices):
+            for bound, weight in self._bounds_on(choice):
+                if bound.shared or machines[choice.group] > 1:
+                    if bound not in weights:
+                        weights[bound] = [0.0] * len(choices)
+                    weights[bound][index] = weight
         return tuple(Limit(np.array(each), max(bound.left, 0) + _ROUNDING) for bound, each in weights.items())
 
     def preference(self, choice: Choice) -> tuple[int, int, float, int, bool, str, OfferingKey]:
         """Among choices that would all do, the lowest is bought."""
         group = choice.group
         in_zone = self.of_zone(group.pool.name, choice.zone)
-        spot = group.spec.capacity_type == "spot"
+        # At one price, on-demand is the better buy, unless the group was given the choice and so wants spot.
+        spot = (choice.capacity_type == "spot") != bool(group.spec.choose)
         crowding = in_zone * group.policy.zone_balance
         return -group.spec.priority, crowding, choice.rank_price, in_zone, spot, group.name, choice.key
 
@@ -171,7 +214,7 @@ class Sizes:
             self._count(group, node.zone if node else group.zone, -count, ready=node is not None and node.ready)
             if broken and node:
                 self._machines[group][node.zone] -= count
-            for bound, weight in self._bounds[group] if broken else ():
+            for bound, weight in self._bounds_on_node(group, node) if broken else ():
                 bound.left += 0 if bound.hard else weight * count
 
         change(1)
@@ -196,7 +239,7 @@ class Sizes:
         self._machines[group][choice.zone] += count
         self._added[group] += count
         self._planned += count
-        for bound, weight in self._bounds[group]:
+        for bound, weight in self._bounds_on(choice):
             bound.left -= weight * count
 
     def _count(self, group: Group, zone: str, count: int, *, ready: bool = True) -> None:
@@ -216,34 +259,52 @@ class Sizes:
         for pool, policy in self._planning.groups.policies.items():
             if policy.max_size is not None:
                 obstacle = Obstacle("MaxSize", f"pool {pool} is at its maxSize of {policy.max_size}")
-                self._bound(obstacle, policy.max_size, self._planning.groups.of_pool(pool), lambda group, node: 1)
+                self._bound(obstacle, policy.max_size, self._planning.groups.of_pool(pool))
 
     def _bound_cluster(self) -> None:
         limits, groups = self._planning.settings.limits, list(self._bounds)
 
-        def bound(key: str, shown: str, most: float, weight: Callable[[Group, Node], float]) -> None:
+        def bound(key: str, shown: str, most: float, measure: _Measure | None = None) -> None:
             obstacle = Obstacle("LimitReached", f"one more node would pass settings.limits.{key} of {shown}")
-            self._bound(obstacle, most, groups, weight)
-
-        def amount_of(name: str) -> Callable[[Group, Node], float]:
-            return lambda group, node: node.allocatable[name] or group.template.allocatable[name]
+            self._bound(obstacle, most, groups, measure)
 
         if limits.nodes is not None:
-            bound("nodes", str(limits.nodes), limits.nodes, lambda group, node: 1)
+            bound("nodes", str(limits.nodes), limits.nodes)
         if (cost := limits.cost_per_hour) is not None:
-            bound("costPerHour", f"{cost:g}", cost, lambda group, node: group.price_of(node) or 0.0)
+            bound("costPerHour", f"{cost:g}", cost, _COST)
         for name, most in limits.resources.items():
-            bound(f"resources[{name}]", format_amount(name, most), most, amount_of(name))
+            bound(f"resources[{name}]", format_amount(name, most), most, _amount_of(name))
 
-    def _bound(
-        self, obstacle: Obstacle, most: float, groups: Sequence[Group], weight: Callable[[Group, Node], float]
-    ) -> None:
+    def _bound(self, obstacle: Obstacle, most: float, groups: Sequence[Group], measure: _Measure | None = None) -> None:
+        """With no measure, it counts nodes."""
         bound = _Bound(obstacle, most)
         for group in groups:
-            each = max(weight(group, variant) for variant in group.variants)
-            bound.left -= sum(weight(group, node) for node in group.nodes) + each * (group.current - len(group.nodes))
-            if each:
-                self._bounds[group].append((bound, each))
+            if measure is None:
+                bound.left -= group.current
+                self._bounds[group].append((bound, 1))
+            elif group.spec.choose:
+                nodes = (*group.nodes, *(each.template for each in group.ordered))
+                bound.left -= sum(measure.of_node(group, node) for node in nodes)
+            else:
+                each = max(measure.of_node(group, variant) for variant in group.variants)
+                bound.left -= sum(measure.of_node(group, node) for node in group.nodes) + each * len(group.ordered)
+                if each:
+                    self._bounds[group].append((bound, each))
+        if measure:
+            self._measured.append((bound, measure))
+
+
+_COST = _Measure(
+    lambda group, node: group.price_of(node) or 0.0,
+    lambda group: group.price_columns.per_hour * group.price_columns.quoted,
+)
+
+
+def _amount_of(name: str) -> _Measure:
+    return _Measure(
+        lambda group, node: node.allocatable[name] or group.template_for(node).allocatable[name],
+        lambda group: group.table.resource(name).astype(np.float64),
+    )
 
 
 def _times(bound: _Bound, weight: float) -> int:

@@ -18,19 +18,23 @@ from poolctl.config.schema import Config, NodeGroup, Pool
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import FrozenMap, Labels
-from poolctl.model.groups import MachineTemplate
+from poolctl.model.groups import GroupStatus, MachineTemplate
 from poolctl.model.node import Node
+from poolctl.model.offerings import OfferingKey
+from poolctl.model.prices import capacity_type_of
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
 from poolctl.model.taints import Taint
+from poolctl.planner.state.listing import Listing, listing_of
 from poolctl.planner.state.live_nodes import LiveNodes, newest, of_type, operating_system
 from poolctl.planner.state.local_storage import LocalStorage
-from poolctl.planner.state.node_labels import OWN_NAME, NodeLabels
+from poolctl.planner.state.node_labels import OWN_NAME, NodeLabels, as_capacity_type
 from poolctl.snapshot.node_states import Expected, advertises
 
 _KUBELET_DEFAULT_PODS = 110
 # One odd node among the last three is outvoted, and two in a row are believed.
 _LATEST = 3
+_NO_TYPE = "<none>"  # no node is of this machine type
 # AKS puts it on every spot node.
 _AZURE_SPOT = Taint("kubernetes.azure.com/scalesetpriority", "spot")
 
@@ -39,6 +43,18 @@ def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> 
     """The node that the config alone describes. The group must have at most one machine type and one zone."""
     node = _configured(config, pool, group, next(iter(group.machine_types), ""), next(iter(group.zones), ""))
     return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
+
+
+def chosen_node(config: Config, pool: Pool, group: NodeGroup, name: str, offering: OfferingKey) -> Node:
+    """Likewise, for one offering of a group that chooses."""
+    node = _listed(_configured(config, pool, group, "", ""), listing_of(config, pool, group, None), offering)
+    return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
+
+
+def _listed(shared: Node, listing: Listing, key: OfferingKey) -> Node:
+    node = replace(shared, labels=Labels(listing.labels(key) | shared.labels))
+    listed = listing.types.get(key.machine_type)
+    return replace(node, allocatable=listed.allocatable, volume_limits=listed.volume_limits) if listed else node
 
 
 def named(template: Node, name: str) -> Node:
@@ -53,10 +69,14 @@ def named(template: Node, name: str) -> Node:
     )
 
 
-def promised_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> dict[str, str]:
-    """What the config says that this node of the group carries."""
+def promised_labels(
+    node: Node, config: Config, pool: Pool, group: NodeGroup, status: GroupStatus | None = None
+) -> dict[str, str]:
+    """What the config says that this node of the group carries, and the catalogue of a group that chooses."""
     labels = {keys.HOSTNAME: node.name} if len(node.name) <= 63 else {}
     labels[keys.OS] = "linux"
+    if group.choose:
+        labels |= _chosen_labels(node, listing_of(config, pool, group, status), status)
     if len(group.zones) == 1:
         labels[keys.ZONE] = group.zones[0]
     if machine_type := machine_type_of(node, group):
@@ -64,9 +84,22 @@ def promised_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) ->
     return labels | pool.labels | group.labels | {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
 
 
-def lacking_labels(node: Node, config: Config, pool: Pool, group: NodeGroup) -> dict[str, str]:
+def _chosen_labels(node: Node, listing: Listing, status: GroupStatus | None) -> dict[str, str]:
+    # The label is left unsaid only where the two defaults lead to different answers.
+    said = capacity_type_of(node) if capacity_type_of(node) == capacity_type_of(node, "spot") else ""
+    key = OfferingKey(node.machine_type, node.zone, said)
+    for each in (status and status.machines) or () if not all(key) else ():
+        if each.provider_id == node.provider_id:
+            key = OfferingKey(key.machine_type or each.machine_type, key.zone or each.zone, said or each.capacity_type)
+    return listing.labels(key)
+
+
+def lacking_labels(
+    node: Node, config: Config, pool: Pool, group: NodeGroup, status: GroupStatus | None = None
+) -> dict[str, str]:
     """Those that the controller gives a new node."""
-    return {key: value for key, value in promised_labels(node, config, pool, group).items() if key not in node.labels}
+    promised = promised_labels(node, config, pool, group, status)
+    return {key: value for key, value in promised.items() if key not in node.labels}
 
 
 def config_digest(config: Config, pool: Pool, group: NodeGroup) -> str:
@@ -86,7 +119,7 @@ def machine_type_of(node: Node, group: NodeGroup) -> str | None:
 def _configured(config: Config, pool: Pool, group: NodeGroup, machine_type: str, zone: str) -> Node:
     node = Node("", taints=tuple(dict.fromkeys((*pool.taints, *group.taints))))
     labels = {key: value for key, value in ((keys.INSTANCE_TYPE, machine_type), (keys.ZONE, zone)) if value}
-    if machine := next((each for each in config.machine_types if each.name == machine_type), None):
+    if machine_type and (machine := next((each for each in config.machine_types if each.name == machine_type), None)):
         node = replace(node, allocatable=machine.allocatable, volume_limits=machine.volume_limits)
         labels |= machine.labels
     labels |= {**pool.labels, **group.labels, **group.node_selector, keys.POOL: pool.name, keys.NODE_GROUP: group.name}
@@ -105,8 +138,7 @@ class Templates:
     ) -> Node:
         """`nodes` are the group's healthy ones, and `told` is what its provider says."""
         told, nodes = told or MachineTemplate(), self.live.sample(nodes)
-        digest = config_digest(self._config, pool, group)
-        since_edit = list(takewhile(lambda node: node.annotations.get(keys.BOOTED_AS, digest) == digest, nodes))
+        since_edit = self._since_edit(pool, group, nodes)
         edited = bool(nodes) and not since_edit
         hint = Node("", labels=Labels(told.labels))
         types = group.machine_types or sorted({node.machine_type for node in nodes}) or [hint.machine_type]
@@ -122,6 +154,51 @@ class Templates:
             outdated = edited or (not nodes and self._twins_predate_an_edit(variant))
             variants.append(_overruled(variant, given) if outdated else variant)
         return variants[0] if len(variants) == 1 else either_of(variants)
+
+    def parts(
+        self,
+        pool: Pool,
+        group: NodeGroup,
+        nodes: Sequence[Node],
+        expected: Expected,
+        told: MachineTemplate | None,
+        listing: Listing,
+    ) -> dict[OfferingKey, Node]:
+        """For a group that chooses: a node of no type in each place, and what live nodes show of their types."""
+        told, nodes = told or MachineTemplate(), self.live.sample(node for node in nodes if node.machine_type)
+        since_edit = self._since_edit(pool, group, nodes)
+        shared, peers = _configured(self._config, pool, group, "", ""), since_edit or nodes
+
+        def learnt(key: OfferingKey, peers: Sequence[Node]) -> Node:
+            given, spot = _listed(shared, listing, key), key.capacity_type == "spot"
+            node = self._completed(given, peers, expected, told, spot=spot)
+            node = _overruled(node, shared) if nodes and not since_edit else node
+            return replace(
+                node,
+                labels=Labels(as_capacity_type(node.labels, spot=spot) | listing.labels(key._replace(machine_type=""))),
+            )
+
+        parts = {key: learnt(key._replace(machine_type=_NO_TYPE), peers) for key in (OfferingKey(), *listing.places)}
+        anywhere = parts[OfferingKey()]
+        # All its machines get the same disk. Devices, like cores, come with the type.
+        common = {**anywhere.allocatable, **_usual(node.allocatable for node in self.live.complete(peers))}
+        common = {
+            name: amount for name, amount in common.items() if name not in (CPU, MEMORY) and not is_extended(name)
+        }
+        parts[OfferingKey()] = replace(anywhere, allocatable=Resources(common | {PODS: anywhere.allocatable[PODS]}))
+        system = operating_system(anywhere.labels)
+        for name in sorted(self.live.machine_types & listing.types.keys()):
+            own = of_type(peers, name)
+            if own or self.live.comparable(system, name):
+                node = learnt(OfferingKey(name), own or peers)
+                labels = self._labels.of_type_alone(node.labels, anywhere.labels)
+                allocatable = Resources(sorted((common | node.allocatable).items()))
+                parts[OfferingKey(name)] = replace(node, allocatable=allocatable, labels=Labels(labels))
+        return parts
+
+    def _since_edit(self, pool: Pool, group: NodeGroup, nodes: Sequence[Node]) -> list[Node]:
+        digest = config_digest(self._config, pool, group)
+        return list(takewhile(lambda node: node.annotations.get(keys.BOOTED_AS, digest) == digest, nodes))
 
     def _twins_predate_an_edit(self, variant: Node) -> bool:
         """An empty group learns from other groups' nodes, which must not overrule an edit either."""

@@ -14,7 +14,7 @@ from poolctl.model.offerings import ANY_OFFERING, OfferingKey
 from poolctl.model.resources import PODS
 from poolctl.model.taints import Taint
 from poolctl.model.times import format_time
-from poolctl.planner.state.templates import configured_node
+from poolctl.planner.state.templates import chosen_node, configured_node
 from poolctl.providers.kube_calls import Conflict, KubeCalls, node_path, retry_conflicts
 
 
@@ -37,7 +37,9 @@ def node_manifest(config: Config, group_name: str, name: str, offering: Offering
         "zones": [offering.zone] if offering.zone in group.zones else group.zones,
     }
     group = group.model_copy(update={key: (random.choice(options),) for key, options in choices.items() if options})
-    node = configured_node(config, pool, group, name)
+    node = (
+        chosen_node(config, pool, group, name, offering) if group.choose else configured_node(config, pool, group, name)
+    )
     taints = dict.fromkeys((*node.taints, *([Taint(keys.HOLD)] if group.steered else [])))
     resources = {PODS: "110"} | node.allocatable.to_quantities()
     image = {keys.SIMULATED_IMAGE: group.simulated_image} if group.simulated_image else {}

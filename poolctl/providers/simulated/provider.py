@@ -80,6 +80,10 @@ class _Group:
 
     def status(self) -> GroupStatus:
         short = f"its stock is {self.settings.stock} nodes" if self.orders.unfilled > self.fillable else ""
+        if self.spec.choose:
+            return GroupStatus(
+                self.name, self.size, out_of_stock=short, launch_by=("machineType", "zone", "capacityType")
+            )
         several = len(self.spec.zones) > 1 or len(self.spec.machine_types) > 1
         return GroupStatus(
             self.name, target_size=self.size, out_of_stock=short, launch_by=("machineType", "zone") if several else ()
