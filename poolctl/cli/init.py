@@ -15,12 +15,14 @@ from poolctl.model.errors import InputError, PoolctlError
 from poolctl.report.text import printable
 
 if TYPE_CHECKING:
+    from poolctl.migration.drafting import Draft
     from poolctl.migration.evidence import Evidence
     from poolctl.migration.notes import Notes
 
 EXAMPLES = options.examples(
     ("From your cluster and its Cluster Autoscaler", "poolctl init > pools.yaml"),
     ("From a dump", "kubectl get nodes,deployments,configmaps -A -o json | poolctl init --from - > pools.yaml"),
+    ("From Karpenter", "poolctl init --launch-templates templates > pools.yaml"),
     ("With flags of your own", "poolctl init -- --cloud-provider=aws --nodes=0:20:web > pools.yaml"),
 )
 
@@ -59,6 +61,14 @@ def init(
             show_default=False,
         ),
     ] = None,
+    launch_templates: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Write a launch template here for each group made from Karpenter's NodePools.",
+            show_default=False,
+        ),
+    ] = None,
     dumps: options.Dumps = None,
     demo: options.Demo = False,
     output: options.Output = Format.YAML,
@@ -70,8 +80,9 @@ def init(
 ) -> None:
     """Write a config from an existing cluster.
 
-    It reads the nodes, Cluster Autoscaler's flags, and its tags and annotations on node groups, and changes nothing.
-    What it could not learn or carry over is listed at the top of the config and on standard error.
+    It reads the nodes, Cluster Autoscaler's flags, and its tags and annotations on node groups, and Karpenter's
+    NodePools and EC2NodeClasses. It changes nothing. What it could not learn or carry over is listed at the top
+    of the config and on standard error.
     """
     import json
 
@@ -90,6 +101,7 @@ def init(
         draft = draft_config(
             evidence, notes, autoscaler=autoscaler, typed_flags=flags or (), ask_providers=ask, only=groups or ()
         )
+    _write_launch_templates(draft, launch_templates, notes)
     as_json = output is Format.JSON
     text = (
         json.dumps(plain(draft.document), indent=2) + "\n" if as_json else to_yaml(draft.document, draft.origin, notes)
@@ -117,9 +129,31 @@ def _read(source: options.Source, notes: "Notes") -> "Evidence":
     return from_cluster(KubeClient.connect(source.kubeconfig, source.context, read_only=True), notes)
 
 
-def _create(path: Path, text: str) -> None:
+def _write_launch_templates(draft: "Draft", folder: Path | None, notes: "Notes") -> None:
+    import json
+
+    if not (names := [each["LaunchTemplateName"] for each in draft.launch_templates]):
+        if folder:
+            notes.to_do.append("No launch template was written, since no NodePool of Karpenter's was carried over.")
+        return
+    how = "`poolctl init --launch-templates FOLDER` writes them from the EC2NodeClasses."
+    if folder:
+        how = f"For each file in {folder}, run `aws ec2 create-launch-template --cli-input-json file://FILE`."
+        paths = [folder / f"{name}.json" for name in names]
+        texts = [json.dumps(each, indent=2) + "\n" for each in draft.launch_templates]
+        for path, text in zip(paths, texts, strict=True):
+            if not path.exists():
+                _create(path, text, "launch template", with_folder=True)
+            elif not path.is_file() or path.read_bytes() != text.encode():
+                notes.to_do.append(f"{path} exists already and differs from what init would write. It was left alone.")
+    notes.to_do.insert(0, f"Create the launch templates {', '.join(names)}. {how}")
+
+
+def _create(path: Path, text: str, what: str = "config", *, with_folder: bool = False) -> None:
     try:
+        if with_folder:
+            path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
-        raise PoolctlError(f"{path}: cannot write the config: {error.strerror}") from error
+        raise PoolctlError(f"{path}: cannot write the {what}: {error.strerror}") from error

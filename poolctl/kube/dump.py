@@ -52,7 +52,7 @@ class _Reader:
                 self._read_folder(Path(path))
                 return
             decoder = self._read_stream(_standard_input(), name) if path == "-" else self._read_file(path)
-        if decoder.skipped and not decoder.used:
+        if decoder.skipped and not decoder.used and not self._on_object:
             skipped = ", ".join(sorted(decoder.skipped)[:10])
             log.warning("a dump holds no kind that poolctl reads", file=name, skipped=skipped)
 
@@ -98,7 +98,7 @@ class _Reader:
         if skipped:
             names = ", ".join(skipped[:10])
             log.warning("skipped files with no Kubernetes objects", folder=str(folder), count=len(skipped), files=names)
-        if not used:
+        if not used and not self._on_object:
             raise InputError(f"{folder}: no .json or .yaml file in this folder has an object that poolctl reads")
 
     def _note_errors(self, member: Member) -> None:

@@ -1,10 +1,11 @@
 """From what is known of a cluster to a valid config, with notes on what it lacks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from msgspec import structs
 from pydantic import ValidationError
 
 from poolctl.config.consistency import inconsistencies
@@ -17,11 +18,12 @@ from poolctl.migration.clouds import Search
 from poolctl.migration.evidence import Evidence
 from poolctl.migration.flags import boolean
 from poolctl.migration.groups import Group, Labelled, found_groups, note_doubts, suggested_groups, unlabelled_note
+from poolctl.migration.karpenter.pools import Karpenter
 from poolctl.migration.notes import Notes
 from poolctl.migration.pools import Layout, Member
 from poolctl.migration.predecessor import Predecessor
 from poolctl.migration.traits import Traits, machine_type_entries, traits_of
-from poolctl.migration.writing import Blank, plain
+from poolctl.migration.writing import Blank, Commented, plain
 from poolctl.model import keys
 from poolctl.model.errors import InputError
 from poolctl.model.group_warnings import named, once_each
@@ -36,6 +38,7 @@ _EXAMPLE_GROUP = "workers"
 class Draft:
     document: dict[str, Any]  # the config's keys, with comments; see `writing`
     origin: str  # a sentence
+    launch_templates: Sequence[dict[str, Any]] = ()  # that its ec2 groups name, and that the user has yet to create
 
 
 def draft_config(
@@ -48,6 +51,9 @@ def draft_config(
     only: Sequence[str] = (),
 ) -> Draft:
     """With `only`, the groups whose names match those globs are listed, and nothing is left to discovery."""
+    karpenter, node_count = Karpenter(evidence, notes), len(evidence.state.nodes)
+    others = [node for node in evidence.state.nodes if not karpenter.owns(node)]
+    evidence = replace(evidence, state=structs.replace(evidence.state, nodes=others))
     predecessor = Predecessor(evidence, autoscaler, typed_flags, notes)
     flags, labelled = predecessor.flags, Labelled(evidence.state)
     search = Search(evidence, labelled.workers, predecessor, ask_providers, notes)
@@ -58,8 +64,8 @@ def draft_config(
     else:
         # Under discovery these give only the machine types.
         groups = suggested_groups(labelled, Notes() if discovery else notes)
-    groups = _chosen(groups, only) if only else groups
-    if not (groups or discovery):
+    groups = _chosen(groups, only, karpenter) if only else groups
+    if not (groups or discovery or karpenter):
         groups = [_example_group(notes)]
     note_doubts(groups, labelled, notes)
 
@@ -83,26 +89,39 @@ def draft_config(
         document["discovery"] = layout.discovery(discovery)
     document["pools"] = layout.pools(written)
 
+    _add_node_pools(document, karpenter, only)
+
     _drop_overlapping_selectors(document, notes)
     if discovery and found:
         _note_discovered([member for member in members if member[0].id not in search.bounds], notes)
     _note_gaps(members if found else written, written, notes)
-    if not predecessor and autoscaler is None:
+    if not (predecessor or karpenter) and autoscaler is None:
         how = "" if evidence.client else "add its Deployment to the dump, or "
         notes.to_do.append(f"No Cluster Autoscaler was found. If you have one, {how}give its flags after `--`.")
     settings.note_the_rest(flags, notes)
     parse_config(plain(document), "the config that init drafted")
     installation = predecessor.installation
     origin = f" and the Cluster Autoscaler {installation.key}" if installation else ""
-    return Draft(document, f"Written by `poolctl init` from {counted(len(evidence.state.nodes), 'node')}{origin}.")
+    origin += " and Karpenter's NodePools" if karpenter else ""
+    origin = f"Written by `poolctl init` from {counted(node_count, 'node')}{origin}."
+    return Draft(document, origin, karpenter.launch_templates)
 
 
-def _chosen(groups: Sequence[Group], patterns: Sequence[str]) -> list[Group]:
+def _add_node_pools(document: dict[str, Any], karpenter: Karpenter, only: Sequence[str]) -> None:
+    alone = not (document["pools"] or document.keys() & {"discovery", "settings"})
+    pools = document.pop("pools")
+    pools += karpenter.pools(only, pools)
+    if limits := karpenter.limits(alone=alone):
+        document["settings"] = {"limits": {"resources": Commented(limits, "the NodePools' limits")}}
+    document["pools"] = pools
+
+
+def _chosen(groups: Sequence[Group], patterns: Sequence[str], karpenter: Karpenter) -> list[Group]:
     def matches(group: Group, pattern: str) -> bool:
         return fnmatchcase(group.name, pattern) or pattern == group.id
 
     for pattern in patterns:
-        if not any(matches(group, pattern) for group in groups):
+        if not karpenter.has(pattern) and not any(matches(group, pattern) for group in groups):
             hint = near_match(pattern, [group.name for group in groups])
             raise InputError(f"--group: no node group that was found matches {quoted(pattern)}{hint}")
     return [group for group in groups if any(matches(group, pattern) for pattern in patterns)]
@@ -159,8 +178,8 @@ def _note_gaps(members: Sequence[Member], written: Sequence[Member], notes: Note
     gaps = {
         "Providers are unknown for {}. They can be planned, but `apply` and `run` need a `provider` on each; see "
         "docs/providers.md.": [g for g in groups if not g.found.provider],
-        "Karpenter starts the nodes of {} one by one. poolctl resizes groups, so create one for each machine type "
-        "that you want.": [g for g in groups if not g.found.provider and _is_karpenters(g)],
+        "Karpenter starts the nodes of {} one by one. For a group that does the same, let init read its NodePools "
+        "and EC2NodeClasses.": [g for g in groups if not g.found.provider and _is_karpenters(g)],
         "Size limits are unknown for {}. Set `minSize` and `maxSize`, or they may shrink to nothing and grow without "
         "end.": [g for g in groups if g.found.status.max_size is None and not g.found.status.error],
         "No node or template was seen for {}. If the provider has no template either, set `machineType` with its "

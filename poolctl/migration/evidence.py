@@ -19,7 +19,11 @@ from poolctl.model.cluster import ClusterState
 Object = dict[str, Any]
 
 # A search is far quicker than decoding every pod of a large dump again.
-_TELLING = re.compile(rb'cluster-autoscaler[-\w]*[":@ ]|"kind"\s*:\s*"(?:Machine\w*|ConfigMap)"')
+_TELLING = re.compile(
+    rb'cluster-autoscaler[-\w]*[":@ ]|karpenter/controller|'
+    rb'"kind"\s*:\s*"(?:Machine\w*|ConfigMap|NodePool|EC2NodeClass)"'
+)
+_KARPENTER = (("karpenter.sh", "nodepools"), ("karpenter.k8s.aws", "ec2nodeclasses"))
 
 
 @dataclass
@@ -61,7 +65,20 @@ def from_cluster(client: KubeClient, notes: Notes) -> Evidence:
                 objects.append(client.get(api_path("v1", "pods", pod.name, namespace=pod.namespace)))
             except ApiError as error:
                 notes.to_do.append(f"The flags of the pod {pod.key} could not be read: {error}")
+    for group, plural in _KARPENTER:
+        objects += _custom_objects(client, group, plural, notes)
     return Evidence(state, objects, client)
+
+
+def _custom_objects(client: KubeClient, group: str, plural: str, notes: Notes) -> list[Object]:
+    for version in ("v1", "v1beta1"):
+        try:
+            return client.list(api_path(f"{group}/{version}", plural))
+        except ApiError as error:
+            if error.status != 404:
+                notes.to_do.append(f"If you have Karpenter, its {plural} could not be read: {error}")
+                break
+    return []
 
 
 def _telling(content: Json) -> list[Object]:

@@ -9,7 +9,12 @@ class Notes:
 
     to_do: list[str] = field(default_factory=list)
     not_carried: list[str] = field(default_factory=list)
+    not_from_karpenter: list[str] = field(default_factory=list)
 
     def sections(self) -> list[tuple[str, list[str]]]:
-        titled = (("To check or fill in", self.to_do), ("Not carried over from Cluster Autoscaler", self.not_carried))
+        titled = (
+            ("To check or fill in", self.to_do),
+            ("Not carried over from Cluster Autoscaler", self.not_carried),
+            ("Not carried over from Karpenter", self.not_from_karpenter),
+        )
         return [(title, list(dict.fromkeys(entries))) for title, entries in titled if entries]

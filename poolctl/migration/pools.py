@@ -36,7 +36,7 @@ class Layout:
         priorities: dict[int, list[str]] = defaultdict(list)
         for rank, pattern in self.priorities:
             priorities[rank].append(pattern.pattern.strip() or ".*")
-        shared = _without_empty(
+        shared = without_empty(
             balanceSimilarGroups=self.zone_balance and Commented(True, "--balance-similar-node-groups"),
             startupTaints=self.startup_taints and Commented(self.startup_taints, "--startup-taint"),
             priorities=priorities and Commented(dict(priorities), "--expander=priority"),
@@ -67,10 +67,10 @@ class Layout:
         taints = [taint for taint in first.taints if all(taint in each.taints for _, each in members)]
         unneeded = next(filter(None, (self._unneeded_time(group) for group, _ in members)), None)
         balanced = self.zone_balance and len(members) > 1
-        return _without_empty(
+        return without_empty(
             name=name,
             labels=labels,
-            taints=_written(taints),
+            taints=written_taints(taints),
             startupTaints=self.startup_taints and Commented(self.startup_taints, "--startup-taint"),
             zoneBalance=balanced and Commented(True, "--balance-similar-node-groups"),
             scaleDownAfter=unneeded and Commented(unneeded, f"the option {UNNEEDED_TIME}"),
@@ -83,7 +83,7 @@ class Layout:
         zones: Any = _one_or_list(traits.zones)
         if zones and not found.zones and not status.template:
             zones = Commented(zones, "where its nodes are now; list every zone that it can use")
-        entry = _without_empty(
+        entry = without_empty(
             name=group.name,
             machineType=_one_or_list(traits.machine_types),
             zone=zones,
@@ -92,10 +92,10 @@ class Layout:
             pricePerHour=found.price_per_hour or (not traits.machine_types and Blank("0.00")),
         )
         entry |= self._sizes(group)
-        return entry | _without_empty(
+        return entry | without_empty(
             nodeSelector=dict(group.selector),
             labels={key: value for key, value in traits.labels.items() if key not in labels} | traits.group_labels,
-            taints=_written([taint for taint in traits.taints if taint not in taints]),
+            taints=written_taints([taint for taint in traits.taints if taint not in taints]),
             provider=found.provider or Blank("{type: aws, autoScalingGroup: NAME}"),
         )
 
@@ -135,9 +135,9 @@ def _one_or_list(names: list[str]) -> str | list[str]:
     return names[0] if len(names) == 1 else names
 
 
-def _written(taints: Sequence[Taint]) -> list[dict[str, str]]:
-    return [_without_empty(key=each.key, value=each.value, effect=each.effect) for each in taints]
+def written_taints(taints: Sequence[Taint]) -> list[dict[str, str]]:
+    return [without_empty(key=each.key, value=each.value, effect=each.effect) for each in taints]
 
 
-def _without_empty(**entries: Any) -> dict[str, Any]:
+def without_empty(**entries: Any) -> dict[str, Any]:
     return {key: value for key, value in entries.items() if value}

@@ -8,7 +8,6 @@ import base64
 import email
 import gzip
 import hashlib
-import json
 import re
 import tomllib
 import zlib
@@ -18,6 +17,7 @@ from email.policy import compat32
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
+import tomlkit
 
 from poolctl.model.errors import InputError
 from poolctl.model.taints import NO_SCHEDULE, Taint
@@ -153,27 +153,27 @@ class Al2023(UserData):
 
     def _merged(self, labels: dict[str, str], taints: list[Taint], cluster: Cluster) -> bytes:
         flags = ["--node-labels=" + ",".join(f"{key}={value}" for key, value in labels.items())]
-        if self._taints_by_flag:
-            flags.append("--register-with-taints=" + ",".join(map(str, taints)))
-        spec = _Spec(_ClusterDetails(*cluster), _Kubelet(flags=flags))
-        return _multipart([*self._parts, _node_config_part(spec, {"registerWithTaints": taints})])
+        return self._with_node_config({"cluster": _ClusterDetails(*cluster)}, {}, flags, taints)
 
-    def with_kubelet_config(self, config: Mapping[str, Any]) -> bytes:
-        return _multipart([*self._parts, _node_config_part(None, config)])
+    def with_kubelet(self, config: Mapping[str, Any], taints: Iterable[Taint]) -> bytes:
+        """For a launch template of the user's own. `config` has the kubelet's own keys."""
+        return self._with_node_config({}, config, [], [*self.taints, *taints])
+
+    def _with_node_config(
+        self, spec: dict[str, Any], config: Mapping[str, Any], flags: list[str], taints: list[Taint]
+    ) -> bytes:
+        if self._taints_by_flag:
+            flags = [*flags, "--register-with-taints=" + ",".join(map(str, taints))]
+        kubelet = {"config": {**config, "registerWithTaints": taints}, "flags": flags}
+        document = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec | {"kubelet": kubelet}}
+        # As JSON, which is also YAML, because YAML's readers disagree on whether the likes of y and 1e3 are text.
+        return _multipart([*self._parts, _part(_NODE_CONFIG, msgspec.json.encode(document) + b"\n")])
 
 
 def _flag_taint(text: str) -> Taint:
     pair, _, effect = text.partition(":")
     key, _, value = pair.partition("=")
     return Taint(key, value, effect or NO_SCHEDULE)
-
-
-def _node_config_part(spec: _Spec | None, kubelet_config: Mapping[str, Any]) -> bytes:
-    """As JSON, which is also YAML, because YAML's readers disagree on whether the likes of y and 1e3 are text."""
-    fields = msgspec.to_builtins(spec) if spec else {"kubelet": {}}
-    fields["kubelet"]["config"] = msgspec.to_builtins(kubelet_config)
-    document = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": fields}
-    return _part(_NODE_CONFIG, json.dumps(document).encode() + b"\n")
 
 
 def _mime_parts(content: bytes) -> Iterator[bytes]:
@@ -221,6 +221,13 @@ class _Kubernetes(msgspec.Struct, rename="kebab"):
 class Bottlerocket(UserData):
     kubelet_disk = "/dev/xvdb"
     needs = ("name", "endpoint", "certificate")
+    KUBELET_KEYS: ClassVar[dict[str, str]] = {
+        "maxPods": "max-pods",
+        "clusterDNS": "cluster-dns-ip",
+        "kubeReserved": "kube-reserved",
+        "systemReserved": "system-reserved",
+        "evictionHard": "eviction-hard",
+    }
 
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
@@ -242,11 +249,17 @@ class Bottlerocket(UserData):
             raise ValueError(f"it is not Bottlerocket's TOML: {error}") from error
 
     def _merged(self, labels: dict[str, str], taints: list[Taint], cluster: Cluster) -> bytes:
-        import tomlkit
+        joining = dict(zip(("cluster-name", "api-server", "cluster-certificate"), cluster[:3], strict=True))
+        return self._with_settings(joining | {"node-labels": self.labels | labels}, taints)
 
+    def with_kubelet(self, config: Mapping[str, Any], taints: Iterable[Taint]) -> bytes:
+        """See Al2023's. Only KUBELET_KEYS are taken."""
+        settings = {self.KUBELET_KEYS[key]: value for key, value in config.items() if key in self.KUBELET_KEYS}
+        return self._with_settings(settings, [*self.taints, *taints])
+
+    def _with_settings(self, settings: Mapping[str, Any], taints: list[Taint]) -> bytes:
         document, kubernetes = self._document()
-        kubernetes |= dict(zip(("cluster-name", "api-server", "cluster-certificate"), cluster[:3], strict=True))
-        kubernetes["node-labels"], kubernetes["node-taints"] = self.labels | labels, {}
+        kubernetes |= {**settings, "node-taints": {}}
         for taint in taints:
             kubernetes["node-taints"].setdefault(taint.key, []).append(f"{taint.value}:{taint.effect}")
         return tomlkit.dumps(document).encode()
