@@ -18,6 +18,7 @@ from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import match_orders, with_first_seen, with_intent, with_launched
 from poolctl.actuator.plans import Plans
 from poolctl.actuator.replacements import review_replacements
+from poolctl.actuator.rollouts import Rollouts
 from poolctl.actuator.steering import Steering
 from poolctl.actuator.terminations import Terminations
 from poolctl.actuator.unneeded_timers import keep_timers
@@ -54,6 +55,7 @@ class Actuator:
         self._new_node_labels = NewNodeLabels(env, self._journal)
         self._terminations = Terminations(env, self._journal)
         self._drains = Drains(env, self._terminations, self._journal, namespace)
+        self._rollouts = Rollouts(env, self._journal)
         self.steering = Steering(env, self._journal)
         self._plans = Plans(bound=once)
         self._statuses: Sequence[GroupStatus] = ()
@@ -84,7 +86,7 @@ class Actuator:
         if self._finished is None or self.has_steps or self._cache.version != self._planned_on:
             return -math.inf
         (observed, plan), ledger = self._finished, self._store.ledger
-        under_way = ledger.orders or ledger.purchases or ledger.endings or ledger.replacing
+        under_way = ledger.orders or ledger.purchases or ledger.endings or ledger.replacing or ledger.successions
         outdated = observed.state.stale or ledger.memory(self._pauses, observed.now) != observed.state.memory
         return -math.inf if under_way or outdated or plan.new_nodes or plan.remove_nodes else plan.notes.valid_until
 
@@ -100,7 +102,9 @@ class Actuator:
         if plan.new_nodes or plan.remove_nodes:
             # Planning may have taken seconds.
             self._pauses = self._pause_store.read()
+        self._rollouts.begin(observed, plan)
         ordered = self._growth.buy(observed, plan, providers, self._pauses) if plan.new_nodes else set()
+        self._rollouts.mark(observed, plan)
         self._drains.start(observed, plan, providers, self._pauses)
         self._store.save()
         if not observed.state.stale:
@@ -108,6 +112,7 @@ class Actuator:
         self._claims.release(observed, plan, self._store.ledger.orders)
         self._announce(observed, plan, ordered)
         self._report_held(observed, plan)
+        self._rollouts.announce(observed, plan)
         self._finished = Cycle(observed, plan)
         return self._finished
 
@@ -136,6 +141,7 @@ class Actuator:
             self.steering.follow(observed, None, ())
             raise
         self.steering.follow(observed, plan, ledger.orders)
+        self._rollouts.review(observed, plan)
         review_replacements(ledger, observed, plan, self._journal)
         self._new_node_labels.inspect(observed)
         self._store.save()
@@ -166,6 +172,7 @@ class Actuator:
         groups = with_first_seen(groups, nodes, ledger, seen.now)
         observed = Observation(config, replace(seen.state, nodes=nodes, groups=groups), seen.now)
         match_orders(ledger, observed)
+        self._rollouts.match(observed)
         return observed
 
     def _plan(self, observed: Observation, version: int) -> tuple[Observation, Plan]:

@@ -3,6 +3,7 @@
 Cool-downs have passed, and a budget recovers between rounds. The clock stands still, so today's schedules apply.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from poolctl.config.schema import Config, MachineType, Overrides
+from poolctl.config.schema import Config, DrainsByCause, MachineType, Overrides
 from poolctl.config.values import DrainLimit
 from poolctl.cost.bill import Bill, bill_of, total_of
 from poolctl.model.cluster import ClusterState
@@ -78,7 +79,11 @@ def overridden(config: Config, **values: Any) -> Config:
 def settle(state: ClusterState, config: Config, now: float, effort: Effort) -> Settled:
     """It plans at least once."""
     config = _as_seen(config, state.nodes)
-    paced = overridden(config, scale_down_after=0.0)
+    # Rollouts are left out, since they are not made to save, and windows are taken to be open.
+    always = DrainsByCause.model_validate(dict.fromkeys(DrainsByCause.model_fields, "100%"))
+    paced = overridden(
+        config, scale_down_after=0.0, replace_drifted=False, max_node_age=math.inf, drains_by_cause=always
+    )
     unpaced = overridden(paced, max_concurrent_drains=DrainLimit.parse("100%"))
     pods = [_waited(pod, now) if pod.waiting else pod for pod in state.pods]
     starting: dict[str, list[Pod]] = defaultdict(list)

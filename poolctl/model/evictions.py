@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from poolctl.model import keys
 from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
-from poolctl.model.taints import Taint
+from poolctl.model.taints import PREFER_NO_SCHEDULE, Taint
 
 # The real one's value is when the drain began, which no toleration can know.
 DRAIN_TAINT = Taint(keys.SCALING_DOWN[0], "0")
+OUTGOING_TAINT = Taint(keys.OUTGOING, effect=PREFER_NO_SCHEDULE)
 
 
 def must_move(pod: Pod) -> bool:
@@ -23,6 +24,11 @@ def workload_of(pod: Pod) -> str:
 def all_workloads_in(pool: str) -> str:
     """The name of an eviction back-off that covers a whole pool."""
     return f"pool {pool}"
+
+
+def rollout_of(pool: str) -> str:
+    """The name of a drain back-off that covers a pool's drifted and expired nodes. No node's name has a space."""
+    return f"rollout of {pool}"
 
 
 def in_eviction_order(pods: Iterable[Pod]) -> list[Pod]:

@@ -2,13 +2,17 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 from pydantic.alias_generators import to_camel
 
+from poolctl.model.groups import Succession
 from poolctl.model.offerings import OfferingKey
 
 Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement", "OutageProbe"]
-WhyRemoved = Literal["Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready"]
+WhyRolled = Literal["Unhealthy", "Drifted", "Expired"]
+WhyRemoved = Literal[
+    "Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready", WhyRolled
+]
 
 
 class _Record(BaseModel):
@@ -114,6 +118,28 @@ class Cost(_Record):
     cooldown_saving_per_hour: float = 0.0  # of the removals and replacements that only await a cool-down
 
 
+class RolloutNode(_Record):
+    name: str
+    node_group: str
+    message: str  # why it is due
+    due_since: str | None  # None for a drift
+    state: Literal["Leaving", "Waiting", "Held"]  # Waiting: only for its turn
+    held_by: str  # a reason, as in `KeptNode`
+    held_because: str
+    overdue: bool  # it is expired or unhealthy, and held by something other than a window that will open
+
+
+class Rollout(_Record):
+    """The nodes of one pool that are due to be replaced for one cause, oldest first."""
+
+    pool: str
+    reason: WhyRolled
+    left: int
+    next: str | None
+    stopped: str  # why, if a successor was not healthy
+    nodes: list[RolloutNode]
+
+
 class Shortfall(_Record):
     """A class that a node was bought for, of which it takes none although more room is needed for it."""
 
@@ -146,6 +172,9 @@ class ActuatorNotes(_Record):
     unneeded: set[str] = set()  # the kept nodes whose cool-down should be running
     fingerprints: dict[str, str] = {}  # of each waiting pod's class, by pod key
     deliveries: dict[str, Delivery] = {}  # by node name
+    outgoing: set[str] = set()  # the nodes that a rollout is about to replace
+    successions: list[InstanceOf[Succession]] = []  # those that this plan begins
+    complaints: dict[str, str] = {}  # by successor: why it is not healthy yet
     surge: bool = False  # stored as Order.surge
     # If the cluster, providers and config stay as they are, planning again before this time decides the same.
     valid_until: float = float("inf")
@@ -165,4 +194,5 @@ class Plan(_Record):
     capacity_groups: list[Reservation] = []
     displaced: list[str] = []  # trough pods that the plan expects to be preempted or to lose their node
     warnings: list[str] = []
+    rollouts: list[Rollout] = []
     notes: ActuatorNotes = Field(default_factory=ActuatorNotes, exclude=True)

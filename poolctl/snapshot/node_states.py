@@ -44,6 +44,7 @@ _RETIRING_TAINTS = frozenset({*keys.DECOMMISSIONING, *keys.EVACUATE})
 _PASSING_TAINT_PREFIXES = (
     "node.kubernetes.io/",
     keys.STATUS_TAINT_PREFIX,
+    keys.OUTGOING,
     "DeletionCandidateOfClusterAutoscaler",
     "aws-node-termination-handler/",
     "cloud.google.com/impending-node-termination",

@@ -59,9 +59,13 @@ def find_outages(snapshot: NodeSnapshot, settings: Settings, has_passed: Callabl
         size, wait = len(ready[zone]) + len(failed), settings.unready_after * _TIME_TO_FOLLOW
         proven = _last_change(node for node in ready[zone] if has_passed(_changed(node) + wait))
         failed = sorted((node for node in failed if _changed(node) >= proven), key=_changed)
-        if len(failed) >= max(_FEWEST, _LEAST_SHARE * size - 1e-9):
+        if is_widespread(len(failed), size):
             found[zone] = Outage(zone, failed, size, recovering=_last_change(ready[zone]) > _changed(failed[-1]))
     return found
+
+
+def is_widespread(failed: int, size: int) -> bool:
+    return failed >= max(_FEWEST, _LEAST_SHARE * size - 1e-9)
 
 
 def _changed(node: Node) -> float:

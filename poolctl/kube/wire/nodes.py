@@ -83,7 +83,7 @@ def to_node(wire: WireNode) -> Node:
     )
 
 
-def _faults(conditions: Mapping[str, NodeCondition]) -> Iterator[tuple[str, float]]:
+def _faults(conditions: Mapping[str | None, NodeCondition]) -> Iterator[tuple[str, float]]:
     """A status of Unknown reports nothing, and without a time nobody can tell how long it has lasted."""
     for name, fault in FAULTS.items():
         found = conditions.get(name)

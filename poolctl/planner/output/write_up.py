@@ -9,10 +9,12 @@ from poolctl.planner.cycle import Cycle
 from poolctl.planner.output.accounts import pool_summaries, reservations, why_missing
 from poolctl.planner.output.plan_cost import plan_cost, spot_warnings
 from poolctl.planner.output.provider_warnings import provider_warnings
+from poolctl.planner.output.rollout_reports import new_successions, rollout_reports, rollout_warnings
 from poolctl.planner.output.trough import settle_trough
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.result import ActuatorNotes, BoughtFor, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
 from poolctl.planner.scale_down.holds import freeing_settings
+from poolctl.planner.scale_down.successions import Successions
 from poolctl.planner.scale_up.deliveries import deliveries
 from poolctl.planner.scale_up.fallbacks import fallbacks
 from poolctl.planner.scale_up.landing import wanted_offerings
@@ -41,6 +43,7 @@ def write_up(cycle: Cycle) -> Plan:
     served = [each for each in settled if not each.pod_class.trough]
     surge = is_surge(cycle.sizes.bought, served)
     new_nodes, bought_for = _new_nodes(cycle, served, idle, surge=surge)
+    rollouts = rollout_reports(planning, ledger)
     return Plan(
         node_groups=changes,
         new_nodes=new_nodes,
@@ -52,7 +55,8 @@ def write_up(cycle: Cycle) -> Plan:
         pools=pool_summaries(planning, lifted, changes, staying),
         capacity_groups=reservations(planning.cluster, lifted, missing, staying),
         displaced=sorted(pod.key for pod in displaced),
-        warnings=list(dict.fromkeys(_warnings(cycle, missing))),
+        warnings=list(dict.fromkeys((*_warnings(cycle, missing), *rollout_warnings(rollouts)))),
+        rollouts=rollouts,
         notes=ActuatorNotes(
             bought_for=bought_for,
             unneeded={
@@ -62,6 +66,9 @@ def write_up(cycle: Cycle) -> Plan:
             },
             fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
             deliveries=delivered,
+            outgoing={planning.cluster.nodes[row].name for row in planning.cluster.outgoing},
+            successions=new_successions(planning, ledger),
+            complaints=Successions.of(planning).complaints,
             surge=surge,
             valid_until=planning.timeline.valid_until,
         ),

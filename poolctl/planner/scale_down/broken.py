@@ -36,10 +36,8 @@ def remove_broken(planning: PlanningState, ledger: RemovalLedger, spared: Contai
             ledger.keep(row, Obstacle("Unready", f"it is replaced at {format_time(due)} unless it recovers"))
         elif row in spared:
             ledger.keep(row, Obstacle("NoRoom", f"{message}, but its pods have nowhere else to go"))
-        elif obstacle := ledger.budgets.refusal(candidate.spending):
+        elif (obstacle := ledger.budgets.refusal(candidate.spending)) or (obstacle := ledger.not_its_turn(candidate)):
             ledger.keep(row, obstacle)
-        elif ledger.drains_left(candidate.pool) <= 0:
-            ledger.keep(row, ledger.limit_reached(candidate.pool))
         else:
             ledger.remove(candidate)
             planning.cluster.close(row)

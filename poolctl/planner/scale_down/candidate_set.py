@@ -11,11 +11,13 @@ from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.broken import broken_nodes
 from poolctl.planner.scale_down.candidates import Candidate, by_merit, examine
-from poolctl.planner.scale_down.causes import Waiver
+from poolctl.planner.scale_down.causes import CAUSES, Buying, Waiver, grounds_for
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
-from poolctl.planner.scale_down.rehearsal import demands_of, slot_name
+from poolctl.planner.scale_down.outgoing import would_move_twice
+from poolctl.planner.scale_down.rehearsal import demands_of, schedule_on_lasting, slot_name
 from poolctl.planner.scale_down.replacing import Replacer
+from poolctl.planner.scale_down.successions import Successions
 from poolctl.planner.scale_up.landing import missed_nodes
 from poolctl.planner.scale_up.refusals import trying_new_nodes
 from poolctl.planner.state.groups import Group
@@ -49,7 +51,8 @@ class CandidateSet:
         planning, ledger = self._planning, self._ledger
         broken = {row for row, _ in broken_nodes(planning)}
         booting = planning.cluster.pools_in_flight()
-        found, going = [], []
+        successions = Successions.of(planning)
+        found, going, outgoing = [], [], []
         for row, (node, state) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True)):
             role, group, pool = planning.cluster.info(row)
             if state is NodeState.LEAVING:
@@ -58,21 +61,31 @@ class CandidateSet:
                 continue
             if state in (NodeState.LEAVING, NodeState.TERMINATED):
                 ledger.keep(row, Obstacle("Leaving", "it is being drained or deleted already"))
-            elif node.name in self.replacing and pool in booting:
-                ledger.keep(row, Obstacle("AwaitingReplacement", "it drains once its successors are Ready"))
-                ledger.count_drain(group.pool.name)
+            elif node.name in self.replacing and (awaited := self._awaited(node.name, booting=pool in booting)):
+                ledger.keep(row, Obstacle("AwaitingReplacement", awaited))
+                ledger.pace.count(group, row, cause := grounds_for(planning, row).cause)
+                outgoing += [row] * cause.rolls
                 ledger.sizes.remove(group, node)
                 ledger.budgets.spend_on_drain(row)
                 going.append(row)
             elif role is Role.BOOTING:
                 ledger.keep(row, Obstacle("Booting", "it is still booting"))
+            elif only is None and (old := successions.predecessors.get(node.name)) and self._can_wait(row):
+                ledger.keep(row, Obstacle("Successor", f"it was bought to take the pods of {old}"))
             elif only is None or row in only:
                 examined = self._examine(row, group)
                 if isinstance(examined, Obstacle):
                     ledger.keep(row, examined)
                 else:
                     found.append(examined)
+        if only is None:
+            planning.cluster.outgoing = [*outgoing, *(each.row for each in found if each.cause.rolls)]
         if found:
+            unfit = {*planning.memory.unfit, *(name for name, why in successions.complaints.items() if why)}
+            # A node that has its successors is as good as gone, and they were chosen without its room.
+            self._ready[
+                [planning.trial.rows[name] for name in unfit | self.replacing if name in planning.trial.rows]
+            ] = False
             dead = (
                 row
                 for row, node in enumerate(planning.cluster.nodes)
@@ -80,6 +93,28 @@ class CandidateSet:
             )
             self._make_room_for(going, [row for row in dead if row not in ledger.rows])
         return found
+
+    def _awaited(self, name: str, *, booting: bool) -> str:
+        successions = Successions.of(self._planning)
+        if name not in successions.by_node:
+            return "it drains once its successors are Ready" if booting else ""
+        lacking = successions.awaited(name)
+        return lacking and f"it drains once its successors are healthy: {lacking}"
+
+    def _can_wait(self, row: int) -> bool:
+        cause = grounds_for(self._planning, row).cause
+        return cause.rolls or cause.buying is Buying.IF_CHEAPER
+
+    def would_move_twice(self, candidate: Candidate, mover: Mover) -> Obstacle | None:
+        """What a node should buy its way out of, unless it has its successors already."""
+        name, planning = candidate.node.name, self._planning
+        if not planning.cluster.outgoing or Successions.of(planning).is_provided_for(name):
+            return None
+        if candidate.cause.rolls and (uneven := self._ledger.sizes.cannot_lose(candidate.group, candidate.node)):
+            return uneven
+        if name in self.replacing and not candidate.cause.rolls:
+            return None
+        return would_move_twice(planning.cluster, self._slots, candidate, mover.open)
 
     def _examine(self, row: int, group: Group) -> Candidate | Obstacle:
         examined = examine(self._planning, self._ledger.budgets, row, group)
@@ -117,13 +152,13 @@ class CandidateSet:
         self._ready[going] = False
         allowed = planning.cluster.open_rows()
         allowed[going] = False
-        self._placer.schedule(demands, allowed)
+        schedule_on_lasting(planning.cluster, demands, allowed)
         self.planned_pods += demands
 
     def in_best_order(self, candidates: list[Candidate]) -> list[Candidate]:
         """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
-        usual = sorted(by_merit(self._planning.cluster, candidates), key=lambda each: each.cause.cools_down)
-        dearest = sorted(usual, key=lambda each: (each.cause.cools_down, each.group.spec.priority, -each.price))
+        usual = sorted(by_merit(self._planning.cluster, candidates), key=self._urgency)
+        dearest = sorted(usual, key=lambda each: (self._urgency(each), each.group.spec.priority, -each.price))
         if dearest == usual or len(usual) > (FEW if any(not each.pods for each in usual) else FEW // 3):
             return usual
 
@@ -138,6 +173,12 @@ class CandidateSet:
             return round(saved, 9)
 
         return max((usual, dearest), key=saving)
+
+    def _urgency(self, candidate: Candidate) -> tuple[bool, bool, int, float, str]:
+        """Nodes that have their successors come first. A rollout takes the oldest first."""
+        cause, node = candidate.cause, candidate.node
+        in_rollout = (CAUSES.index(cause), node.created, node.name) if cause.rolls else (0, 0.0, "")
+        return cause.cools_down, node.name not in self.replacing, *in_rollout
 
     def rank(self, candidates: Sequence[Candidate]) -> Floats:
         """Pods go first to nodes that stay anyway, fullest first, and then to the least likely to leave."""
@@ -169,5 +210,6 @@ class CandidateSet:
             if each.row not in self._ledger.rows
             and each.node.name not in self.replacing
             and each.row in kept
-            and kept[each.row].why.reason in _REPLACEABLE
+            # Replacement has a window of its own.
+            and kept[each.row].why.reason in (*_REPLACEABLE, *["OutsideWindow"] * bool(each.pods))
         ]

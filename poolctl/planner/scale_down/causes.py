@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from poolctl.model.evictions import must_move
 from poolctl.model.times import format_duration, format_time
-from poolctl.planner.result import WhyRemoved
+from poolctl.planner.result import WhyRemoved, WhyRolled
+from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -57,6 +58,8 @@ class Cause:
     proposes_machines: Callable[[PlanningState, Group], Sequence[tuple[str, Proposal]]] = lambda planning, group: ()
     cools_down: bool = False  # the node must first be unneeded for `scaleDownAfter`
     waives: Waiver = Waiver.NONE
+    # Its nodes are replaced as a rollout: successors must prove healthy, and pods avoid the nodes that are still to go.
+    rolls: bool = False
 
 
 def _never_registered(planning: PlanningState, group: Group) -> list[tuple[str, Proposal]]:
@@ -93,6 +96,15 @@ def _marked(planning: PlanningState, row: int) -> Proposal | None:
     return Proposal("it is marked for removal") if planning.cluster.states[row] is NodeState.REMOVABLE else None
 
 
+def _due(reason: WhyRolled, planning: PlanningState, row: int) -> Proposal | None:
+    due = Rollouts.of(planning).due.get(row, {}).get(reason)
+    return Proposal(due.message) if due and not due.put_off else None
+
+
+def _rolling(reason: WhyRolled, waives: Waiver) -> Cause:
+    return Cause(reason, Buying.FIRST, partial(_due, reason), waives=waives, rolls=True)
+
+
 def _has_successors(planning: PlanningState, row: int) -> Proposal | None:
     replacing = planning.trial.cached("replacing", lambda: set(planning.memory.replacing))
     return Proposal("its successors are Ready") if planning.cluster.nodes[row].name in replacing else None
@@ -116,7 +128,10 @@ CAUSES = (
     NEVER_REGISTERED := Cause("NeverRegistered", Buying.ALONGSIDE, proposes_machines=_never_registered),
     Cause("NeverReady", Buying.ALONGSIDE, _never_ready, waives=_BROKEN),
     Cause("Unready", Buying.ALONGSIDE, _unready, waives=_BROKEN),
+    UNHEALTHY := _rolling("Unhealthy", _FORCED),
     MARKED := Cause("Removable", Buying.FIRST, _marked, waives=_FORCED | Waiver.LOCAL_DATA),
+    DRIFTED := _rolling("Drifted", _DECIDED | Waiver.ZONE_BALANCE),
+    EXPIRED := _rolling("Expired", _DECIDED | Waiver.ZONE_BALANCE),
     REPLACED := Cause("Replaced", Buying.IF_CHEAPER, _has_successors, waives=_DECIDED),
     Cause("Empty", Buying.IF_CHEAPER, _empty, cools_down=True),
     UNDERUSED := Cause("Underused", Buying.IF_CHEAPER, _underused, cools_down=True),

@@ -1,15 +1,16 @@
-"""The record of which nodes leave and why the others stay, with what each pool's drain limit still allows."""
+"""The record of which nodes leave and why the others stay."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from poolctl.model import keys
 from poolctl.model.reasons import Obstacle
 from poolctl.planner.result import Removal, WhyRemoved
 from poolctl.planner.scale_down.budgets import Budgets
 from poolctl.planner.scale_down.candidates import Candidate
-from poolctl.planner.scale_down.causes import Buying, Cause, Waiver
+from poolctl.planner.scale_down.causes import Buying, Cause, Waiver, cause_named
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
+from poolctl.planner.scale_down.pace import Pace
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
@@ -33,18 +34,12 @@ class RemovalLedger:
         self.removals: list[Removal] = []
         self.rows: set[int] = set()
         self.kept: dict[int, KeptReason] = {}
-        self._limits = {
-            pool: policy.drain_limit(sum(group.current for group in planning.groups.of_pool(pool)))
-            for pool, policy in planning.groups.policies.items()
-        }
-        self._draining = Counter(
-            info.pool
-            for row, state in enumerate(planning.cluster.states)
-            if state is NodeState.LEAVING and (info := planning.cluster.info(row)).group
-        )
-        for row, state in enumerate(planning.cluster.states):
+        self.pace = Pace(planning)
+        for row, (node, state) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True)):
             if state is NodeState.LEAVING:
                 self.budgets.spend_on_drain(row)
+                if group := planning.cluster.info(row).group:
+                    self.pace.count(group, row, cause_named(node.annotations.get(keys.DRAIN_REASON)))
 
     def cannot_lose(self, candidate: Candidate, beside: Iterable[int] = ()) -> Obstacle | None:
         """What needs a working node, now that others leave: those recorded here, and the rows `beside` it."""
@@ -55,18 +50,8 @@ class RemovalLedger:
             return None
         return LocalVolumes.of(self._planning).hold(candidate.row, self.rows.union(beside) if beside else self.rows)
 
-    def limit(self, pool: str) -> int:
-        return self._limits[pool]
-
-    def drains_left(self, pool: str) -> int:
-        return self._limits[pool] - self._draining[pool]
-
-    def limit_reached(self, pool: str) -> Obstacle:
-        return Obstacle("DrainLimit", f"pool {pool} may drain {self._limits[pool]} at once (maxConcurrentDrains)")
-
-    def count_drain(self, pool: str) -> None:
-        self._draining[pool] += 1
-        self._planning.trial.on_revert(lambda: self._draining.subtract([pool]))
+    def not_its_turn(self, candidate: Candidate, cause: Cause | None = None) -> Obstacle | None:
+        return self.pace.refusal(candidate.group, candidate.row, cause or candidate.cause)
 
     def remove(
         self,
@@ -84,7 +69,7 @@ class RemovalLedger:
         self.sizes.remove(candidate.group, candidate.node, broken=cause.buying is Buying.ALONGSIDE)
         if spend:
             self.budgets.spend(candidate.spending)
-        self.count_drain(candidate.pool)
+        self.pace.count(candidate.group, candidate.row, cause)
         self.rows.add(candidate.row)
         self._planning.trial.on_revert(lambda: self.rows.remove(candidate.row))
         self._record(candidate.node.name, candidate.group, cause.reason, message, waits_for)

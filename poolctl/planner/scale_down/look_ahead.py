@@ -5,7 +5,9 @@ from poolctl.model.times import format_duration
 from poolctl.planner.placement.placer import Floats
 from poolctl.planner.scale_down.candidate_set import CandidateSet
 from poolctl.planner.scale_down.candidates import Candidate, due_at, fullest_zone_first
+from poolctl.planner.scale_down.causes import REPLACED, Buying, Cause
 from poolctl.planner.scale_down.ledger import RemovalLedger
+from poolctl.planner.scale_down.pace import TURNS
 from poolctl.planner.state.planning_state import PlanningState
 
 # Counted in demands placed. Judgements: with more, a cycle takes longer; with less, some cool-downs start later.
@@ -25,6 +27,9 @@ class LookAhead:
             self._try(candidates, rank)
 
     def _try(self, candidates: list[Candidate], rank: Floats) -> None:
+        # A rollout has no cool-down to start. Only its nodes that have successors must be known to be still on course.
+        replacing = self._candidate_set.replacing
+        candidates = [each for each in candidates if not each.cause.rolls or each.node.name in replacing]
         later = [each for each in candidates if each.row not in self._ledger.rows and not self._is_stuck(each)]
         ledger, mover = self._ledger, self._candidate_set.mover(rank)
         refusals = {each: ledger.budgets.refusal(each.spending) for each in later}
@@ -37,34 +42,37 @@ class LookAhead:
                     obstacle = Obstacle(
                         "NotExamined", "this cycle's search ended before its turn; emptier nodes come first"
                     )
-                if obstacle := obstacle or mover.empty(each):
+                if obstacle := obstacle or self._candidate_set.would_move_twice(each, mover) or mover.empty(each):
                     ledger.keep(each.row, refusals[each] or obstacle)
                 else:
                     ledger.remove(each, spend=False)
                     outlook = outlook if outlook and not each.pods else each.message
-                    self._await(each, refusals[each], each.group.price_of(each.node), outlook)
+                    self._await(each, each.cause, refusals[each], each.group.price_of(each.node), outlook)
         if mover.work <= self._most_work:
             free = [
                 each for each in self._candidate_set.replaceable(candidates) if not mover.has_planned_pods(each.row)
             ]
             for group in self._candidate_set.replacer(rank, limited=False).replace(free):
                 for each in group.nodes:
-                    self._await(each, None, group.saving_on(each), group.message)
+                    cause = REPLACED if each.cause.buying is Buying.IF_CHEAPER else each.cause
+                    self._await(each, cause, None, group.saving_on(each), group.message)
 
     def _is_stuck(self, candidate: Candidate) -> bool:
         """It has been tried, and not for want of a turn or a budget."""
         stay = self._ledger.kept.get(candidate.row)
-        return stay is not None and stay.why.reason not in ("DrainLimit", "DisruptionBudget")
+        return stay is not None and stay.why.reason not in (*TURNS, "DisruptionBudget")
 
-    def _await(self, candidate: Candidate, refusal: Obstacle | None, saves: float | None, outlook: str) -> None:
+    def _await(
+        self, candidate: Candidate, cause: Cause, refusal: Obstacle | None, saves: float | None, outlook: str
+    ) -> None:
         due = due_at(self._planning, candidate)
         if refusal:
             why, saves = refusal, None
         elif candidate.cause.cools_down and not self._planning.timeline.has_passed(due):
             wait = format_duration(candidate.group.policy.scale_down_after)
             why = Obstacle("Cooldown", f"{outlook}; it leaves once it has been unneeded for {wait}")
-        elif self._ledger.drains_left(candidate.pool) < 0:
-            why = self._ledger.limit_reached(candidate.pool)
+        elif overrun := self._ledger.pace.overrun(candidate.group, cause):
+            why = overrun
         else:
             why = Obstacle("NextCycle", f"{outlook}, once this cycle's other changes are made")
         self._ledger.keep(candidate.row, why, unneeded=True, saves=saves)

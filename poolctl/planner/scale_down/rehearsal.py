@@ -57,7 +57,7 @@ def rehearse(
                 placer.lift(planned, row)
     queue = [*largest_first(replanned.values()), *moves]
     with draining(cluster, queue, sorted(rows), open_rows):
-        placer.schedule(queue, open_rows)
+        schedule_on_lasting(cluster, queue, open_rows)
     if failed := [each for each in queue if each.missing]:
         return Rehearsal(
             moves, stranded(failed[0]), _homes(pod for each in failed for pod in each.pods[len(each.rows) :])
@@ -69,6 +69,19 @@ def rehearse(
         placer.merge(planned, move)
     slots.place(slot_room, spare=True)
     return Rehearsal(moves, next((lost_slot(each) for each, count in wanted.items() if len(each.rows) < count), None))
+
+
+def schedule_on_lasting(cluster: PlannedCluster, demands: Sequence[Demand], open_rows: Mask) -> None:
+    """Outgoing nodes have a soft taint, which outweighs the scheduler's other scores, so they are the last resort."""
+    placer = Placer(cluster)
+    for demand in demands if cluster.outgoing else ():
+        while demand.missing:
+            placer.schedule([demand], cluster.lasting(open_rows))
+            one = Demand(demand.pod_class, demand.pods[: min(1, demand.missing)], demand.purpose)
+            if not placer.schedule([one], open_rows):
+                break
+            placer.merge(demand, one)
+    placer.schedule(demands, open_rows)
 
 
 def _homes(pods: Iterable[Pod]) -> frozenset[str]:

@@ -18,6 +18,7 @@ from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
 from poolctl.planner.scale_down.price_floor import price_floor
 from poolctl.planner.scale_down.rehearsal import demands_of, rehearse
+from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.scale_up.buying import buy
 from poolctl.planner.state.groups import Choice, rough_price
 from poolctl.planner.state.planning_state import PlanningState
@@ -89,7 +90,7 @@ class Replacer:
             members = [each for each in candidates if each.pool == pool]
             unwanted = [each for each in members if each.cause.buying is not Buying.IF_CHEAPER]
             self._purchases = 0
-            together = unwanted[: max(0, self._most_at_once(pool))]
+            together = self._with_turns(unwanted)
             if len(together) > 1:
                 yield from self._in_turn([together], for_saving=False)
             singly = [[each] for each in unwanted if each.row not in self._ledger.rows]
@@ -119,7 +120,21 @@ class Replacer:
         yield from self._in_turn([[each] for each in rest[:_MOST_SETS]], for_saving=True)
 
     def _most_at_once(self, pool: str) -> int:
-        return min(_SET_SIZES[-1], self._ledger.drains_left(pool) if self._limited else self._ledger.limit(pool))
+        pace = self._ledger.pace
+        return min(_SET_SIZES[-1], pace.left_for(pool, REPLACED) if self._limited else pace.limit(pool))
+
+    def _with_turns(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """The first of these that the drain limits and the budgets let leave together."""
+        ledger, found = self._ledger, list[Candidate]()
+        with self._planning.trial.what_if():
+            for each in candidates:
+                if not (self._limited and ledger.not_its_turn(each)) and not ledger.budgets.refusal(each.spending):
+                    found.append(each)
+                    ledger.pace.count(each.group, each.row, each.cause)
+                    ledger.budgets.spend(each.spending)
+                if len(found) >= min(_SET_SIZES[-1], ledger.pace.limit(each.pool)):
+                    break
+        return found
 
     def _needs_its_kind(self, candidate: Candidate) -> bool:
         """Whether it has a pod that no other kind of machine in its pool accepts."""
@@ -143,8 +158,8 @@ class Replacer:
 
     def _in_turn(self, sets: list[list[Candidate]], *, for_saving: bool) -> Iterator[Replacement]:
         for nodes in sets:
-            if self._limited and self._ledger.drains_left(nodes[0].pool) < len(nodes):
-                return
+            if self._limited and self._ledger.not_its_turn(nodes[0], REPLACED if for_saving else None):
+                continue
             hosts_pods = any(each.row in planned.rows for each in nodes for planned in self._planned_pods)
             if not hosts_pods and (found := self._find(nodes, for_saving=for_saving)):
                 yield self._make(found)
@@ -176,11 +191,14 @@ class Replacer:
             for group in planning.groups.of_pool(nodes[0].pool)
             if group.spec.priority >= lowest and group.rank_price <= most and sizes.room(group)
             if group.price is not None or most == np.inf
+            if group not in Rollouts.of(planning).failed
         ]
         if not groups or self._purchases >= _MOST_PURCHASES:
             return None, False
         demands = demands_of(planning.cluster, (pod for each in nodes for pod in each.pods))
-        room = self._without(nodes) & use_room
+        any_room = self._without(nodes) & use_room
+        # A slot is not evicted, so it may wait on a node that is about to be replaced. A pod would move twice.
+        room = planning.cluster.lasting(any_room)
         displaced = (each for each in demands if not (planning.fit.has_room(each.pod_class) & room).any())
         if price_floor((each.pod_class.requests for each in displaced for _ in each.pods), groups) > most:
             return None, False
@@ -191,6 +209,7 @@ class Replacer:
                 if count := sum(slot.rows.count(each.row) for each in nodes):
                     demands.append(Demand(slot.pod_class, slot.pods[:count], slot.purpose))
             placer.pack(largest_first(demands), room, self._rank)
+            placer.pack([each for each in demands if each.is_slot], any_room, self._rank)
             used_room = any(each.rows for each in demands)
             if price_floor((each.pod_class.requests for each in demands for _ in range(each.missing)), groups) > most:
                 return None, False
@@ -238,7 +257,7 @@ class Replacer:
         successors = [node.name for node in planning.trial.nodes[first:]]
         for each in found.nodes:
             cause = REPLACED if each.cause.buying is Buying.IF_CHEAPER else each.cause
-            self._ledger.remove(each, cause, found.message, successors)
+            self._ledger.remove(each, cause, each.message if cause.rolls else found.message, successors)
         self._planned_pods += moves
         return Replacement(found.nodes, found.successors, moves)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from poolctl.model import keys
+from poolctl.model.reasons import Obstacle
 from poolctl.planner.placement.placer import Demand, Floats
 from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
@@ -19,6 +20,7 @@ from poolctl.planner.state.planning_state import PlanningState
 # Limits on trying again after a rehearsal gives nodes back. Judgements: what is missed waits for the next cycle.
 _RETRY_WORK = 4_000  # demands placed
 _ROUNDS = 5
+_MOST_CORNERED = 50  # nodes of one pool that are tried for leaving with no successor; it only bounds the time
 
 
 class Shrinking:
@@ -48,7 +50,33 @@ class Shrinking:
         replacer = self._candidate_set.replacer(rank, limited=True)
         for group in replacer.replace(self._candidate_set.replaceable(due)):
             self._candidate_set.moves += group.moves
+        self._finish_rollouts([each for each in self._candidate_set.replaceable(due) if each.cause.rolls], rank)
         LookAhead(planning, self._ledger, self._candidate_set).run(candidates, rank)
+
+    def _finish_rollouts(self, stuck: list[Candidate], rank: Floats) -> None:
+        """For the nodes that got no successor: let one go first if none can be had, and say what holds the others.
+
+        At maxSize, that one frees a place for all later successors, at the price of moving its own pods twice.
+        """
+        ledger, chosen = self._ledger, self._candidate_set
+        for pool in dict.fromkeys(each.pool for each in stuck):
+            if not ledger.pace.is_idle(pool) or pool in self._planning.cluster.pools_in_flight():
+                continue
+            # A back-off or a stock-out passes, so the successor is worth waiting for.
+            cornered = [each for each in stuck if each.pool == pool and ledger.sizes.may_grow(each.group)]
+            earlier, planned_pods = chosen.moves, chosen.planned_pods
+            chosen.moves, chosen.planned_pods = [], [*planned_pods, *earlier]
+            for each in cornered[:_MOST_CORNERED]:
+                if ledger.pace.is_idle(pool):
+                    self._remove([each], rank, thrifty=False)
+            chosen.moves, chosen.planned_pods = [*earlier, *chosen.moves], planned_pods
+        for each in (each for each in stuck if each.row not in ledger.rows):
+            why = ledger.kept[each.row].why
+            if full := ledger.sizes.obstacle(each.group):
+                remedy = "raise that limit by one, so that a successor can start first"
+                message = f"{why.message}, and no successor can be bought: {full.message}"
+                why = Obstacle(full.reason, message, why.pod, remedy=remedy * ledger.sizes.may_grow(each.group))
+            ledger.keep(each.row, ledger.not_its_turn(each) or ledger.budgets.refusal(each.spending) or why)
 
     def recheck(self, rows: Sequence[int]) -> None:
         """Try just these nodes, whose cool-down and turn under the drain limit are behind them.
@@ -60,7 +88,7 @@ class Shrinking:
         candidates = by_merit(self._planning.cluster, self._candidate_set.candidates(set(rows)))
         unbudgeted = [replace(each, spending=Counter()) for each in candidates]
         with self._planning.trial.what_if():
-            self._remove(unbudgeted, self._candidate_set.rank(candidates), limited=False)
+            self._remove(unbudgeted, self._candidate_set.rank(candidates), limited=False, thrifty=False)
             free = [each for each in candidates if each.row in ledger.rows]
         for each in free:
             if obstacle := ledger.budgets.refusal(each.spending):
@@ -68,12 +96,15 @@ class Shrinking:
             else:
                 ledger.remove(each)
 
-    def _remove(self, due: list[Candidate], rank: Floats, *, limited: bool = True) -> None:
-        """Choose by tight packing, rehearse the drains together, and give back nodes until the rehearsal succeeds."""
+    def _remove(self, due: list[Candidate], rank: Floats, *, limited: bool = True, thrifty: bool = True) -> None:
+        """Choose by tight packing, rehearse the drains together, and give back nodes until the rehearsal succeeds.
+
+        If `thrifty`, a node stays rather than send its pods to one that a rollout is about to replace.
+        """
         start, chosen = self._planning.trial.mark(), list[Candidate]()
         for _ in range(_ROUNDS):
             mover = self._candidate_set.mover(rank)
-            more = list(self._sweep(due, mover, limited=limited))
+            more = list(self._sweep(due, mover, limited=limited, thrifty=thrifty))
             self._work += mover.work
             if not more:
                 return
@@ -84,17 +115,22 @@ class Shrinking:
             # What was given back, or the way that the pods really move, may free a turn, a budget or some room.
             due = [each for each in due if each not in more]
 
-    def _sweep(self, candidates: Sequence[Candidate], mover: Mover, *, limited: bool) -> Iterator[Candidate]:
+    def _sweep(
+        self, candidates: Sequence[Candidate], mover: Mover, *, limited: bool, thrifty: bool
+    ) -> Iterator[Candidate]:
         ledger = self._ledger
-        urgent = [each for each in candidates if not each.cause.cools_down]
+        begun = [each for each in candidates if each.node.name in self._candidate_set.replacing]
+        urgent = [each for each in candidates if not each.cause.cools_down and each not in begun]
         others = [each for each in candidates if each.cause.cools_down]
-        queue, deferred = [urgent, others], []
+        queue, deferred = [begun, urgent, others], []
         for part in queue:
             progress = False
             for each in fullest_zone_first(ledger.sizes, part):
                 obstacle = ledger.cannot_lose(each) or ledger.budgets.refusal(each.spending)
-                if not obstacle and limited and ledger.drains_left(each.pool) <= 0:
-                    obstacle = ledger.limit_reached(each.pool)
+                if not obstacle and limited:
+                    obstacle = ledger.not_its_turn(each)
+                if not obstacle and thrifty:
+                    obstacle = self._candidate_set.would_move_twice(each, mover)
                 if obstacle := obstacle or mover.empty(each):
                     ledger.keep(each.row, obstacle)
                     deferred += [each] * (obstacle.reason == "ZoneBalance")

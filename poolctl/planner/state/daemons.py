@@ -77,6 +77,14 @@ class Daemons:
             self._samples[group] = group.templates.live.sample(group.healthy)
         return self._samples[group]
 
+    def rows_with(self, daemon: PodClass) -> set[int]:
+        """The nodes that run a pod of the same daemon, of whatever version."""
+        name, classes = _identity(daemon), self._trial.classes.all
+        alike = (pod for pod in classes if pod.namespace == name.namespace and pod.pod.stays_with_node)
+        return {
+            row for pod in alike if _identity(pod) == name for row, count in self._trial.homes(pod).items() if count
+        }
+
     def _of(self, group: Group, node: Node) -> list[PodClass]:
         live = group.templates.live
         # Its answer is used for other nodes too, so it must not depend on the name.

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolctl.model.evictions import OUTGOING_TAINT
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.planner.state.daemons import Daemons
@@ -46,6 +47,8 @@ class PlannedCluster:
         self._infos = {node.name: info for node, info in zip(nodes, infos, strict=True)}
         self._choices: dict[str, Choice] = {}
         self._closed: list[int] = []
+        # The rows that a rollout is about to replace. Scale-down decides them afresh; these are the last cycle's.
+        self.outgoing = [row for row, node in enumerate(nodes) if OUTGOING_TAINT in node.taints]
 
     def info(self, row: int) -> NodeInfo:
         return self._infos[self.trial.nodes[row].name]
@@ -64,6 +67,12 @@ class PlannedCluster:
     def open_rows(self) -> Mask:
         mask = ~self.having_role(Role.CLOSED)
         mask[self._closed] = False
+        return mask
+
+    def lasting(self, rows: Mask) -> Mask:
+        """A copy, without the outgoing ones."""
+        mask = rows.copy()
+        mask[self.outgoing] = False
         return mask
 
     def close(self, row: int) -> None:
