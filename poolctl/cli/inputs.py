@@ -98,7 +98,7 @@ def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
     if now is None:
         # Whole seconds, as Kubernetes and snapshots write times.
         now = time.time() // 1 if state.taken is None else state.taken
-    return replace(state, prices=_all_prices(given, state, config)), config, now
+    return replace(state, prices=all_prices(given, state, config)), config, now
 
 
 def given_prices(source: Source) -> Prices:
@@ -116,7 +116,7 @@ def given_prices(source: Source) -> Prices:
     return Prices((read_price_table(source.prices),), discount)
 
 
-def _all_prices(given: Prices, state: ClusterState, config: Config | None) -> Prices:
+def all_prices(given: Prices, state: ClusterState, config: Config | None) -> Prices:
     """A snapshot that has prices keeps to them, so that it plans alike everywhere."""
     from poolctl.prices.cache import cached_prices
 

@@ -12,6 +12,8 @@ from poolctl.cli.output import write_data, write_report
 
 EXAMPLES = options.examples(
     ("Two configs on the built-in day", "poolctl simulate --demo --html day.html"),
+    ("What was paid, beside what poolctl would have paid", "poolctl simulate --from recording.jsonl"),
+    ("A dump of your cluster, with more work on top", "poolctl simulate --from dump.json arrivals.csv"),
     ("Your config on your arrivals", "poolctl simulate arrivals.csv --config pools.yaml"),
     ("A change, beside what runs today", "poolctl simulate arrivals.csv --config today.yaml --config proposed.yaml"),
 )
@@ -20,6 +22,15 @@ EXAMPLES = options.examples(
 def simulate(
     arrivals: Annotated[
         Path | None, typer.Argument(metavar="ARRIVALS.csv", help="The pods to replay.", show_default=False)
+    ] = None,
+    dumps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from",
+            metavar="PATH",
+            help="Start from a dump, a snapshot or a recording, not from an empty cluster. - is standard input.",
+            show_default=False,
+        ),
     ] = None,
     configs: Annotated[
         list[Path] | None,
@@ -33,7 +44,8 @@ def simulate(
         typer.Option(
             "--boot-time",
             metavar="TIME[-TIME]",
-            help="From an order to a Ready node. Default: within a simulated provider's bootTime, or else 60s-120s.",
+            help="From an order to a Ready node. Default: as recorded, else within a simulated provider's bootTime, "
+            "else 60s-120s.",
         ),
     ] = None,
     stop_time: Annotated[
@@ -42,13 +54,17 @@ def simulate(
     length: Annotated[
         str | None,
         typer.Option(
-            "--for", metavar="TIME", help="How much to replay, like 7d. Default: until 1h after the last row."
+            "--for",
+            metavar="TIME",
+            help="How much to replay, like 7d. Default: a recording, else to 1h after the last row, else 24h.",
         ),
     ] = None,
     now: Annotated[
         str | None,
         typer.Option(
-            "--now", metavar="TIME", help="The moment from which times like 90s count. Default: a Monday, 00:00 UTC."
+            "--now",
+            metavar="TIME",
+            help="When the replay starts. Default: a dump's own time, else a Monday, 00:00 UTC.",
         ),
     ] = None,
     seed: Annotated[int, typer.Option("--seed", metavar="N", help="For boot times and the scheduler's ties.")] = 0,
@@ -58,15 +74,14 @@ def simulate(
     html: Html = None,
     everything: options.Everything = False,
     verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Log each decision to standard error.")] = False,
-    dumps: Annotated[list[str] | None, typer.Option("--from", hidden=True)] = None,
     kubeconfig: options.UnusedKubeconfig = "",
     context: options.UnusedContext = "",
     namespace: options.UnusedNamespace = "",
 ) -> None:
-    """Replay a workload over time against a config.
+    """Replay a workload, or your own cluster, over time.
 
-    It runs the real planner on virtual time, from an empty cluster, and contacts nothing. The CSV file has a header
-    and a row for each pod or set of replicas:
+    It runs the real controller on virtual time, and contacts nothing. With --from it needs no config. The CSV file has
+    a header and a row for each pod or set of replicas:
 
     \b
       name,start,duration,count,cpu,memory
@@ -76,14 +91,17 @@ def simulate(
     from poolctl.cli import simulate_inputs, simulate_runs
     from poolctl.cli.inputs import given_prices
 
-    simulate_inputs.check_sources(arrivals, configs or [], demo=demo, dumps=bool(dumps))
+    simulate_inputs.check_sources(arrivals, configs or [], demo=demo, dumps=dumps or [])
     if html:
-        check_page_path(html, prices, arrivals, *(configs or []))
+        check_page_path(html, prices, arrivals, *(configs or []), *(dumps or []))
     conditions = simulate_inputs.conditions(
         length, boot_time, stop_time, seed, given_prices(options.Source(prices=prices, discount=discount))
     )
-    named = simulate_inputs.named_configs(configs or [])
-    result = simulate_runs.run_all(simulate_inputs.workload(arrivals, now), named, conditions, verbose=verbose)
+    if dumps:
+        result = simulate_runs.run_from(dumps, arrivals, configs or [], now, conditions, verbose=verbose)
+    else:
+        named = simulate_inputs.named_configs(configs or [])
+        result = simulate_runs.run_all(simulate_inputs.workload(arrivals, now), named, conditions, verbose=verbose)
     # The page first: a reader that closes the pipe early must not cost it. Neither failure may lose the other.
     try:
         if html:

@@ -18,13 +18,17 @@ from poolctl.simulation.workload import LONGEST, Workload
 MAX_CONFIGS = 4
 
 
-def check_sources(arrivals: Path | None, configs: Sequence[Path], *, demo: bool, dumps: bool) -> None:
-    if dumps:
-        raise InputError("a replay starts from an empty cluster, not --from a dump: `poolctl simulate ARRIVALS.csv`")
-    if demo == (arrivals is not None):
-        raise InputError("give either a CSV file of arrivals or --demo; `poolctl simulate --help` shows both")
-    if not (demo or configs):
-        raise InputError("a replay needs --config FILE; `poolctl init` writes one from your cluster")
+def check_sources(arrivals: Path | None, configs: Sequence[Path], *, demo: bool, dumps: Sequence[str]) -> None:
+    if demo and dumps:
+        raise InputError("--demo and --from each name what to replay; give only one")
+    if any(each.lower().endswith(".csv") for each in dumps):
+        raise InputError(
+            "--from takes a dump, a snapshot or a recording; for arrivals: `poolctl simulate ARRIVALS.csv`"
+        )
+    if not dumps and demo == (arrivals is not None):
+        raise InputError("give either a CSV file of arrivals or --demo, or --from a dump; --help shows each")
+    if not (demo or dumps or configs):
+        raise InputError("a replay needs --config FILE, or --from a dump of your cluster to infer one from")
     if len(configs) > MAX_CONFIGS:
         raise InputError(f"--config: at most {MAX_CONFIGS} can be compared")
 
@@ -35,16 +39,23 @@ def workload(arrivals: Path | None, now: str | None) -> Workload:
 
 
 def named_configs(paths: Sequence[Path]) -> list[tuple[str, Config]]:
-    """Each under its file's name, or its whole path where names repeat."""
+    """For a replay from an empty cluster."""
     paths = paths or example.CONFIGS
+    return list(zip(names_of(paths), map(_replayable, paths), strict=True))
+
+
+def names_of(paths: Sequence[Path]) -> list[str]:
+    """Each file's name, or its whole path where names repeat."""
     distinct = len({path.name for path in paths}) == len(paths)
-    return [(path.name if distinct else str(path), _replayable(path)) for path in paths]
+    return [path.name if distinct else str(path) for path in paths]
 
 
 def _replayable(path: Path) -> Config:
     config = checked_config(path)
     if config.discovery and not config.node_groups:
-        raise InputError(f"{path}: a replay discovers no groups; `poolctl init --group '*'` lists them in a config")
+        raise InputError(
+            f"{path}: a replay discovers no groups; give --from, or list them with `poolctl init --group '*'`"
+        )
     if problems := undescribed(config):
         raise InputError(*(f"{path}: {each}" for each in problems))
     return config

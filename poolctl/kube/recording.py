@@ -110,7 +110,7 @@ class Writer:
                 self._numbers.clear()
             self._objects[kind, key], line = value, _Line(at, kind.name, key)
             line.set = {}
-            for each in fields_of(type(value)):
+            for each in fields_of(_SHAPES[kind.field]):
                 content = getattr(value, each.name)
                 if content == (each.default if before is None else getattr(before, each.name)):
                     continue

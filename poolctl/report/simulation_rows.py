@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from poolctl.model.group_warnings import named
 from poolctl.model.times import format_duration
-from poolctl.report.text import counted, money
-from poolctl.simulation.result import Reservation, Run, Simulation
+from poolctl.report.text import counted, hourly, money, monthly
+from poolctl.simulation.result import UNKNOWN_REASON, Reservation, Run, Simulation
 
 Figure = Callable[[Run], float | None]
 
@@ -39,19 +40,59 @@ def dollars(amount: float) -> str:
     return money(round(amount, 2) if abs(amount) >= 1 else amount)
 
 
+def columns(simulation: Simulation) -> list[Run]:
+    """What really happened comes first, so that changes are from it."""
+    return [simulation.recorded, *simulation.runs] if simulation.recorded else simulation.runs
+
+
+def verdicts(simulation: Simulation) -> Iterator[str]:
+    """For a real cluster: what each config comes to, against what is paid today."""
+    recorded, first = simulation.recorded, simulation.cost_at_start
+    for run in simulation.runs:
+        who = "poolctl" if run.config == "poolctl" else f"poolctl with {run.config}"
+        if recorded:
+            paid, would = recorded.cost.estimated_total, run.cost.estimated_total
+            yield (
+                f"The cluster cost {_about(recorded.cost.estimated)}{dollars(paid)}; {who} would have paid "
+                f"{_about(run.cost.estimated)}{dollars(would)}{_share(paid, would)}{_caveat(run, recorded)}."
+            )
+        elif first:
+            last = (run.timeline.cost_per_hour or [0.0])[-1]
+            change = f", about {monthly(abs(last - first.per_hour))} a month" * bool(_share(first.per_hour, last))
+            yield (
+                f"The cluster costs {_about(first.estimated)}{hourly(first.per_hour)}; under {who} it ends at "
+                f"{_about(run.cost.estimated)}{hourly(last)}{_share(first.per_hour, last, change)}{_caveat(run, None)}."
+            )
+
+
+def _about(estimated: bool) -> str:
+    return "an estimated " if estimated else ""
+
+
+def _share(before: float, after: float, detail: str = "") -> str:
+    share = after / before - 1 if before else 0.0
+    return f" ({abs(share):.1%} {'more' if share > 0 else 'less'}{detail})" if abs(share) >= 0.001 else ""
+
+
+def _caveat(run: Run, recorded: Run | None) -> str:
+    """A saving that comes of leaving pods out is none."""
+    more = run.pods.never_ran - (recorded.pods.never_ran if recorded else 0)
+    return f", but {counted(more, 'more pod' if recorded else 'pod')} never ran" if more > 0 else ""
+
+
 def remarks(simulation: Simulation) -> Iterator[str]:
     """What the figures do not say, or what would make them mislead."""
-    for run in simulation.runs:
-        under = f"{run.config}: " if len(simulation.runs) > 1 else ""
+    runs = columns(simulation)
+    for run in runs:
+        under = f"{run.config}: " if len(runs) > 1 else ""
         for each in run.never_ran:
             pods = counted(each.count, "pod")
             yield f"{under}{pods} never ran ({each.reason}), such as {each.example}: {each.message}"
         if run.pods.unfinished:
             yield f"{under}{counted(run.pods.unfinished, 'pod')} had not finished, so the cost is of part of the work"
-        if run.cost.total is None:
-            unpriced = ", ".join(each.name for each in run.node_groups if each.cost is None)
-            yield f"{under}The cost is unknown, because there is no pricePerHour for {unpriced}"
         yield from (under + each for each in run.warnings)
+    if unpriced := sorted({each.name for run in runs for each in run.node_groups if each.estimated}):
+        yield f"The cost is an estimate, because no price is known for {named(unpriced)}; --prices reads a table"
     yield from simulation.notes
 
 
@@ -76,9 +117,9 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         ]
 
     found = {
-        "Cost": [
-            row("total", lambda run: run.cost.total, dollars, unit="percent"),
-            row("per hour", lambda run: run.cost.per_hour, dollars),
+        "Estimated cost" if any(run.cost.estimated for run in runs) else "Cost": [
+            row("total", lambda run: run.cost.estimated_total, dollars, unit="percent"),
+            row("per hour", lambda run: run.cost.estimated_per_hour, dollars),
         ],
         "Wait for a node": [
             wait("median", lambda run: run.waits.p50),
@@ -97,7 +138,7 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         "Nodes": [
             row("bought", lambda run: run.nodes.bought),
             row("never used", lambda run: run.nodes.never_used),
-            row("replaced", lambda run: run.nodes.removed.get("Replaced", 0)),
+            row("replaced", _replaced),
             row("most at once", lambda run: run.nodes.most),
             row("node hours", lambda run: run.nodes.hours, "{:,.1f}".format),
         ],
@@ -109,6 +150,11 @@ def sections(runs: Sequence[Run]) -> list[Section]:
         for heading, rows in found.items()
         if (shown := [each for each in rows if set(each.values) != {"-"}])
     ]
+
+
+def _replaced(run: Run) -> int | None:
+    """Another autoscaler does not say why it removes a node."""
+    return None if UNKNOWN_REASON in run.nodes.removed else run.nodes.removed.get("Replaced", 0)
 
 
 def _row(label: str, values: Sequence[float | None], write: Callable[[float], str], unit: str = "") -> Row:
@@ -130,12 +176,12 @@ def _change(before: float, after: float, write: Callable[[float], str], unit: st
 
 
 def group_rows(runs: Sequence[Run]) -> list[Row]:
-    """What each node group that was used cost, where that is known; the dearest first."""
+    """What each node group that was used cost, the dearest first."""
 
     def row(name: str) -> Row:
-        costs = [next((each.cost for each in run.node_groups if each.name == name), 0.0) for run in runs]
+        costs = [next((each.estimated_cost for each in run.node_groups if each.name == name), 0.0) for run in runs]
         return _row(name, costs, dollars)
 
-    used = [each for run in runs for each in run.node_groups if each.bought and each.cost is not None]
-    used.sort(key=lambda each: -(each.cost or 0))
+    used = [each for run in runs for each in run.node_groups if each.hours or each.bought]
+    used.sort(key=lambda each: -each.estimated_cost)
     return [row(name) for name in dict.fromkeys(each.name for each in used)]

@@ -133,7 +133,7 @@ class Cloud(Provider):
     def adopt(self, node: Node, group: str) -> Machine:
         """A real cluster's node, which is paid for from now. `group` is empty if it has none."""
         if group:
-            node = replace(node, provider_id=node.name)
+            node = replace(node, uid=node.uid or node.name, provider_id=node.name)
             self._listed[group][node.name] = ListedMachine(node.name, "running", node.created)
         price = self._prices.of(node, self.groups.get(group))
         return self.bill.open(Machine(node, group, price, self._clock.now, bought=False))

@@ -229,6 +229,8 @@ class Cluster:
     def _resume(self, replica: Replica) -> None:
         pod = replica.arrival.running_as
         assert pod
+        # The actuator tells pods apart by their uid, which a manifest lacks.
+        pod = replace(pod, uid=pod.uid or pod.key)
         replica.key, replica.since, replica.first_wait = pod.key, self._clock.now, 0.0
         self.running[pod.key] = replica
         self._put(pod)

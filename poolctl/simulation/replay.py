@@ -15,6 +15,8 @@ from poolctl.simulation.environment import InlineProviders, fake_environment
 from poolctl.simulation.figures import figures
 from poolctl.simulation.loop import Loop
 from poolctl.simulation.meter import Meter
+from poolctl.simulation.real.origin import Origin
+from poolctl.simulation.real.playback import Playback, first_objects
 from poolctl.simulation.record import Record
 from poolctl.simulation.reservations import missing_slots
 from poolctl.simulation.result import Run
@@ -35,13 +37,21 @@ class Conditions:
 
 
 class Replay:
-    def __init__(self, workload: Workload, config: Config, conditions: Conditions) -> None:
+    def __init__(
+        self, workload: Workload, config: Config, conditions: Conditions, origin: Origin | None = None
+    ) -> None:
+        """With `origin`, it starts from that cluster, and `config` must be the origin's."""
         self._config = config
         self.end = workload.start + (conditions.length or workload.length)
         self.clock = Clock(workload.start)
         self.cluster = Cluster(self.clock, conditions.stop_time)
         self.cluster.declared = replace(self.cluster.declared, prices=conditions.prices)
-        self.cloud = Cloud(config, self.clock, self.cluster, conditions.boot_time, conditions.seed)
+        if origin:
+            first_objects(origin, self.cluster)
+        known = origin.known if origin else None
+        self.cloud = Cloud(config, self.clock, self.cluster, conditions.boot_time, conditions.seed, known)
+        if origin:
+            Playback(origin, self.clock, self.cluster, self.cloud).begin()
         self._scheduler = Scheduler(self.cluster, config.settings, conditions.seed)
         self._record = Record(self.cluster)
         env = fake_environment(self.clock, self.cluster, skipping=conditions.skipping)

@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+UNKNOWN_REASON = "Unknown"  # for the removal of a recorded node, by another autoscaler
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
@@ -106,6 +108,11 @@ class Run(_Record):
     timeline: Timeline
 
 
+class CostAtStart(_Record):
+    per_hour: float
+    estimated: bool
+
+
 class Simulation(_Record):
     api_version: Literal["poolctl.io/v1"] = "poolctl.io/v1"
     kind: Literal["Simulation"] = "Simulation"
@@ -115,4 +122,5 @@ class Simulation(_Record):
     seed: int
     notes: list[str]
     runs: list[Run]
+    cost_at_start: CostAtStart | None = None  # of a dump or a snapshot
     recorded: Run | None = None  # what really happened, if a recording was replayed

@@ -34,9 +34,12 @@ class Workload:
     arrivals: Sequence[Arrival]
     start: float
     notes: tuple[str, ...] = ()
+    seconds: float | None = None  # its length, where that does not follow from the arrivals
 
     @property
     def length(self) -> float:
         """It does not depend on a config, so that two are compared over the same period."""
+        if self.seconds:
+            return self.seconds
         last = max(each.end or each.start + (each.duration or 0.0) for each in self.arrivals)
         return last - self.start + TAIL
