@@ -41,7 +41,6 @@ def with_launched(statuses: Sequence[GroupStatus], ledger: Ledger, now: float) -
     if not ledger.launched:
         return list(statuses)
     going = {each.provider_id for status in statuses for each in status.machines or () if each.state == "deleting"}
-    going.update(each.provider_id for each in ledger.endings.values())
     ledger.launched = {
         group: recent
         for group, machines in ledger.launched.items()

@@ -78,6 +78,7 @@ class Terminations:
             return
         earlier = dict(ledger.endings)
         for each in machines:
+            ledger.launched.get(each.group, {}).pop(each.provider_id, None)
             ledger.endings[each.name] = Ending(each.group, each.provider_id, now, each.node.uid if each.node else "")
         self._store.save()
         for each in machines:

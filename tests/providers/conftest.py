@@ -1,9 +1,11 @@
 import sys
 from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 
 from poolctl.kube.client import KubeClient
+from poolctl.providers.aws import api
 from poolctl.providers.loading import open_providers
 from tests.providers.configs import a_config
 from tests.providers.stand_ins.aws import FakeAutoScaling, Moto
@@ -53,8 +55,13 @@ def fake_aws(keep, monkeypatch):
     return cloud
 
 
+# Each session would load EC2's model again, which takes half a second.
+_shared_session = cache(api._open_session)
+
+
 def _as_ec2(cloud, control_plane, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", cloud.url)
+    monkeypatch.setattr(api, "_open_session", _shared_session)
     # The next stand-in may get the same port.
     monkeypatch.setattr("poolctl.providers.ec2.provider._instance_types", {})
     cloud.owner = f"{control_plane.api.get('Namespace', 'kube-system')['metadata']['uid']}/default"

@@ -118,7 +118,7 @@ def killed_in_turn(controller, empty_the_cloud):
 @pytest.mark.parametrize("lagging", [False, True])
 def test_killed_at_any_step_it_launches_nothing_twice_and_loses_no_order(cloud, controller, lagging):
     def empty():
-        cloud.instances.clear()
+        cloud.instances, cloud.templates = {}, {"web": cloud.templates["web"]}
         cloud.stock, cloud.lagging = {FIRST: 1, SECOND: 1}, lagging
 
     expected = sorted([FIRST, SECOND, LAST, OTHER])
