@@ -1,7 +1,7 @@
 """Zones where so many nodes failed together that the fault is probably not theirs.
 
 An outage is over once a node there has become Ready since the others failed, be it a new one or one that recovered.
-Those that are still unready are then simply broken. planner/outage_probes.py buys such a node if nothing else does.
+Those that are still unready are then simply broken. The planner buys such a node if nothing else does.
 """
 
 from collections import defaultdict

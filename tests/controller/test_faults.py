@@ -10,6 +10,8 @@ from tests.support.kubelet import STUCK
 from tests.support.processes import wait_for
 from tests.support.proxy import HANG_UP
 
+WORKED_ONCE = {keys.BOOTED: "2026-01-01T00:00:00Z"}
+
 
 def test_the_api_server_restarts_while_nodes_boot_and_while_they_drain(rig):
     rig.plane.start_kubelet()
@@ -160,9 +162,9 @@ def test_a_pod_that_never_ends_delays_no_growth_and_its_drain_times_out(rig):
 def test_an_unready_zone_keeps_its_nodes_and_another_is_bought_from(rig):
     rig.plane.start_scheduler()
     rig.plane.start_kubelet()
-    rig.add_nodes("a-1", "a-2", "a-3", ready=False, taints=[a_taint(keys.UNREACHABLE)])
+    rig.add_nodes("a-1", "a-2", "a-3", ready=False, taints=[a_taint(keys.UNREACHABLE)], annotations=WORKED_ONCE)
     rig.api.create(a_node("foreign", cpu=1, zone="c"))
-    rig.configure(a_group(), a_group("elsewhere", "dear", zone="b"), unreadyAfter="1s", provisionTimeout="5s")
+    rig.configure(a_group(), a_group("elsewhere", "dear", zone="b"), provisionTimeout="5s")
     replica = rig.run()
     wait_for(lambda: replica.metric("poolctl_kept_nodes", reason="ZoneOutage") == 3)
     rig.add_waiting(2)
@@ -170,10 +172,13 @@ def test_an_unready_zone_keeps_its_nodes_and_another_is_bought_from(rig):
     assert (len(rig.nodes("elsewhere")), rig.proxy.sent(TAINT)) == (2, [])
 
     # Two recover. They are idle, and the third is now merely broken, so all three go.
-    rig.configure(a_group(), a_group("elsewhere", "dear", zone="b") | {"minSize": 2}, provisionTimeout="5s")
+    groups = a_group(), a_group("elsewhere", "dear", zone="b") | {"minSize": 2}
+    rig.configure(*groups, provisionTimeout="5s")
     wait_for(lambda: replica.logged(event="reloaded the config"))
     for name in ("a-1", "a-2"):
         rig.api.patch("Node", name, {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "", "status")
         rig.api.patch("Node", name, {"spec": {"taints": None}})
+    rig.leader().wait_for_cycles(2)
+    rig.configure(*groups, provisionTimeout="5s", unreadyAfter="1s")
     rig.settle(nodes=3, running=2, bought=2)
     assert rig.proxy.sent("^PATCH /api/v1/nodes/foreign") == []

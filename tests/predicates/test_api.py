@@ -115,6 +115,7 @@ def test_a_plan_is_the_commands(tmp_path, config):
     )
 
 
-def test_the_time_decides_whether_a_pod_is_young(cluster):
+def test_the_time_decides_whether_a_pod_is_young():
+    cluster = Cluster.from_objects([a_pod(cpu=1, created=NOW)], config=CONFIG)
     assert [each.reason for each in cluster.plan(NOW).unplaced] == ["Young"]
     assert cluster.plan(datetime(2026, 1, 2, 0, 1, tzinfo=UTC)).unplaced == []

@@ -57,9 +57,9 @@ def test_a_plugin_that_is_not_installed_is_a_mistake_in_the_config():
 def test_a_plugin_that_raises_stops_a_purchase_and_a_removal(installed, control_plane, tmp_path):
     api, config = control_plane.api, tmp_path / "config.json"
     config.write_text(json.dumps(pools_config("MinimumDriver", youngPodThreshold="0s")))
-    # The example cannot read this version. Otherwise the pod would need a node, and the small one would go.
+    # The example cannot read this version. Otherwise the pod would need a node, and the cordoned one would go.
     api.create(
-        a_node("idle", cpu=1, group="g", providerID="simulated://idle"),
+        a_node("idle", group="g", providerID="simulated://idle", unschedulable=True),
         a_pod("train", cpu=3, labels={"example.com/driver": "latest"}),
     )
     command = ("apply", "--config", config, "--kubeconfig", control_plane.kubeconfig, "--allow-simulated")
@@ -67,7 +67,7 @@ def test_a_plugin_that_raises_stops_a_purchase_and_a_removal(installed, control_
     assert result.code == 1
     assert "the predicate plug-in MinimumDriver failed: ValueError" in result.err
     assert "Traceback" not in result.err
-    assert [node["spec"] for node in api.list("Node")] == [{"providerID": "simulated://idle"}]
+    assert [node["spec"] for node in api.list("Node")] == [{"providerID": "simulated://idle", "unschedulable": True}]
 
     api.patch("Pod", "train", {"metadata": {"labels": None}})
     plan = run_process("plan", *command[1:5], "-o", "json", env=installed).json

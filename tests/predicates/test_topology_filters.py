@@ -127,20 +127,20 @@ def test_anti_affinity(pod, objects, expected):
 
 
 @pytest.mark.parametrize(
-    ("rule", "reason"),
+    "rule",
     [
-        ({"spread": [a_spread(WEB)]}, "UndecidedDomain"),
-        ({"apart": [a_term(WEB, ZONE)]}, "UndecidedDomain"),
-        ({"nodeSelector": {ZONE: "a"}}, "NodeSelectorMismatch"),
-        ({"affinity": node_affinity(ZONE, "NotIn", "b")}, "NodeAffinityMismatch"),
-        ({"affinity": node_affinity(ZONE, "In", "a", "b")}, None),
-        ({"apart": [a_term(WEB)]}, None),
+        {"spread": [a_spread(WEB)]},
+        {"apart": [a_term(WEB, ZONE)]},
+        {"nodeSelector": {ZONE: "b"}},
+        {"affinity": node_affinity(ZONE, "NotIn", "b")},
+        {"affinity": node_affinity(ZONE, "In", "a", "b")},
+        {"apart": [a_term(WEB)]},
     ],
 )
-def test_a_group_whose_zone_the_cloud_picks_must_suit_in_every_zone(rule, reason):
+def test_a_group_whose_zone_the_cloud_picks_grows_by_one_if_that_machine_could_help(rule):
     config = a_config(
         machineTypes=[{"name": "m", "allocatable": {"cpu": 4, "memory": "8Gi"}}],
         pools=[{"name": "main", "nodeGroups": [{"name": "g", "machineType": "m", "zone": ["a", "b"]}]}],
     )
     plan = Cluster.from_objects([a_pod(labels=WEB, cpu=1, **rule)], config=config).plan()
-    assert ([each.reason for each in plan.unplaced], len(plan.new_nodes)) == (([reason], 0) if reason else ([], 1))
+    assert (plan.unplaced, len(plan.new_nodes)) == ([], 1)

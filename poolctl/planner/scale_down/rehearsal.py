@@ -95,7 +95,7 @@ def draining(cluster: PlannedCluster, moves: Sequence[Demand], rows: Sequence[in
     # Daemons and trough pods end with their nodes, and so cannot satisfy a moving pod's affinity.
     ending = [(each, row) for row in rows for each in trial.residents[row]] if any(s.affinity for s in specs) else []
     # A tainted node is no domain for a spread that honours taints.
-    tainted = []
+    tainted: list[int] = []
     if any(each.honor_taints for spec in specs for each in spec.spread):
         tainted = np.flatnonzero(cluster.having_role(Role.READY)[: len(open_rows)] & ~open_rows).tolist()
     with trial.absent(ending), trial.tainted(tainted, DRAIN_TAINT):
