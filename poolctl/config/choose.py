@@ -42,7 +42,7 @@ Some = Annotated[OneOrMore[T], AfterValidator(_some)]
 
 class RequirementSection(Section):
     key: LabelKey
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"] = "In"
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]
     values: Annotated[OneOrMore[LabelValue], AfterValidator(_not_too_many)] = ()
 
     @model_validator(mode="after")
