@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, model_validator
 
-from poolctl.config.values import LabelKey, LabelValue, Name, OneOrMore, Section, Text, quoted
+from poolctl.config.values import LabelKey, LabelValue, Name, OneOrMore, Section, Share, Text, quoted
+from poolctl.model import keys
 from poolctl.model.prices import CapacityType
 from poolctl.model.selectors import Requirement
 
@@ -35,6 +36,12 @@ def _not_too_many(values: tuple[T, ...]) -> tuple[T, ...]:
     if len(values) > MAX_ENTRIES:
         raise ValueError(f"has more entries than the limit of {MAX_ENTRIES:,}")
     return values
+
+
+def _above_nothing(share: float) -> float:
+    if not share:
+        raise ValueError("must be above 0%; to buy no spot, leave it out of capacityTypes")
+    return share
 
 
 Some = Annotated[OneOrMore[T], AfterValidator(_some)]
@@ -70,9 +77,16 @@ class Choose(Section):
     requirements: Annotated[tuple[RequirementSection, ...], AfterValidator(_not_too_many)] = ()
     zones: Some[Name] = ()  # empty: all that the provider offers
     capacity_types: Some[CapacityType] = ("on-demand",)
+    max_spot_share: Annotated[Share, AfterValidator(_above_nothing)] = 0.2  # of its pool's cpu, in one type and zone
 
     def names(self, machine_type: str) -> bool:
         return any(fnmatchcase(machine_type, glob) for glob in self.machine_types)
+
+    @property
+    def allowed_capacity_types(self) -> tuple[CapacityType, ...]:
+        """A requirement on Karpenter's label may stand in for `capacityTypes`."""
+        left_to_requirement = "capacity_types" not in self.model_fields_set and self.mentions(keys.CAPACITY_TYPE)
+        return get_args(CapacityType) if left_to_requirement else self.capacity_types
 
     def mentions(self, label: str) -> bool:
         return any(each.key == label for each in self.requirements)

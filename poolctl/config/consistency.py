@@ -36,9 +36,25 @@ def inconsistencies(config: Config) -> Iterator[Problem]:
     yield from _too_many(list(_nodes_asked_for(config)), MAX_PLANNED_NODES, "nodes")
     yield from _too_many(list(_slots_asked_for(config)), MAX_SLOTS, "slots")
     yield from _choosing(config)
+    yield from _prepaid(config)
     yield from _labels(config)
     yield from _overlaps(config)
     yield from _unpriced(config)
+
+
+def _prepaid(config: Config) -> Iterator[Problem]:
+    groups = {group.name: group for _, group in config.node_groups}
+    for index, each in enumerate(config.prepaid):
+        at, group = ("prepaid", index), groups.get(each.node_group or "")
+        if each.node_group and not group and not config.discovery:
+            hint = near_match(each.node_group, groups) if index < _MAX_HINTS else ""
+            yield Problem((*at, "nodeGroup"), f"there is no node group {each.node_group}{hint}")
+        elif group and "on-demand" not in (
+            group.choose.allowed_capacity_types if group.choose else (group.capacity_type,)
+        ):
+            yield Problem((*at, "nodeGroup"), f"{group.name} has only spot machines, which cannot be prepaid")
+        elif group and group.choose and (each.nodes is not None or not (each.family or each.per_hour is not None)):
+            yield Problem(at, f"{group.name} chooses its machines, so give it perHour, or cpu with a family")
 
 
 def _missing(config: Config) -> Iterator[Problem]:

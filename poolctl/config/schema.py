@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 from poolctl.config.choose import Choose
 from poolctl.config.cron import check_expression, check_time_zone
 from poolctl.config.discovery import DiscoveryEntry
+from poolctl.config.prepaid import Prepaid
 from poolctl.config.providers import ProviderEntry, SimulatedProvider, writes_user_data
 from poolctl.config.values import (
     Amounts,
@@ -216,6 +217,7 @@ class Config(Section):
     machine_types: tuple[MachineType, ...] = ()
     pools: tuple[Pool, ...] = ()
     capacity_groups: tuple[CapacityGroup, ...] = ()
+    prepaid: tuple[Prepaid, ...] = ()
     discovery: tuple[DiscoveryEntry, ...] = ()  # config/resolving.py adds the groups that these find to `pools`
 
     _discovery_warnings: tuple[str, ...] = PrivateAttr(())

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from poolctl.config.schema import Config
@@ -17,8 +18,12 @@ from poolctl.model.resources import Resources
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import Plan
+from poolctl.planner.scale_up.shortlist import frontier
+from poolctl.planner.scale_up.suitability import Suitability
+from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
+from poolctl.predicates.filters.resources import Resource
 from poolctl.snapshot.node_states import NodeState
 
 
@@ -73,7 +78,9 @@ def carry_out(state: ClusterState, config: Config, now: float) -> Outcome:
 
 def _for_sale(planning: PlanningState) -> Iterator[ForSale]:
     for group in planning.groups.values():
-        for offering in group.offerings:
+        if isinstance(group, ChoosingGroup):
+            yield from _in_catalogue(planning.cluster, group)
+        for offering in group.offerings if not group.spec.choose else ():
             with planning.trial.what_if():
                 row = planning.cluster.add_node(
                     group.choice(OfferingKey(offering.machine_type, offering.zone)), Role.NEW, "probe"
@@ -82,6 +89,21 @@ def _for_sale(planning: PlanningState) -> Iterator[ForSale]:
             yield ForSale(
                 offering.template.allocatable - daemons, group.estimate_of(offering.template), group.spec.max_size
             )
+
+
+def _in_catalogue(cluster: PlannedCluster, group: ChoosingGroup) -> Iterator[ForSale]:
+    """Those that no other is as large and as cheap as."""
+    prices, fits = group.price_columns, Suitability.of(cluster, group)
+    names = sorted({name for each in group.table.allocatables for name in each})
+    rows = np.flatnonzero(fits.can_work & ~prices.doubtful) if names else np.zeros(0, np.int64)
+    rows = rows[np.argsort(prices.per_hour[rows], kind="stable")]
+    room = np.array([fits.room(Resource(name))[rows] for name in names]).T
+    for each in frontier(room, np.ones(len(rows))):
+        yield ForSale(
+            Resources(zip(names, room[each].tolist(), strict=True)),
+            prices.per_hour.item(rows[each]),
+            group.spec.max_size,
+        )
 
 
 def _arrivals(cluster: PlannedCluster) -> Iterator[Node]:

@@ -1,5 +1,6 @@
 """The plan: plain data, whose JSON form is a public format."""
 
+from operator import not_
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf
@@ -41,6 +42,7 @@ class NewNode(_Record):
     zone: str | None = None
     capacity_type: str | None = None
     price_per_hour: float | None = None
+    prepaid: bool = Field(default=False, exclude_if=not_)  # so it adds nothing to the bill
 
     # Other offerings of its group that hold the same pods, best first, for when `offering` is out of stock.
     fallbacks: tuple[OfferingKey, ...] = Field(default=(), exclude=True)
@@ -105,6 +107,17 @@ class PoolSummary(_Record):
     trough_used: dict[str, str] = {}
 
 
+class PrepaidUse(_Record):
+    """One of the config's `prepaid` amounts. The machines that it covers count as free in every other figure."""
+
+    name: str
+    unit: str  # nodes, cpu or perHour
+    amount: float
+    used: float
+    machines: int
+    worth_per_hour: float  # what they would otherwise cost
+
+
 class Cost(_Record):
     """The first four figures are None when a price that they need is unknown. The others then use an estimate."""
 
@@ -116,6 +129,7 @@ class Cost(_Record):
     estimated_current_per_hour: float = 0.0
     estimated_target_per_hour: float = 0.0
     cooldown_saving_per_hour: float = 0.0  # of the removals and replacements that only await a cool-down
+    prepaid: list[PrepaidUse] = Field(default=[], exclude_if=not_)  # before the plan
 
 
 class RolloutNode(_Record):

@@ -15,12 +15,15 @@ from poolctl.model import keys
 from poolctl.model.groups import GroupStatus
 from poolctl.model.groups import Machine as ListedMachine
 from poolctl.model.node import Node
+from poolctl.model.offerings import ANY_OFFERING, OfferingKey
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources
 from poolctl.model.storage import CSINode
 from poolctl.model.taints import Taint
-from poolctl.planner.state.pricing import PriceBook
-from poolctl.planner.state.templates import configured_node, named
-from poolctl.providers.base import Provider, needs_growth, size_after_cancel
+from poolctl.planner.state.listing import listing_of
+from poolctl.planner.state.prepaid import commitments_of, cover
+from poolctl.planner.state.pricing import PREPAID, Price, PriceBook
+from poolctl.planner.state.templates import chosen_node, configured_node, named
+from poolctl.providers.base import Provider, needs_growth, require_unchanged, size_after_cancel
 from poolctl.simulation.bill import Bill, Machine
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.cluster import Cluster
@@ -41,7 +44,11 @@ def undescribed(config: Config) -> list[str]:
     """What the config leaves to be learnt from live nodes or a provider, of which a replay has none."""
     problems = []
     for pool, group in config.node_groups:
-        if not group.machine_types:
+        if group.choose:
+            if not listing_of(config, pool, group, None).keys:
+                where = f"pools[{pool.name}].nodeGroups[{group.name}].choose"
+                problems.append(f"{where}: a replay needs machineTypes that it allows, each with its cpu and memory")
+        elif not group.machine_types:
             problems.append(f"pools[{pool.name}].nodeGroups[{group.name}].machineType: is required for a replay")
         for name in group.machine_types:
             if lacking := [each for each in (CPU, MEMORY) if not config.machine_type(name).allocatable[each]]:
@@ -82,6 +89,7 @@ class Cloud(Provider):
         self._listed: dict[str, dict[str, ListedMachine]] = {name: {} for name in self.groups}
         self._unfilled: Counter[str] = Counter()  # ordered beyond the stock
         self.stock: dict[str, int] = {}  # the most machines that a group can have
+        self.sold_out: set[OfferingKey] = set()  # for groups that choose
         self.bill = Bill()
         self.machines = self.bill.machines  # by node name, which is their id too
         self.bought = self.bill.all
@@ -102,6 +110,7 @@ class Cloud(Provider):
                 target_size=self.size(name),
                 machines=tuple(listed.values()),
                 out_of_stock=f"its stock is {len(listed)} nodes" if self._unfilled[name] else "",
+                launch_by=("machineType", "zone", "capacityType") if self.groups[name].choose else (),
             )
             for name, listed in self._listed.items()
         ]
@@ -110,6 +119,10 @@ class Cloud(Provider):
     def grow(self, group: str, seen: int, target: int) -> None:
         if needs_growth(self.size(group), seen, target):
             self._add(group, target - seen)
+
+    def launch(self, group: str, seen: int, offering: OfferingKey, count: int) -> list[str]:
+        require_unchanged(self.size(group), seen)
+        return self._boot_machines(group, 0 if offering in self.sold_out else count, offering)
 
     def cancel(self, group: str, seen: int, target: int) -> int:
         machines = len(self._listed[group])
@@ -124,18 +137,28 @@ class Cloud(Provider):
             self.bill.removed[node.annotations.get(keys.DRAIN_REASON, "") if node else "NeverRegistered"] += 1
             self.end(provider_id)
 
-    def start(self, group: str) -> Machine:
+    def start(self, group: str, offering: OfferingKey = ANY_OFFERING) -> Machine:
         """A machine that is paid for from now, and has yet to register."""
-        node = self.node_of_next_machine(group)
-        self._listed[group][node.name] = ListedMachine(node.name, "creating", self._clock.now)
-        return self.bill.open(Machine(node, group, self._prices.of(node, self.groups[group]), self._clock.now))
+        node = self.node_of_next_machine(group, offering)
+        self._listed[group][node.name] = ListedMachine(node.name, "creating", self._clock.now, *offering)
+        return self.bill.open(Machine(node, group, self._price(node, group), self._clock.now))
+
+    def _price(self, node: Node, group: str) -> Price:
+        """A machine is prepaid for life if an amount has room for it when it starts."""
+        spec, commitments = self.groups.get(group), commitments_of(self._config.prepaid)
+        for each in self.machines.values() if commitments else ():
+            if each.price.source == PREPAID:
+                theirs = self.groups[each.group]
+                cover(commitments, each.node, theirs, self._prices.look_up(each.node, theirs).per_hour)
+        price = self._prices.look_up(node, spec)
+        return Price(0.0, PREPAID) if spec and cover(commitments, node, spec, price.per_hour) else price
 
     def adopt(self, node: Node, group: str) -> Machine:
         """A real cluster's node, which is paid for from now. `group` is empty if it has none."""
         if group:
             node = replace(node, uid=node.uid or node.name, provider_id=node.name)
             self._listed[group][node.name] = ListedMachine(node.name, "running", node.created)
-        price = self._prices.of(node, self.groups.get(group))
+        price = self._price(node, group)
         return self.bill.open(Machine(node, group, price, self._clock.now, bought=False))
 
     def draw_boot_time(self, group: str) -> float:
@@ -143,7 +166,7 @@ class Cloud(Provider):
             return self._random.choice(seen)
         return self._random.uniform(*boot_time(self.groups[group], self._boot))
 
-    def node_of_next_machine(self, group_name: str) -> Node:
+    def node_of_next_machine(self, group_name: str, offering: OfferingKey = ANY_OFFERING) -> Node:
         group = self.groups[group_name]
         filled = Counter(self.machines[name].node.zone for name in self._listed[group_name])
         fewest = min((filled[zone] for zone in group.zones), default=0)
@@ -151,7 +174,12 @@ class Cloud(Provider):
         group = group.model_copy(update={key: (self._random.choice(each),) for key, each in choices.items() if each})
         name = next(name for serial in self._serials if (name := f"{group_name}-{serial}") not in self.names_taken)
         node = configured_node(self._config, self._pools[group_name], group, name)
-        if group_name in self._known and (template := self._known[group_name].template_for(node)):
+        known = self._known.get(group_name)
+        if group.choose:
+            status = known.reported(GroupStatus(group_name)) if known else None
+            node = chosen_node(self._config, self._pools[group_name], group, name, offering, status)
+        template = known and known.template_for(node)
+        if template and (not group.choose or offering.covers(template.node)):
             node = named(template.node, name)
         return replace(
             node,
@@ -191,8 +219,14 @@ class Cloud(Provider):
             self._cluster.remove_node(name)
 
     def _add(self, group: str, count: int) -> None:
+        self._unfilled[group] += count - len(self._boot_machines(group, count))
+
+    def _boot_machines(self, group: str, count: int, offering: OfferingKey = ANY_OFFERING) -> list[str]:
+        """As many as are in stock."""
         filled = min(count, max(0, self.stock[group] - len(self._listed[group]))) if group in self.stock else count
-        self._unfilled[group] += count - filled
+        names = []
         for _ in range(filled):
-            machine = self.start(group)
+            machine = self.start(group, offering)
             self._clock.after(self.draw_boot_time(group), partial(self.register, machine))
+            names.append(machine.node.name)
+        return names

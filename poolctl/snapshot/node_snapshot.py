@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
+from itertools import chain
 
-from poolctl.config.schema import Config
+from poolctl.config.schema import Config, MachineType
 from poolctl.model import keys
+from poolctl.model.catalogue import ListedType
 from poolctl.model.cluster import ClusterState
+from poolctl.model.frozen import FrozenMap
 from poolctl.model.node import Node
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import Resources
@@ -85,20 +88,45 @@ class NodeSnapshot:
 
 def expectations(state: ClusterState, config: Config, group_of: Mapping[str, str], now: float) -> dict[str, Expected]:
     """By group. Its devices are those of its nodes that have had their time to boot, or else those promised."""
-    live: dict[str, dict[Resources, None]] = {}
+    choosing = {group.name for _, group in config.node_groups if group.choose}
+    # By group and, where that chooses, by machine type.
+    live: dict[tuple[str, str], dict[Resources, None]] = {}
+    young: dict[str, set[str]] = {}
     for node in state.nodes:
-        if node.ready and node.created <= now - config.settings.provision_timeout and node.name in group_of:
-            live.setdefault(group_of[node.name], {})[node.allocatable] = None
-    told = {each.name: [Resources(each.template.allocatable)] for each in state.groups if each.template}
+        name = group_of.get(node.name)
+        if name and node.ready and node.created <= now - config.settings.provision_timeout:
+            live.setdefault((name, node.machine_type if name in choosing else ""), {})[node.allocatable] = None
+        elif name in choosing:
+            young.setdefault(name, set()).add(node.machine_type)
+    statuses = {each.name: each for each in state.groups}
     found = {}
     for pool, group in config.node_groups:
-        configured = [config.machine_type(name).allocatable for name in group.machine_types]
-        said = _shared_devices(told.get(group.name, [])) | _shared_devices(configured)
-        if offers := list(live.get(group.name, ())):
-            # A device that is listed with an amount of zero has a plug-in that is down, so it is still awaited.
-            said = {name: said[name] for name in said if any(name in each for each in offers)} | _shared_devices(offers)
-        found[group.name] = Expected(frozenset((*pool.taints, *group.taints)), pool.startup_taints, Resources(said))
+        status, taints = statuses.get(group.name), frozenset((*pool.taints, *group.taints))
+        if group.choose:
+            names = young.get(group.name, set())
+            listed = status.catalogue.machine_types if status and status.catalogue else ()
+            said = {name: dict[str, int]() for name in names}
+            kinds: Iterable[ListedType | MachineType] = chain(listed, config.machine_types) if names else ()
+            for each in kinds:
+                if each.name in names:
+                    said[each.name] |= _shared_devices([each.allocatable])
+            by_type = FrozenMap(
+                (name, _awaited(said[name], live.get((group.name, name), ()))) for name in sorted(names)
+            )
+            found[group.name] = Expected(taints, pool.startup_taints, devices_by_type=by_type)
+        else:
+            told = [Resources(status.template.allocatable)] if status and status.template else []
+            configured = [config.machine_type(name).allocatable for name in group.machine_types]
+            devices = _awaited(_shared_devices(told) | _shared_devices(configured), live.get((group.name, ""), ()))
+            found[group.name] = Expected(taints, pool.startup_taints, devices)
     return found
+
+
+def _awaited(said: dict[str, int], live: Iterable[Resources]) -> Resources:
+    if offers := list(live):
+        # A device that is listed with an amount of zero has a plug-in that is down, so it is still awaited.
+        said = {name: said[name] for name in said if any(name in each for each in offers)} | _shared_devices(offers)
+    return Resources(said)
 
 
 def _shared_devices(offers: list[Resources]) -> dict[str, int]:

@@ -7,12 +7,13 @@ controller annotates each new node that it sees booted.
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from poolctl.config.schema import Settings
 from poolctl.model import keys
+from poolctl.model.frozen import FrozenMap
 from poolctl.model.node import Node
 from poolctl.model.resource_names import is_gpu
 from poolctl.model.resources import CPU, NO_RESOURCES, Resources
@@ -95,6 +96,12 @@ class Expected:
     taints: frozenset[Taint] = frozenset()
     startup_taints: tuple[str, ...] = ()
     devices: Resources = NO_RESOURCES  # extended resources, which a node advertises some time after it is Ready
+    devices_by_type: FrozenMap[Resources] = field(
+        default_factory=FrozenMap
+    )  # in place of those, in a group that chooses
+
+    def devices_of(self, node: Node) -> Resources:
+        return self.devices_by_type.get(node.machine_type, self.devices)
 
     def is_startup(self, taint: Taint) -> bool:
         key = taint.key
@@ -136,7 +143,7 @@ def has_booted(node: Node, expected: Expected) -> bool:
         node.ready
         and node.allocatable[CPU] > 0
         and not any(map(expected.is_startup, node.taints))
-        and all(advertises(node.allocatable, device) for device in expected.devices)
+        and all(advertises(node.allocatable, device) for device in expected.devices_of(node))
     )
 
 

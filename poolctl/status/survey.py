@@ -228,13 +228,13 @@ def _why_missing(refusals: Refusals, slots: Demand) -> str:
 
 
 def _group(group: Group) -> GroupReport:
-    ordered = [group.price] * (group.current - len(group.nodes))
+    ordered = [each.price for each in group.ordered]
     maxima = (group.spec.max_size, group.status.max_size if group.status else None)
     return GroupReport(
         name=group.name,
         machine_type=group.machine_types_shown,
         zone=group.zones_shown,
-        capacity_type=group.spec.capacity_type,
+        capacity_type=group.capacity_types_shown,
         current=group.current,
         registered=len(group.nodes),
         min_size=group.min_size,
@@ -250,7 +250,6 @@ def _total(parts: Iterable[Quantities]) -> Quantities:
 
 def _estimated_cost(groups: Iterable[Group]) -> float:
     def cost(group: Group) -> float:
-        ordered = group.current - len(group.nodes)
-        return sum(map(group.estimate_of, group.nodes)) + ordered * group.any_offering.estimate
+        return sum(map(group.estimate_of, group.nodes)) + sum(each.estimate for each in group.ordered)
 
     return round(sum(map(cost, groups)), 6)

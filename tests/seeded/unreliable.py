@@ -151,8 +151,8 @@ class UnreliableCloud(Cloud):
             node = quirk(group, node)
         return node
 
-    def node_of_next_machine(self, group):
-        return self.really(group, super().node_of_next_machine(group))
+    def node_of_next_machine(self, group, *offering):
+        return self.really(group, super().node_of_next_machine(group, *offering))
 
     def register(self, machine):
         if machine.ended is None and not any(mishap(machine) for mishap in self.mishaps):

@@ -7,8 +7,9 @@ from poolctl.model.group_warnings import named
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey
 from poolctl.planner.cycle import Cycle
-from poolctl.planner.result import Cost
+from poolctl.planner.result import Cost, PrepaidUse
 from poolctl.planner.state.groups import Choice, Group, total_price
+from poolctl.planner.state.pricing import PriceBook
 
 
 class _Machine(NamedTuple):
@@ -21,7 +22,7 @@ def _running(group: Group, node: Node) -> _Machine:
 
 
 def _coming(choice: Choice) -> _Machine:
-    choice = choice if choice.sure else choice.group.any_offering
+    choice = choice if choice.sure or choice.prepaid else choice.group.any_offering
     return _Machine(choice.price, choice.estimate)
 
 
@@ -50,7 +51,22 @@ def plan_cost(cycle: Cycle) -> Cost:
         estimated_current_per_hour=round(about_now, 6),
         estimated_target_per_hour=round(about_now + about_added - about_saved, 6),
         cooldown_saving_per_hour=round(sum(cooling), 6),
+        prepaid=prepaid_use(groups.prices),
     )
+
+
+def prepaid_use(book: PriceBook) -> list[PrepaidUse]:
+    return [
+        PrepaidUse(
+            name=each.spec.name,
+            unit=each.spec.unit,
+            amount=each.spec.amount,
+            used=round(each.used, 6),
+            machines=each.machines,
+            worth_per_hour=round(each.worth, 6),
+        )
+        for each in book.commitments
+    ]
 
 
 def _next_nodes(group: Group) -> Iterable[Node]:

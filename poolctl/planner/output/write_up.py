@@ -20,6 +20,7 @@ from poolctl.planner.scale_up.fallbacks import fallbacks
 from poolctl.planner.scale_up.landing import wanted_offerings
 from poolctl.planner.scale_up.refusals import trying_new_nodes
 from poolctl.planner.scale_up.surges import deferred_rows, is_surge
+from poolctl.planner.state.groups import Choice
 
 
 def write_up(cycle: Cycle) -> Plan:
@@ -125,13 +126,18 @@ def _new_nodes(
             machine_type=promised.template.machine_type or None,
             zone=promised.zone or None,
             capacity_type=each.choice.capacity_type,
+            prepaid=each.choice.prepaid is not None,
             fallbacks=others.get(each.row, ()),
-            price_per_hour=promised.price if len({one.price for one in promised.offerings}) == 1 else None,
+            price_per_hour=0.0 if each.choice.prepaid else _one_price(promised),
         )
         for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))
         for promised in [each.choice if each.row in wanted and each.choice.sure else each.group.any_offering]
     ]
     return nodes, bought_for
+
+
+def _one_price(choice: Choice) -> float | None:
+    return choice.price if len({each.price for each in choice.offerings}) == 1 else None
 
 
 def _unplaced(cycle: Cycle) -> list[Unplaced]:

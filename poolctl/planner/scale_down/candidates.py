@@ -40,6 +40,10 @@ class Candidate:
     def pool(self) -> str:
         return self.group.pool.name
 
+    @property
+    def prepaid(self) -> bool:
+        return self.node.name in self.group.prices.prepaid
+
     @cached_property
     def price(self) -> float:
         """For ranking only."""
@@ -74,14 +78,18 @@ def due_at(planning: PlanningState, candidate: Candidate) -> float:
 
 
 def by_merit(cluster: PlannedCluster, candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Lowest priority first; then empty nodes; then retiring ones; then those that save the most for what they move."""
+    """Lowest priority first; then empty nodes; then retiring ones; then those that save the most for what they move.
+
+    Prepaid nodes come after all others.
+    """
     cpu, memory = (cluster.fit.left(Resource(name)).values for name in (CPU, MEMORY))
     scale = {name: sum(each.node.allocatable[name] for each in candidates) or 1 for name in (CPU, MEMORY)}
 
-    def merit(each: Candidate) -> tuple[int, bool, bool, float, float, str]:
+    def merit(each: Candidate) -> tuple[bool, int, bool, bool, float, float, str]:
         offered = each.node.allocatable
         load = max((offered[name] - left.item(each.row)) / scale[name] for name, left in ((CPU, cpu), (MEMORY, memory)))
         return (
+            each.prepaid,
             each.group.spec.priority,
             bool(each.pods),
             not each.retiring,

@@ -11,23 +11,59 @@ import numpy as np
 from poolctl.model.resources import Resources
 from poolctl.planner.packing.arithmetic import dot
 from poolctl.planner.placement.placer import Floats
-from poolctl.planner.state.groups import Group
+from poolctl.planner.scale_up.shortlist import frontier
+from poolctl.planner.state.choosing import ChoosingGroup
+from poolctl.planner.state.groups import PREPAID_RANK, Group
+from poolctl.planner.state.offering_table import OfferingTable
 
 # Up to this many ways to choose among the pods, the floor is the best packing's price.
 _MOST_CHOICES = 256
 
 
+Machines = frozenset[tuple[Resources, float]]  # what each offers, and its price
+
+
 def price_floor(pods: Iterable[Resources], groups: Sequence[Group]) -> float:
     """Infinite if one of the pods fits no group."""
-    machines = frozenset((group.template.allocatable, group.rank_price) for group in groups)
-    return _floor(frozenset(Counter(pods).items()), machines)
+    machines = list(map(_machines, groups))
+    return _floor(frozenset(Counter(pods).items()), machines[0] if len(machines) == 1 else Machines().union(*machines))
+
+
+def least_price(group: Group) -> float:
+    """Of any one new node."""
+    return min((price for _, price in _machines(group)), default=np.inf)
+
+
+def _machines(group: Group) -> Machines:
+    amounts = [each for each in group.prices.commitments if each.left > 0]
+    if not isinstance(group, ChoosingGroup):
+        choice = group.any_offering
+        paid = next((each for each in amounts if choice.weight_in(each) <= each.left + 1e-9), None)
+        return frozenset({(group.template.allocatable, choice.paid_by(paid).rank_price)})
+    columns = group.price_columns
+    prices = np.where(columns.quoted & group.available, columns.per_hour, np.inf)
+    for each in amounts:
+        prices = np.where(group.weights_in(each) <= each.left + 1e-9, columns.per_hour * PREPAID_RANK, prices)
+    return _unbeaten(group.table, prices.tobytes())
+
+
+@lru_cache(maxsize=32)
+def _unbeaten(table: OfferingTable, price_bytes: bytes) -> Machines:
+    """The types that no cheaper one is as large as."""
+    prices = np.minimum.reduceat(np.frombuffer(price_bytes), table.first_of_type) if table.keys else np.zeros(0)
+    order = np.argsort(prices, kind="stable")[: np.isfinite(prices).sum()]
+    names = sorted({name for each in table.allocatables for name in each})
+    offers = np.array([[table.allocatables[each][name] for name in names] for each in order.tolist()])
+    return frozenset(
+        (table.allocatables[each], prices.item(each)) for each in order[frontier(offers, np.ones(len(order)))].tolist()
+    )
 
 
 # The same nodes, with the same pods, are examined in cycle after cycle.
 @lru_cache(maxsize=4096)
-def _floor(pods: frozenset[tuple[Resources, int]], machines: frozenset[tuple[Resources, float]]) -> float:
-    if not pods:
-        return 0.0
+def _floor(pods: frozenset[tuple[Resources, int]], machines: Machines) -> float:
+    if not pods or not machines:
+        return np.inf if pods else 0.0
     kinds = sorted(pods, key=lambda each: sorted(each[0].items()))
     names, counts = sorted({name for each, _ in kinds for name in each}), [count for _, count in kinds]
     asked = np.array([[each[name] for name in names] for each, _ in kinds], np.float64)

@@ -5,22 +5,24 @@ packed for each set's pods, and the set that saves most is kept if its drain pas
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from poolctl.model.resources import Resources
 from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.scale_down.causes import REPLACED, Buying
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
-from poolctl.planner.scale_down.price_floor import price_floor
+from poolctl.planner.scale_down.price_floor import least_price, price_floor
 from poolctl.planner.scale_down.rehearsal import demands_of, rehearse
 from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.scale_up.buying import buy
-from poolctl.planner.state.groups import Choice, rough_price
+from poolctl.planner.scale_up.shortlist import one_more
+from poolctl.planner.state.groups import Choice, Group, rough_price
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.trial import Mask
 
@@ -54,12 +56,17 @@ class Replacement:
 
     @property
     def message(self) -> str:
-        names = Counter(each.group.name for each in self.successors)
+        names = Counter(map(_where, self.successors))
         others = f" and {len(self.nodes) - 1} more" if len(self.nodes) > 1 else ""
         saves = f", which saves {self.saving / sum(each.price for each in self.nodes):.0%}"
         known = self.saving > 0 and self.saving_on(self.nodes[0]) is not None
-        new = ", ".join(f"{count} in {name}" for name, count in names.items())
+        new = ", ".join(f"{count} {name}" for name, count in names.items())
         return f"it{others} can give way to {new}{saves if known else ''}"
+
+
+def _where(choice: Choice) -> str:
+    what = f"{choice.capacity_type} {choice.key.machine_type} " if choice.group.spec.choose else ""
+    return f"{'prepaid ' * bool(choice.prepaid)}{what}in {choice.group.name}"
 
 
 class Replacer:
@@ -99,9 +106,9 @@ class Replacer:
                 yield from self._for_saving([each for each in members if each not in unwanted and self._may_go(each)])
 
     def _may_go(self, candidate: Candidate) -> bool:
-        """A node that was only just bought is not given up again."""
+        """A node that was only just bought is not given up again, and one that is prepaid would save nothing."""
         settled = self._planning.timeline.has_passed(candidate.node.created + self._planning.settings.provision_timeout)
-        return settled and candidate.group.price_of(candidate.node) is not None
+        return settled and not candidate.prepaid and candidate.group.price_of(candidate.node) is not None
 
     def _for_saving(self, candidates: list[Candidate]) -> Iterator[Replacement]:
         hosts = {row for each in self._planned_pods for row in each.rows}
@@ -139,6 +146,8 @@ class Replacer:
     def _needs_its_kind(self, candidate: Candidate) -> bool:
         """Whether it has a pod that no other kind of machine in its pool accepts."""
         planning, own = self._planning, candidate.group.template.allocatable
+        if any(group.spec.choose for group in planning.groups.of_pool(candidate.pool)):
+            return False
         others = [
             group.template for group in planning.groups.of_pool(candidate.pool) if group.template.allocatable != own
         ]
@@ -149,7 +158,14 @@ class Replacer:
         """A node need not give way to one of its own group, if it can take that one's share of the pods."""
         nodes, successors = list(found.nodes), list(found.successors)
         for each in reversed(found.nodes):
-            twin = next((one for one in successors if one.group is each.group and one.key.covers(each.node)), None)
+            twin = next(
+                (
+                    one
+                    for one in successors
+                    if one.group is each.group and one.key.covers(each.node) and not one.prepaid
+                ),
+                None,
+            )
             if twin and len(successors) > 1 and all(one.sure for one in successors):
                 nodes.remove(each)
                 successors.remove(twin)
@@ -189,8 +205,8 @@ class Replacer:
         groups = [
             group
             for group in planning.groups.of_pool(nodes[0].pool)
-            if group.spec.priority >= lowest and group.rank_price <= most and sizes.room(group)
-            if group.price is not None or most == np.inf
+            if group.spec.priority >= lowest and sizes.room(group)
+            if most == np.inf or ((group.spec.choose or group.price is not None) and least_price(group) <= most)
             if group not in Rollouts.of(planning).failed
         ]
         if not groups or self._purchases >= _MOST_PURCHASES:
@@ -200,7 +216,7 @@ class Replacer:
         # A slot is not evicted, so it may wait on a node that is about to be replaced. A pod would move twice.
         room = planning.cluster.lasting(any_room)
         displaced = (each for each in demands if not (planning.fit.has_room(each.pod_class) & room).any())
-        if price_floor((each.pod_class.requests for each in displaced for _ in each.pods), groups) > most:
+        if _costs_more((each.pod_class.requests for each in displaced for _ in each.pods), groups, most):
             return None, False
         with planning.trial.what_if():
             for demand in demands:
@@ -211,17 +227,18 @@ class Replacer:
             placer.pack(largest_first(demands), room, self._rank)
             placer.pack([each for each in demands if each.is_slot], any_room, self._rank)
             used_room = any(each.rows for each in demands)
-            if price_floor((each.pod_class.requests for each in demands for _ in range(each.missing)), groups) > most:
+            if _costs_more((each.pod_class.requests for each in demands for _ in range(each.missing)), groups, most):
                 return None, False
             self._purchases += 1
             for each in nodes:
                 sizes.remove(each.group, each.node)
             first = len(sizes.bought)
-            buy(planning.cluster, sizes, demands, groups, room, _EFFORT)
+            buy(planning.cluster, sizes, demands, groups, room, _EFFORT, most)
             successors = [each.choice for each in sizes.bought[first:]]
             if most == np.inf and not successors and (not use_room or not used_room):
                 alike = [nodes[0].group] if nodes[0].group in groups else groups
-                successors = [min((group.any_offering for group in alike), key=sizes.preference)]
+                options = (one_more(planning.cluster, sizes, g) if g.spec.choose else g.any_offering for g in alike)
+                successors = sorted(filter(None, options), key=sizes.preference)[:1]
             fails = any(each.missing for each in demands) or sum(each.rank_price for each in successors) > most
             return None if fails else successors, used_room
 
@@ -260,6 +277,10 @@ class Replacer:
             self._ledger.remove(each, cause, each.message if cause.rolls else found.message, successors)
         self._planned_pods += moves
         return Replacement(found.nodes, found.successors, moves)
+
+
+def _costs_more(pods: Iterable[Resources], groups: Sequence[Group], most: float) -> bool:
+    return most < np.inf and price_floor(pods, groups) > most
 
 
 def _worth_for_price(candidate: Candidate) -> tuple[int, float, str]:

@@ -71,8 +71,8 @@ def least_price(
             items.append(
                 Item(demand, count, _most(planning.cluster, pod, rows) * np.append(usable[demand][existing], suitable))
             )
-        price = np.array([0.0] * len(existing) + [choice.price or 0.0 for choice in choices])
-        available = np.array([1] * len(existing) + [sum(placed.values())] * len(groups), np.int64)
+        price = np.array([0.0] * len(existing) + [_least(choice) for choice in choices])
+        available = np.array([1] * len(existing) + [_on_sale(each, sum(placed.values())) for each in choices], np.int64)
         return owed + lower_bound(
             packing_problem(planning.cluster, items, rows, price, available, shared_node_limits=False)
         )
@@ -81,7 +81,21 @@ def least_price(
 def _choices(cluster: PlannedCluster, group: Group, pods: Counter[PodClass]) -> list[Choice]:
     if isinstance(group, ChoosingGroup):
         return unbeaten(cluster, group, pods)
-    return [group.any_offering, *choices_in(needs_of(cluster, group, pods))]
+    choices = [group.any_offering, *choices_in(needs_of(cluster, group, pods))]
+    amounts = group.prices.commitments
+    return [
+        *choices,
+        *(one.paid_by(each) for one in choices for each in amounts if one.weight_in(each) <= each.left + 1e-9),
+    ]
+
+
+def _least(choice: Choice) -> float:
+    """One spot offering with no quote must not make a whole catalogue free."""
+    return choice.estimate if choice.group.spec.choose else choice.price or 0.0
+
+
+def _on_sale(choice: Choice, pods: int) -> int:
+    return min(pods, int(choice.prepaid.left / choice.weight_in(choice.prepaid) + 1e-6)) if choice.prepaid else pods
 
 
 def _most(cluster: PlannedCluster, pod: PodClass, rows: Counts) -> Counts:

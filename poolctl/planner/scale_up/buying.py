@@ -63,13 +63,31 @@ def buy(
 
     A purchase for a saving gives the price of the `dearest` node that could yield one.
     """
-    demands = [each for each in demands if each.missing]
-    useful = [group for group in groups if any(grows_for(group, d.pod_class) for d in demands) and sizes.room(group)]
-    if useful:
-        _Purchase(cluster, sizes, demands, useful, room, effort, Terms(dearest)).make()
-    unpriced = [each for each in useful if isinstance(each, ChoosingGroup) and each.price_columns.doubtful.any()]
-    if unpriced and dearest == inf and (left := [each for each in demands if each.missing]):
-        _Purchase(cluster, sizes, left, list(unpriced), room, effort, Terms(doubtful=True)).make()
+    groups = list(groups)
+    for terms in _terms(groups, dearest):
+        demands = [each for each in demands if each.missing]
+        useful = [each for each in groups if any(grows_for(each, d.pod_class) for d in demands) and sizes.room(each)]
+        if useful:
+            _Purchase(cluster, sizes, demands, useful, room, effort, terms).make()
+        groups = [each for each in useful if each.spec.choose]
+
+
+def _terms(groups: Sequence[Group], dearest: float) -> Iterator[Terms]:
+    """No pod waits for the sake of a spread over markets, or for want of a price. A saving is no reason to relax."""
+    yield Terms(dearest)
+    choosing = [each for each in groups if isinstance(each, ChoosingGroup)] if dearest == inf else []
+    if any(each.table.spot.any() for each in choosing):
+        yield from (Terms(leeway=leeway) for leeway in (1, 2, inf))
+    if any(each.price_columns.doubtful.any() for each in choosing):
+        yield Terms(leeway=inf, doubtful=True)
+
+
+def _pods_for(group: Group, demands: Iterable[Demand]) -> Counter[PodClass]:
+    pods: Counter[PodClass] = Counter()
+    for each in demands:
+        if grows_for(group, each.pod_class):
+            pods[each.pod_class] += each.missing
+    return pods
 
 
 class _Purchase:
@@ -97,9 +115,14 @@ class _Purchase:
         }
         self._landing = Landing(cluster, sizes, self._needs)
         narrower = (choice for needs in self._needs.values() for choice in choices_in(needs) if not choice.unavailable)
-        self._choices = sorted(
-            [*(each for group in groups for each in self._widest(group, terms)), *narrower], key=sizes.preference
-        )
+        fixed = [*(group.any_offering for group in groups if not group.spec.choose), *narrower]
+        self._markets = {
+            choice: most
+            for group in groups
+            if isinstance(group, ChoosingGroup)
+            for choice, most in shortlist(cluster, sizes, group, _pods_for(group, demands), terms).items()
+        }
+        self._choices = sorted([*fixed, *sizes.as_prepaid(fixed), *self._markets], key=sizes.preference)
         self._room = self._placer.within_trial(room)
         self._start, self._first = cluster.trial.mark(), len(sizes.bought)
         self._placed = {each: len(each.rows) for each in demands}
@@ -109,18 +132,12 @@ class _Purchase:
         self._balanced = sorted({group.pool.name for group in groups if group.policy.zone_balance})
         self._current: _Outcome | None = None
 
-    def _widest(self, group: Group, terms: Terms) -> list[Choice]:
-        if not isinstance(group, ChoosingGroup):
-            return [group.any_offering]
-        pods: Counter[PodClass] = Counter()
-        for each in self._demands:
-            if grows_for(group, each.pod_class):
-                pods[each.pod_class] += each.missing
-        return shortlist(self._cluster, self._sizes, group, pods, terms)
-
     def make(self) -> None:
-        if not self._choices:
-            return
+        if self._choices:
+            with self._sizes.spreading(self._markets):
+                self._buy_best()
+
+    def _buy_best(self) -> None:
         best = min(self._outcomes(), key=lambda outcome: outcome.rank)
         if not self._few and self._is_tangled(best):
             self._effort = min(self._effort, _RESCUE_EFFORT)
@@ -185,8 +202,8 @@ class _Purchase:
             return 0 if choice.sure else 2 if choice.key.machine_type else int(sure_first)
 
         return [
-            [each for each in choices if doubt(each) <= level and -each.group.spec.priority == rank]
-            for level, rank in sorted({(doubt(each), -each.group.spec.priority) for each in choices})
+            [each for each in choices if doubt(each) <= level and -each.priority == rank]
+            for level, rank in sorted({(doubt(each), -each.priority) for each in choices})
         ]
 
     def _grown(

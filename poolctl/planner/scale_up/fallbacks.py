@@ -8,6 +8,7 @@ import numpy as np
 from poolctl.model.catalogue import family_of
 from poolctl.model.offerings import OfferingKey
 from poolctl.planner.placement.placer import Demand
+from poolctl.planner.scale_up.markets import market_room
 from poolctl.planner.scale_up.suitability import Suitability
 from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice
@@ -41,7 +42,7 @@ def fallbacks(cluster: PlannedCluster, sizes: Sizes, placed: Sequence[Demand]) -
     alike: dict[tuple[Choice, Hashable], list[int]] = defaultdict(list)
     for each in bought:
         alike[each.choice, frozenset(cluster.fit.checks(pod).static for pod in pods[each.row])].append(each.row)
-    found = {}
+    found: dict[int, tuple[OfferingKey, ...]] = {}
     for (choice, _), rows in alike.items():
         group = choice.group
         assert isinstance(group, ChoosingGroup)
@@ -49,7 +50,8 @@ def fallbacks(cluster: PlannedCluster, sizes: Sizes, placed: Sequence[Demand]) -
         own = group.listing.index[choice.key]
         # Every new node may fall back at once, so each has an equal part of what a limit leaves.
         for weights, left in sizes.weights(group):
-            allowed &= weights <= weights[own] + max(left, 0) / len(bought) + 1e-9
+            allowed &= weights <= weights[own] * (not choice.prepaid) + max(left, 0) / len(bought) + 1e-9
+        allowed &= market_room(cluster, sizes, group, dict.fromkeys(pods[rows[0]], 0), 1.0) >= len(rows)
         allowed[own] = False
         found |= dict.fromkeys(rows, _best_of(group, allowed & ~group.price_columns.doubtful, own))
     return found

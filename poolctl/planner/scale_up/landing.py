@@ -66,7 +66,8 @@ def _zones_for(cluster: PlannedCluster, node: Proposed, needs: Needs) -> set[str
 
 
 def _in_zone(node: Proposed, zone: str) -> Proposed:
-    return node._replace(choice=node.choice.group.choice(node.choice.key._replace(zone=zone)))
+    choice, prepaid = node.choice.group.choice(node.choice.key._replace(zone=zone)), node.choice.prepaid
+    return node._replace(choice=choice.paid_by(prepaid) if prepaid and choice.weight_in(prepaid) < np.inf else choice)
 
 
 def _in_landing_order(

@@ -53,13 +53,13 @@ def _choices(planning: PlanningState, sizes: Sizes, outage: Outage) -> list[Choi
         return []
     if not planning.timeline.has_passed(outage.since + planning.settings.unready_after):
         return []
-    found = []
+    found: list[Choice] = []
     for group in planning.groups.values():
         machines = {each: sum(node.zone == each for node in group.nodes) for each in group.zones}
         if group.cannot_grow(planning.memory, {}, planning.now):
             continue
         if isinstance(group, ChoosingGroup):
-            found += filter(None, [one_more(planning.cluster, sizes, group, group.matching(OfferingKey(zone=zone)))])
+            found += filter(None, [one_more(planning.cluster, sizes, group, zone)])
         elif not machines and group.zone == zone:
             found.append(group.any_offering)
         elif zone in machines and (group.names_zones or zone in emptiest_zones(machines)):

@@ -6,64 +6,99 @@ stays what it is for the whole catalogue, and a lower bound on the shortlist is 
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from poolctl.model.offerings import OfferingKey
+from poolctl.planner.scale_up.markets import UNLIMITED, market_room
 from poolctl.planner.scale_up.suitability import Suitability
 from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.offering_table import Floats, combined
+from poolctl.planner.state.offering_table import Floats, combined, firsts
 from poolctl.planner.state.planned_cluster import PlannedCluster
+from poolctl.planner.state.prepaid import Commitment
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.base import Supply
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Counts, Mask
 
 _MOST_ASKED = 2**62
+_MOST_DOMAINS = 12  # six zones, with both capacity types
+# However small their markets are, this many better spot offerings outclass one. What they cannot hold is bought next.
+_LEAST_PART = 1 / 4
 
 
 class Terms(NamedTuple):
     """What a purchase may consider."""
 
     dearest: float = np.inf  # for one node. Where it is set, the purchase is for a saving, which takes quoted prices
+    leeway: float = 1.0  # how many times its usual share a spot market may have
     doubtful: bool = False  # also types that have no price, where others do
 
 
 def shortlist(
     cluster: PlannedCluster, sizes: Sizes, group: ChoosingGroup, pods: Mapping[PodClass, int], terms: Terms
-) -> list[Choice]:
-    prices, weights = group.price_columns, sizes.weights(group)
-    allowed = group.available & sizes.affordable(group) & (prices.per_hour <= terms.dearest)
+) -> dict[Choice, int]:
+    """Each with the most machines that its market has room for."""
+    prices, zones = group.price_columns, group.table.zones
+    markets = market_room(cluster, sizes, group, pods, terms.leeway)
+    allowed = group.available & sizes.affordable(group) & (prices.per_hour <= terms.dearest) & (markets > 0)
     if terms.dearest < np.inf:
         allowed &= prices.quoted
     elif not terms.doubtful:
         allowed &= ~prices.doubtful
     # A limit that even a node for each pod would not reach cannot be the reason to take a smaller machine.
-    scarce = [each for each, left in weights if each.max(initial=0) * sum(pods.values()) > left]
-    kept = _best(cluster, group, pods, allowed, group.table.zones, scarce, np.ones(len(allowed)))
-    return list(map(group.choice_at, kept))
+    scarce = [each for each, left in sizes.weights(group) if each.max(initial=0) * sum(pods.values()) > left]
+    kept = _best(cluster, group, pods, allowed, zones, scarce, markets)
+    found = {group.choice_at(index): markets.item(index) for index in kept}
+    return found | dict.fromkeys(_prepaid(cluster, sizes.prepaid_left(), group, pods, zones), UNLIMITED)
 
 
 def unbeaten(cluster: PlannedCluster, group: ChoosingGroup, pods: Mapping[PodClass, int]) -> list[Choice]:
-    """For a bound, to which limits and topology do not matter."""
+    """For a bound, to which limits and markets do not matter."""
     allowed = group.available & ~group.price_columns.doubtful
     anywhere = np.zeros(len(allowed), np.int64)
-    return list(map(group.choice_at, _best(cluster, group, pods, allowed, anywhere, [], np.ones(len(allowed)))))
+    prepaid = _prepaid(cluster, {each: each.left + 1e-9 for each in group.prices.commitments}, group, pods, anywhere)
+    return [*map(group.choice_at, _best(cluster, group, pods, allowed, anywhere)), *prepaid]
 
 
-def one_more(cluster: PlannedCluster, sizes: Sizes, group: Group, among: Mask | bool = True) -> Choice | None:
-    """The group's next machine, when no pod has a say in it."""
-    if not isinstance(group, ChoosingGroup):
-        return sizes.next_machine(group)
+def _prepaid(
+    cluster: PlannedCluster,
+    amounts: Mapping[Commitment, float],
+    group: ChoosingGroup,
+    pods: Mapping[PodClass, int],
+    apart: Counts,
+) -> Iterator[Choice]:
+    for commitment, left in amounts.items():
+        weights = group.weights_in(commitment)
+        for index in _best(cluster, group, pods, group.available & (weights <= left), apart, [weights]):
+            yield group.choice_at(index).paid_by(commitment)
+
+
+def one_more(cluster: PlannedCluster, sizes: Sizes, group: Group, zone: str = "") -> Choice | None:
+    """The group's next machine, when no pod has a say in it. A zone that is named may be in an outage."""
+    choices = (
+        _smallest(cluster, sizes, group, zone) if isinstance(group, ChoosingGroup) else [sizes.next_machine(group)]
+    )
+    return min([*choices, *sizes.as_prepaid(choices)], key=sizes.preference, default=None)
+
+
+def _smallest(cluster: PlannedCluster, sizes: Sizes, group: ChoosingGroup, zone: str) -> list[Choice]:
+    """In each zone, the cheapest machine that its daemons fit on, and the cheapest that is prepaid."""
     prices, table = group.price_columns, group.table
-    allowed = among & sizes.affordable(group) & Suitability.of(cluster, group).can_work
-    rows = np.flatnonzero(allowed & group.available if among is True else allowed)
-    rows = rows[np.lexsort((~table.spot[rows], prices.per_hour[rows], prices.doubtful[rows]))]
-    rows = rows[prices.doubtful[rows] == prices.doubtful[rows[:1]]] if len(rows) else rows
-    cheapest_by_zone = rows[np.unique(table.zones[rows], return_index=True)[1]]
-    return min(map(group.choice_at, cheapest_by_zone.tolist()), key=sizes.preference, default=None)
+    allowed = sizes.affordable(group) & Suitability.of(cluster, group).can_work
+    allowed &= group.matching(OfferingKey(zone=zone)) if zone else group.available
+    full = market_room(cluster, sizes, group, {}, 1.0) == 0
+    order = np.lexsort((~table.spot, prices.per_hour, full, prices.doubtful))
+    prepaid = (allowed & (group.weights_in(each) <= left) for each, left in sizes.prepaid_left().items())
+    found = []
+    for mask in (allowed, *prepaid):
+        if len(rows := order[mask[order]]):
+            rows = rows[(full[rows] == full[rows[0]]) & (prices.doubtful[rows] == prices.doubtful[rows[0]])]
+            found += rows[firsts(table.zones[rows])].tolist()
+    return list(map(group.choice_at, found))
 
 
 def closest_offerings(cluster: PlannedCluster, sizes: Sizes, group: ChoosingGroup, pod: PodClass) -> list[Choice]:
@@ -79,17 +114,14 @@ def closest_offerings(cluster: PlannedCluster, sizes: Sizes, group: ChoosingGrou
     return list(map(group.choice_at, best[:_MOST_DOMAINS].tolist())) or [group.any_offering]
 
 
-_MOST_DOMAINS = 12  # six zones, with both capacity types
-
-
 def _best(
     cluster: PlannedCluster,
     group: ChoosingGroup,
     pods: Mapping[PodClass, int],
     allowed: Mask,
     apart: Counts,
-    scarce: Sequence[Floats],
-    plenty: Floats,
+    scarce: Sequence[Floats] = (),
+    markets: Counts | None = None,
 ) -> list[int]:
     """Offerings with different numbers in `apart` are not compared. Less of each of `scarce` is better."""
     fits, table = Suitability.of(cluster, group), group.table
@@ -111,9 +143,17 @@ def _best(
     kinds = combined(apart[rows], fits.domains(pods)[rows], *(each[rows].astype(np.int64) for each in masks))
     # At one price, a group that allows spot is taken to want it.
     order = np.lexsort((~table.spot[rows], *-offers.T[::-1], group.price_columns.per_hour[rows], kinds))
+    plenty = np.ones(len(rows))
+    if markets is not None:
+        # The part of the pods that a market can take, if its machines end up half full.
+        held = np.min(
+            [each / min(amount, _MOST_ASKED) for each, amount in zip(room, asked.values(), strict=True)], axis=0
+        )
+        part = np.maximum(markets[rows] * held / 2, _LEAST_PART)
+        plenty = np.where(markets[rows] >= sum(pods.values()), 1, np.minimum(part, 1))
     kept = []
     for members in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
-        kept += rows[members[frontier(offers[members], plenty[rows[members]])]].tolist()
+        kept += rows[members[frontier(offers[members], plenty[members])]].tolist()
     return sorted(kept)
 
 

@@ -20,7 +20,8 @@ from poolctl.model.reasons import Obstacle
 from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.listing import Listing, listing_of
 from poolctl.planner.state.live_nodes import operating_system
-from poolctl.planner.state.offering_table import OfferingTable, table_of
+from poolctl.planner.state.offering_table import Floats, OfferingTable, table_of
+from poolctl.planner.state.prepaid import Commitment
 from poolctl.planner.state.price_columns import PriceColumns, price_columns
 from poolctl.snapshot.trial import Mask
 
@@ -113,6 +114,16 @@ class ChoosingGroup(Group):
         template = self.table.template(key)
         return Offering(*key, self.price_of(template), template, self._why_unavailable(key))
 
+    def weights_in(self, commitment: Commitment) -> Floats:
+        """What each offering would take of it; infinite where it is not for that offering."""
+        spec, weights = commitment.spec, np.full(len(self.listing.keys), np.inf)
+        for name in self.listing.machine_types:
+            if spec.covers(self.name, name, spec.zone or ""):
+                for index in self.listing.of_type[name]:
+                    price = self.price_columns.per_hour.item(index)
+                    weights[index] = commitment.weight(self.table.template_at(index), self.spec, price)
+        return weights
+
     def key_of(self, node: Node) -> OfferingKey:
         return OfferingKey(node.machine_type, node.zone, capacity_type_of(node))
 
@@ -151,8 +162,7 @@ class ChoosingGroup(Group):
     def machines_by_zone(self, counts: Mapping[str, int]) -> dict[str, int]:
         return {}
 
-    @cached_property
-    def ordered(self) -> list[Choice]:
+    def _unregistered(self) -> list[Choice]:
         """Newest first. The provider knows best, since a launch may have fallen back on another offering."""
         count = self.current - len(self.nodes)
         if count <= 0:

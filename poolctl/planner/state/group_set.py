@@ -21,9 +21,10 @@ from poolctl.snapshot.outages import Outage
 class GroupSet(dict[str, Group]):
     """By name, in the config's order."""
 
-    def __init__(self, groups: Mapping[str, Group], policies: dict[str, PoolPolicy]) -> None:
+    def __init__(self, groups: Mapping[str, Group], policies: dict[str, PoolPolicy], prices: PriceBook) -> None:
         super().__init__(groups)
         self.policies = policies  # by pool, as its schedules have it now
+        self.prices = prices
 
     def of_pool(self, pool: str) -> list[Group]:
         return [group for group in self.values() if group.pool.name == pool]
@@ -72,7 +73,8 @@ def find_groups(
     for group in groups.values():
         # With nothing better to learn from, a node that is booting, tainted or on its way out will do.
         group.healthy = group.healthy or [node for node in group.nodes if node.ready]
-    return GroupSet(groups, policies)
+        group.take_orders()
+    return GroupSet(groups, policies, prices)
 
 
 def _is_healthy(state: NodeState) -> bool:

@@ -14,10 +14,14 @@ from poolctl.model.reasons import Obstacle
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, MEMORY, Resources
 from poolctl.model.times import format_time
+from poolctl.planner.state.prepaid import Commitment, cover
 from poolctl.planner.state.pricing import PriceBook
 from poolctl.planner.state.templates import Templates, either_of
 from poolctl.snapshot.node_states import Expected
 from poolctl.snapshot.outages import Outage
+
+# A prepaid machine ranks at this share of its price: below any other, yet the amount is not spent on idle room.
+PREPAID_RANK = 0.01
 
 
 @lru_cache(maxsize=16384)
@@ -52,6 +56,7 @@ class Group:
     nodes: list[Node] = field(default_factory=list)  # those that count towards its size
     healthy: list[Node] = field(default_factory=list)
     unavailable: Mapping[str, str] = field(default_factory=dict)  # why, by an offering's stored name or by zone
+    ordered: list["Choice"] = field(default_factory=list)  # its machines that have not registered
     _choices: dict[OfferingKey, "Choice"] = field(default_factory=dict)
 
     @property
@@ -96,10 +101,16 @@ class Group:
         """Where its next node could be. An empty name is a zone that is not known."""
         return {variant.zone for variant in self.variants}
 
-    @cached_property
-    def ordered(self) -> list["Choice"]:
-        """Its machines that have not registered."""
-        return [self.any_offering] * (self.current - len(self.nodes))
+    def take_orders(self) -> None:
+        """Fill `ordered`, and charge those machines to what is prepaid. The oldest go first."""
+        self.ordered = self._unregistered()
+        for index in reversed(range(len(self.ordered))) if self.prices.commitments else ():
+            choice = self.ordered[index]
+            if commitment := cover(self.prices.commitments, choice.template, self.spec, choice.estimate):
+                self.ordered[index] = choice.paid_by(commitment)
+
+    def _unregistered(self) -> list["Choice"]:
+        return [self.any_offering for _ in range(self.current - len(self.nodes))]
 
     @cached_property
     def zones(self) -> list[str]:
@@ -225,6 +236,20 @@ class Choice:
     group: Group
     key: OfferingKey
     offerings: list[Offering]
+    prepaid: Commitment | None = None  # what pays for it
+    _paid: dict[Commitment, "Choice"] = field(default_factory=dict)
+
+    def paid_by(self, commitment: Commitment | None) -> "Choice":
+        if commitment is None:
+            return self
+        if commitment not in self._paid:
+            self._paid[commitment] = Choice(self.group, self.key, self.offerings, commitment)
+        return self._paid[commitment]
+
+    def weight_in(self, commitment: Commitment) -> float:
+        """The most that it could take of it."""
+        group, nodes = self.group, (each.template for each in self.offerings)
+        return max(commitment.weight(node, group.spec, group.estimate_of(node)) for node in nodes)
 
     @cached_property
     def template(self) -> Node:
@@ -244,6 +269,12 @@ class Choice:
         launch_by = self.group.status.launch_by if self.group.status else ()
         return self.group.spec.choose is not None or self.key.can_be_named(launch_by)
 
+    @cached_property
+    def priority(self) -> int:
+        """What is prepaid comes first, whichever group has it."""
+        groups = [spec for _, spec in self.group.config.node_groups] if self.prepaid else [self.group.spec]
+        return max(each.priority for each in groups)
+
     @property
     def capacity_type(self) -> str:
         return self.key.capacity_type or self.group.spec.capacity_type
@@ -256,17 +287,19 @@ class Choice:
     @cached_property
     def price(self) -> float | None:
         """The dearest that it could turn out to be."""
-        prices = [each.price for each in self.offerings]
+        prices = [0.0 if self.prepaid else each.price for each in self.offerings]
         return None if None in prices else max(price or 0.0 for price in prices)
 
     @cached_property
     def estimate(self) -> float:
         """Likewise, with estimates for the prices that are unknown."""
-        return max(self.group.estimate_of(each.template) for each in self.offerings)
+        return 0.0 if self.prepaid else max(self.group.estimate_of(each.template) for each in self.offerings)
 
     @cached_property
     def rank_price(self) -> float:
-        """Above zero, so that a prepaid machine is still not bought for nothing."""
+        """Above zero, so that a machine that costs nothing is still not bought for nothing."""
+        if self.prepaid:
+            return max(self.group.choice(self.key).rank_price * PREPAID_RANK, 1e-6)
         # Estimates are linear in size. The small addition makes one large node cheaper than two of half its size.
         return self.estimate + 1e-4 if self.price is None else max(self.price, 1e-6)
 

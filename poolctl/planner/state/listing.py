@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import filter as matching
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import groupby, product
 from typing import Generic, TypeVar, get_args
 
 from msgspec.structs import replace
@@ -69,6 +69,12 @@ class Listing:
         return {key: number for number, key in enumerate(self.keys)}
 
     @cached_property
+    def of_type(self) -> dict[str, list[int]]:
+        return {
+            name: [self.index[key] for key in same] for name, same in groupby(self.keys, lambda key: key.machine_type)
+        }
+
+    @cached_property
     def zones(self) -> list[str]:
         return sorted({key.zone for key in self.keys})
 
@@ -89,12 +95,9 @@ class Listing:
 
     def _allowed(self) -> Iterator[OfferingKey]:
         choose = self._choose
-        capacity_types = choose.capacity_types
-        if "capacity_types" not in choose.model_fields_set and choose.mentions(keys.CAPACITY_TYPE):
-            capacity_types = _CAPACITY_TYPES
         places = {
             (zone, capacity): self.labels(OfferingKey("", zone, capacity))
-            for zone, capacity in product(self._zones, capacity_types)
+            for zone, capacity in product(self._zones, choose.allowed_capacity_types)
         }
         for each in self._named():
             labels = {keys.OS: "linux", **self._shared, **each.labels}

@@ -1,4 +1,7 @@
-"""What a node costs: by the config, else by a table or a cloud's price service, else by an estimate."""
+"""What a node costs: by the config, else by a table or a cloud's price service, else by an estimate.
+
+A node that is prepaid costs nothing more.
+"""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -8,14 +11,16 @@ from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
 from poolctl.model.prices import SPOT_SHARE, CapacityType, capacity_type_of, estimate, physical_gpus, region_of
+from poolctl.planner.state.prepaid import Commitment, commitments_of, cover
+from poolctl.snapshot.membership import node_groups
 
-CONFIG, ESTIMATE = "config", "estimate"
+CONFIG, ESTIMATE, PREPAID = "config", "estimate", "prepaid"
 _GOOGLE_GPU = "cloud.google.com/gke-accelerator"
 
 
 class Price(NamedTuple):
     per_hour: float
-    source: str  # CONFIG, ESTIMATE or a price list's
+    source: str  # CONFIG, ESTIMATE, PREPAID or a price list's
     on_demand_for_spot: bool = False  # a spot machine has the config's price for on-demand ones
 
     @property
@@ -26,14 +31,31 @@ class Price(NamedTuple):
 
 class PriceBook:
     def __init__(self, state: ClusterState, config: Config) -> None:
-        self._state = state
+        self._state, self._config = state, config
         self._types = {each.name: each.price_per_hour for each in config.machine_types}
         given = state.prices.discount
         self.discount = float(config.settings.price_discount) if given is None else given
         self._by_node: dict[tuple[int, int], tuple[Node, NodeGroup | None, Price]] = {}
+        self.commitments = commitments_of(config.prepaid)
+        self.prepaid = self._cover_nodes() if config.prepaid else {}  # by node name
+
+    def _cover_nodes(self) -> dict[str, Commitment]:
+        """The oldest first, so that a new node never takes another's place."""
+        groups, group_of = (
+            {each.name: each for _, each in self._config.node_groups},
+            node_groups(self._state, self._config),
+        )
+        found = {}
+        for node in sorted(self._state.nodes, key=lambda node: (node.created, node.name)):
+            group = groups.get(group_of.get(node.name, ""))
+            if group and (commitment := cover(self.commitments, node, group, self.look_up(node, group).per_hour)):
+                found[node.name] = commitment
+        return found
 
     def of(self, node: Node, group: NodeGroup | None) -> Price:
         """A real node or a template, by its own machine type, zone and capacity type."""
+        if node.name in self.prepaid:
+            return Price(0.0, PREPAID)
         key = id(node), id(group)
         if key not in self._by_node:
             # Holding the two keeps their ids from being used again.
@@ -49,7 +71,7 @@ class PriceBook:
         return self._types.get(node.machine_type) is not None or self._listed(node, "on-demand") is not None
 
     def look_up(self, node: Node, group: NodeGroup | None) -> Price:
-        """Like `of`, without remembering the node."""
+        """Its price if it is not prepaid."""
         capacity = capacity_type_of(node, group.capacity_type if group else "on-demand")
         spot = capacity == "spot"
         if group and group.price_per_hour is not None:

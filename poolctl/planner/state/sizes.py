@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ import numpy as np
 from poolctl.model.groups import MAX_PLANNED_NODES
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey, emptiest_zones
+from poolctl.model.prices import capacity_type_of
 from poolctl.model.reasons import Obstacle
-from poolctl.model.resources import format_amount
+from poolctl.model.resources import CPU, format_amount
 from poolctl.planner.packing.problem import Limit
 from poolctl.planner.result import Why
 from poolctl.planner.state.choosing import ChoosingGroup
@@ -20,12 +22,14 @@ from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.offering_table import Floats
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
+from poolctl.planner.state.prepaid import Commitment
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
 
 _PLENTY = 10**6
 _ROUNDING = 1e-9
 _PLAN_IS_FULL = Obstacle("LimitReached", f"at most {MAX_PLANNED_NODES:,} nodes may be on order at once")
+_NOT_PREPAID = Obstacle("LimitReached", "the prepaid amount is used up")
 
 
 @dataclass(eq=False)
@@ -71,6 +75,12 @@ class Sizes:
         self._bounds: dict[Group, list[tuple[_Bound, float]]] = {group: [] for group in planning.groups.values()}
         # In a group that chooses, each offering takes its own share of these.
         self._measured: list[tuple[_Bound, _Measure]] = []
+        self._prepaid = {each: _Bound(_NOT_PREPAID, each.left) for each in planning.groups.prices.commitments}
+        self._cpu: Counter[str] = Counter()  # of the pools with a group that chooses, once the plan is carried out
+        self._spot: dict[str, Counter[OfferingKey]] = {
+            group.pool.name: Counter() for group in planning.groups.values() if group.spec.choose
+        }
+        self._most_in_market: Mapping[Choice, int] = {}
         self._of_choice: dict[Choice, list[tuple[_Bound, float]]] = {}
         self._closed = {
             g: g.cannot_grow(planning.memory, planning.outages, planning.now) for g in planning.groups.values()
@@ -82,6 +92,8 @@ class Sizes:
         }
         for group in planning.groups.values():
             self._count(group, group.zone, group.current - len(group.nodes), ready=False)
+            for each in group.ordered:
+                self._count_machine(group, each.template, 1)
         for row in range(len(planning.cluster.nodes), len(planning.trial)):
             if (choice := planning.cluster.expected_as(row)) and choice.key.zone:
                 self._machines[choice.group][choice.zone] += 1
@@ -89,6 +101,7 @@ class Sizes:
         for row, (node, state) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True)):
             if (owner := planning.cluster.info(row).group) and state not in (NodeState.LEAVING, NodeState.TERMINATED):
                 self._count(owner, node.zone, 1, ready=node.ready)
+                self._count_machine(owner, node, 1)
         self._bound_groups_and_pools()
         self._bound_cluster()
 
@@ -100,6 +113,32 @@ class Sizes:
 
     def of_zone(self, pool: str, zone: str) -> int:
         return self._staying[pool, zone]
+
+    def cpu_of_pool(self, pool: str) -> int:
+        return self._cpu[pool]
+
+    def spot_machines(self, pool: str) -> Mapping[OfferingKey, int]:
+        return self._spot[pool]
+
+    @contextmanager
+    def spreading(self, room: Mapping[Choice, int]) -> Iterator[None]:
+        """For a while, allow only so many more machines in the markets of these choices."""
+        self._most_in_market = {each: more + self._in_market(each) for each, more in room.items()}
+        try:
+            yield
+        finally:
+            self._most_in_market = {}
+
+    def _in_market(self, choice: Choice) -> int:
+        return self._spot[choice.group.pool.name][choice.key]
+
+    def prepaid_left(self) -> dict[Commitment, float]:
+        return {each: bound.left + _ROUNDING for each, bound in self._prepaid.items() if bound.left > _ROUNDING}
+
+    def as_prepaid(self, choices: Iterable[Choice]) -> list[Choice]:
+        """Each of these, as paid by each amount that has room for it."""
+        left = self.prepaid_left()
+        return [choice.paid_by(each) for choice in choices for each in left if choice.weight_in(each) <= left[each]]
 
     def unevenness(self, pool: str) -> int:
         sizes = [self.of_zone(pool, zone) for zone in self.zones(pool)]
@@ -133,7 +172,10 @@ class Sizes:
     def room_for(self, choice: Choice) -> int:
         if self._closed[choice.group]:
             return 0
-        return max(0, min([self._room_in_plan, *(_times(bound, weight) for bound, weight in self._bounds_on(choice))]))
+        room = min([self._room_in_plan, *(_times(bound, weight) for bound, weight in self._bounds_on(choice))])
+        if choice in self._most_in_market:
+            room = min(room, self._most_in_market[choice] - self._in_market(choice))
+        return max(0, room)
 
     def weights(self, group: ChoosingGroup) -> list[tuple[Floats, float]]:
         """For each limit on cost or resources: what each offering takes of it, and how much is left."""
@@ -147,7 +189,11 @@ class Sizes:
 
     def _bounds_on(self, choice: Choice) -> list[tuple[_Bound, float]]:
         if choice not in self._of_choice:
-            self._of_choice[choice] = self._bounds_on_node(choice.group, choice.template)
+            bounds = self._bounds_on_node(choice.group, choice.template)
+            if choice.prepaid:
+                bounds = [each for each in bounds if (each[0], _COST) not in self._measured]
+                bounds.append((self._prepaid[choice.prepaid], choice.weight_in(choice.prepaid)))
+            self._of_choice[choice] = bounds
         return self._of_choice[choice]
 
     def _bounds_on_node(self, group: Group, node: Node | None) -> list[tuple[_Bound, float]]:
@@ -189,7 +235,7 @@ class Sizes:
         # At one price, on-demand is the better buy, unless the group was given the choice and so wants spot.
         spot = (choice.capacity_type == "spot") != bool(group.spec.choose)
         crowding = in_zone * group.policy.zone_balance
-        return -group.spec.priority, crowding, choice.rank_price, in_zone, spot, group.name, choice.key
+        return -choice.priority, crowding, choice.rank_price, in_zone, spot, group.name, choice.key
 
     def buy(self, choice: Choice, why: Why, *, deferred: bool = False) -> int:
         """Returns the new node's row."""
@@ -212,6 +258,7 @@ class Sizes:
 
         def change(count: int) -> None:
             self._count(group, node.zone if node else group.zone, -count, ready=node is not None and node.ready)
+            self._count_machine(group, node, -count)
             if broken and node:
                 self._machines[group][node.zone] -= count
             for bound, weight in self._bounds_on_node(group, node) if broken else ():
@@ -236,11 +283,18 @@ class Sizes:
     def _reserve(self, choice: Choice, count: int) -> None:
         group = choice.group
         self._count(group, choice.zone, count)
+        self._count_machine(group, choice.template, count)
         self._machines[group][choice.zone] += count
         self._added[group] += count
         self._planned += count
         for bound, weight in self._bounds_on(choice):
             bound.left -= weight * count
+
+    def _count_machine(self, group: Group, node: Node | None, count: int) -> None:
+        if node and (pool := group.pool.name) in self._spot:
+            self._cpu[pool] += node.allocatable[CPU] * count
+            if capacity_type_of(node, group.spec.capacity_type) == "spot":
+                self._spot[pool][OfferingKey(node.machine_type, node.zone, "spot")] += count
 
     def _count(self, group: Group, zone: str, count: int, *, ready: bool = True) -> None:
         for key in (group, group.pool.name, (group.pool.name, zone)):
@@ -279,15 +333,16 @@ class Sizes:
         """With no measure, it counts nodes."""
         bound = _Bound(obstacle, most)
         for group in groups:
+            ordered = [each for each in group.ordered if not (each.prepaid and measure is _COST)]
             if measure is None:
                 bound.left -= group.current
                 self._bounds[group].append((bound, 1))
             elif group.spec.choose:
-                nodes = (*group.nodes, *(each.template for each in group.ordered))
+                nodes = (*group.nodes, *(each.template for each in ordered))
                 bound.left -= sum(measure.of_node(group, node) for node in nodes)
             else:
                 each = max(measure.of_node(group, variant) for variant in group.variants)
-                bound.left -= sum(measure.of_node(group, node) for node in group.nodes) + each * len(group.ordered)
+                bound.left -= sum(measure.of_node(group, node) for node in group.nodes) + each * len(ordered)
                 if each:
                     self._bounds[group].append((bound, each))
         if measure:

@@ -45,9 +45,13 @@ def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> 
     return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
 
 
-def chosen_node(config: Config, pool: Pool, group: NodeGroup, name: str, offering: OfferingKey) -> Node:
-    """Likewise, for one offering of a group that chooses."""
-    node = _listed(_configured(config, pool, group, "", ""), listing_of(config, pool, group, None), offering)
+def chosen_node(
+    config: Config, pool: Pool, group: NodeGroup, name: str, offering: OfferingKey, status: GroupStatus | None = None
+) -> Node:
+    """Likewise, for one offering of a group that chooses. A group that is grown by number gets its first."""
+    listing = listing_of(config, pool, group, status)
+    offering = offering if offering.machine_type else next(iter(listing.keys), offering)
+    node = _listed(_configured(config, pool, group, "", ""), listing, offering)
     return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
 
 
