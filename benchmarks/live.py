@@ -22,7 +22,7 @@ _PATIENCE = 900.0
 @dataclass(frozen=True)
 class Outcome:
     price: float  # of every machine ordered, whether or not it has booted or is used
-    first_price: float  # of the first order
+    first_price: float | None  # of the first order
     seconds: float  # from the first order until the last pod was bound
 
 
@@ -47,6 +47,11 @@ def run_live(workload, folder, *, steered, boot_seconds, qps):
             replica.wait_for_cycles(2)
             orders = replica.logged(action="Ordered")
             sizes = {name: replica.metric("poolctl_group_size", group=name, kind="current") for name in workload.groups}
+            if workload.chooses:
+                # Its machines have no one price, so each must register to be counted.
+                replica.wait_until(lambda: len(plane.api.list("Node")) >= sum(sizes.values()))
+                types = (each["metadata"]["labels"][keys.INSTANCE_TYPE] for each in plane.api.list("Node"))
+                return Outcome(sum(workload.by_name[each].price for each in types), None, seconds)
         finally:
             replica.stop()
         for name, size in sizes.items():

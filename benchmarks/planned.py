@@ -35,8 +35,7 @@ def check(workload, plan):
     """Every pod is placed, no node is overfilled, no rule is broken and the price adds up."""
     node_of = {placement["pod"].partition("/")[2]: placement["node"] for placement in plan["placements"]}
     assert node_of.keys() == {pod.name for pod in workload.pods}, f"pods are unplaced: {plan['unplaced'][:3]}"
-    groups = workload.groups
-    nodes = {node["name"]: groups[node["nodeGroup"]] for node in plan["newNodes"]}
+    nodes = {node["name"]: workload.machine_of(node) for node in plan["newNodes"]}
     held, hosts = defaultdict(list), defaultdict(list)
     for pod in workload.pods:
         held[node_of[pod.name]].append(pod.requests)

@@ -63,11 +63,16 @@ class Workload:
     pods: list[Pod]
     machines: list[Machine]
     zones: tuple[str, ...] = ZONES[:1]
+    chooses = False
 
     @property
     def groups(self):
         """The machine and zone of each node group, by its name."""
         return {f"{m.name.replace('.', '-')}-{zone[-1]}": (m, zone) for m in self.machines for zone in self.zones}
+
+    def machine_of(self, node):
+        """The machine and zone of one of a plan's new nodes."""
+        return self.groups[node["nodeGroup"]]
 
     def manifests(self):
         return [pod.as_manifest() for pod in self.pods]

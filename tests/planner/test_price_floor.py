@@ -1,7 +1,6 @@
 import math
 from itertools import product
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 
@@ -9,17 +8,19 @@ from poolctl.model.resources import Resources
 from poolctl.planner.scale_down.price_floor import price_floor
 
 
-def a_group(price, **allocatable):
-    return SimpleNamespace(template=SimpleNamespace(allocatable=Resources(allocatable)), rank_price=price)
+def a_machine(price, **allocatable):
+    return Resources(allocatable), price
 
 
-GROUPS = [a_group(1.0, cpu=4, memory=8), a_group(1.7, cpu=8, memory=12), a_group(3.0, cpu=4, memory=16, gpu=1)]
+MACHINES = frozenset(
+    [a_machine(1.0, cpu=4, memory=8), a_machine(1.7, cpu=8, memory=12), a_machine(3.0, cpu=4, memory=16, gpu=1)]
+)
 
 
 def by_trying_everything(pods):
     def price(share):
         load = Resources.total(share)
-        return min((g.rank_price for g in GROUPS if g.template.allocatable.covers(load)), default=math.inf)
+        return min((price for offered, price in MACHINES if offered.covers(load)), default=math.inf)
 
     return min(
         sum(price(pod for pod, at in zip(pods, nodes, strict=True) if at == node) for node in set(nodes))
@@ -32,9 +33,9 @@ def test_for_few_pods_it_is_the_best_packing(seed):
     random = Random(seed)
     kinds = [Resources(cpu=random.randint(1, 5), memory=random.randint(1, 9), gpu=random.random() < 0.2) for _ in "abc"]
     pods = random.choices(kinds, k=random.randint(0, 5))
-    assert price_floor(pods, GROUPS) == pytest.approx(by_trying_everything(pods))
+    assert price_floor(pods, MACHINES) == pytest.approx(by_trying_everything(pods))
 
 
 def test_for_many_pods_it_goes_by_the_cheapest_rate():
-    assert price_floor([Resources(cpu=1, memory=1)] * 800, GROUPS) == pytest.approx(170)
-    assert price_floor([Resources(cpu=1)] * 800 + [Resources(cpu=9)], GROUPS) == math.inf
+    assert price_floor([Resources(cpu=1, memory=1)] * 800, MACHINES) == pytest.approx(170)
+    assert price_floor([Resources(cpu=1)] * 800 + [Resources(cpu=9)], MACHINES) == math.inf

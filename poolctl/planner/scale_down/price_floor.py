@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import product
 
@@ -23,23 +23,19 @@ _MOST_CHOICES = 256
 Machines = frozenset[tuple[Resources, float]]  # what each offers, and its price
 
 
-def price_floor(pods: Iterable[Resources], groups: Sequence[Group]) -> float:
-    """Infinite if one of the pods fits no group."""
-    machines = list(map(_machines, groups))
-    return _floor(frozenset(Counter(pods).items()), machines[0] if len(machines) == 1 else Machines().union(*machines))
+def price_floor(pods: Iterable[Resources], machines: Machines) -> float:
+    """Infinite if one of the pods fits no machine."""
+    return _floor(frozenset(Counter(pods).items()), machines)
 
 
-def least_price(group: Group) -> float:
-    """Of any one new node."""
-    return min((price for _, price in _machines(group)), default=np.inf)
-
-
-def _machines(group: Group) -> Machines:
+def priced_machines(group: Group) -> Machines:
+    """What it could sell for a saving, which takes a price that is not an estimate."""
     amounts = [each for each in group.prices.commitments if each.left > 0]
     if not isinstance(group, ChoosingGroup):
         choice = group.any_offering
         paid = next((each for each in amounts if choice.weight_in(each) <= each.left + 1e-9), None)
-        return frozenset({(group.template.allocatable, choice.paid_by(paid).rank_price)})
+        machine = group.template.allocatable, choice.paid_by(paid).rank_price
+        return frozenset([machine] if choice.price is not None else [])
     columns = group.price_columns
     prices = np.where(columns.quoted & group.available, columns.per_hour, np.inf)
     for each in amounts:

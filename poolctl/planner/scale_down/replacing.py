@@ -17,7 +17,7 @@ from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.scale_down.causes import REPLACED, Buying
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
-from poolctl.planner.scale_down.price_floor import least_price, price_floor
+from poolctl.planner.scale_down.price_floor import Machines, price_floor, priced_machines
 from poolctl.planner.scale_down.rehearsal import demands_of, rehearse
 from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.scale_up.buying import buy
@@ -206,7 +206,7 @@ class Replacer:
             group
             for group in planning.groups.of_pool(nodes[0].pool)
             if group.spec.priority >= lowest and sizes.room(group)
-            if most == np.inf or ((group.spec.choose or group.price is not None) and least_price(group) <= most)
+            if most == np.inf or any(price <= most for _, price in self._machines(group))
             if group not in Rollouts.of(planning).failed
         ]
         if not groups or self._purchases >= _MOST_PURCHASES:
@@ -216,7 +216,7 @@ class Replacer:
         # A slot is not evicted, so it may wait on a node that is about to be replaced. A pod would move twice.
         room = planning.cluster.lasting(any_room)
         displaced = (each for each in demands if not (planning.fit.has_room(each.pod_class) & room).any())
-        if _costs_more((each.pod_class.requests for each in displaced for _ in each.pods), groups, most):
+        if self._costs_more((each.pod_class.requests for each in displaced for _ in each.pods), groups, most):
             return None, False
         with planning.trial.what_if():
             for demand in demands:
@@ -227,7 +227,9 @@ class Replacer:
             placer.pack(largest_first(demands), room, self._rank)
             placer.pack([each for each in demands if each.is_slot], any_room, self._rank)
             used_room = any(each.rows for each in demands)
-            if _costs_more((each.pod_class.requests for each in demands for _ in range(each.missing)), groups, most):
+            if self._costs_more(
+                (each.pod_class.requests for each in demands for _ in range(each.missing)), groups, most
+            ):
                 return None, False
             self._purchases += 1
             for each in nodes:
@@ -241,6 +243,12 @@ class Replacer:
                 successors = sorted(filter(None, options), key=sizes.preference)[:1]
             fails = any(each.missing for each in demands) or sum(each.rank_price for each in successors) > most
             return None if fails else successors, used_room
+
+    def _costs_more(self, pods: Iterable[Resources], groups: Sequence[Group], most: float) -> bool:
+        return most < np.inf and price_floor(pods, Machines().union(*map(self._machines, groups))) > most
+
+    def _machines(self, group: Group) -> Machines:
+        return self._planning.trial.cached((priced_machines, group), lambda: priced_machines(group))
 
     def _without(self, nodes: Sequence[Candidate]) -> Mask:
         """The nodes that would stay. Successors bought earlier are left to the nodes that they replace."""
@@ -277,10 +285,6 @@ class Replacer:
             self._ledger.remove(each, cause, each.message if cause.rolls else found.message, successors)
         self._planned_pods += moves
         return Replacement(found.nodes, found.successors, moves)
-
-
-def _costs_more(pods: Iterable[Resources], groups: Sequence[Group], most: float) -> bool:
-    return most < np.inf and price_floor(pods, groups) > most
 
 
 def _worth_for_price(candidate: Candidate) -> tuple[int, float, str]:
