@@ -7,7 +7,8 @@ from statistics import median
 from typing import NamedTuple
 
 from poolctl.config.schema import Settings
-from poolctl.simulation.real.history import History, NodeLife
+from poolctl.model.resources import Resources
+from poolctl.simulation.real.history import History, NodeLife, PodLife
 
 # A pod that is bound this soon after its node has booted was waiting for it.
 _FIRST_PODS = 30.0
@@ -22,17 +23,7 @@ class Boots(NamedTuple):
 def boots(history: History, group_of: Mapping[str, str], settings: Settings, usual: Callable[[str], float]) -> Boots:
     """By the provider's word, else by the pods that waited for the node, else like the others or as is `usual`."""
     listed = {each.provider_id: each.created for found in history.recording.machines.values() for each in found}
-    waited: dict[NodeLife, list[float]] = defaultdict(list)
-    for pod in history.pods:
-        node = pod.node
-        if (
-            node
-            and pod.refused
-            and not pod.initial
-            and pod.since < node.since
-            and pod.bound < node.booted + _FIRST_PODS
-        ):
-            waited[node].append(pod.since)
+    waited = _needed_since(history)
     # An autoscaler lets a pod wait a little, and then orders in its next cycle.
     reaction = settings.young_pod_threshold + settings.interval / 2
     newcomers = [each for each in history.nodes if not each.initial and each.name in group_of]
@@ -40,7 +31,7 @@ def boots(history: History, group_of: Mapping[str, str], settings: Settings, usu
     for life in newcomers:
         ordered = listed.get(life.working.provider_id)
         if ordered is None and life in waited:
-            ordered = min(waited[life]) + reaction
+            ordered = waited[life] + reaction
         # Pods that waited longer than a machine may take were waiting for something else, such as a quota.
         if ordered is not None and life.since - ordered <= settings.provision_timeout:
             leads[life] = max(0.0, life.since - ordered)
@@ -65,3 +56,22 @@ def boots(history: History, group_of: Mapping[str, str], settings: Settings, usu
         defaultdict(lambda: times(anyone), {group: times(lives) for group, lives in own.items()}),
         len(leads),
     )
+
+
+def _needed_since(history: History) -> dict[NodeLife, float]:
+    """For each node that pods waited for: since when.
+
+    The scheduler may give a new node to a pod that came after it was ordered. So among pods of one size, those that
+    were bound first are taken to have come first.
+    """
+    by_size: dict[Resources, list[PodLife]] = defaultdict(list)
+    for pod in history.pods:
+        if pod.refused and pod.node:
+            by_size[pod.first.spec.requests].append(pod)
+    found: dict[NodeLife, float] = {}
+    for pods in by_size.values():
+        for since, pod in zip(sorted(each.since for each in pods), sorted(pods, key=lambda each: each.bound), strict=True):
+            node = pod.node
+            if node and history.start < since < node.since and pod.bound < node.booted + _FIRST_PODS:
+                found[node] = min(since, found.get(node, since))
+    return found
