@@ -47,6 +47,10 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list, watch]
+  # Sparing a Job that an eviction would fail.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list, watch]

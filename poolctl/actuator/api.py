@@ -1,18 +1,20 @@
 """Every call that the controller makes to the API server, apart from its watches. The chart's roles follow it."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from poolctl.actuator.interfaces import Changes, EvictionRefused
 from poolctl.kube.client import KubeClient, Object, api_path
 from poolctl.kube.decode import decode_object
 from poolctl.kube.errors import ApiError
-from poolctl.kube.kinds import BY_NAME, NODE, POD, Kind
+from poolctl.kube.kinds import BY_NAME, DEPLOYMENT, NODE, POD, Kind
 from poolctl.kube.live import read_object
+from poolctl.model import keys
 from poolctl.model.node import Node
 from poolctl.model.pod import Owner, Pod
 from poolctl.model.storage import Volume
 from poolctl.model.taints import Taint
+from poolctl.model.workloads import Deployment
 
 # Shorter than the client's own, since growth waits while a write hangs.
 WRITE_TIMEOUT = 10.0
@@ -159,6 +161,43 @@ class KubeApi:
             if error.status != 404:
                 raise EvictionRefused(str(error)) from error
 
+    def get_deployment(self, namespace: str, name: str) -> Deployment | None:
+        found = self._find(api_path("apps/v1", DEPLOYMENT.plural, name, namespace=namespace), WRITE_TIMEOUT)
+        return decode_object(found) if found else None
+
+    def release(self, pod: Pod, deployment: Deployment) -> None:
+        assert pod.owner
+        # With no owner it would outlive its Deployment, and a GitOps tool might take it for a stray and prune it.
+        owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment.name, "uid": deployment.uid}
+        metadata = {
+            "uid": pod.uid,
+            "labels": {keys.TEMPLATE_HASH: None},
+            "annotations": {keys.RELEASED_FROM: pod.owner.name},
+            "ownerReferences": [owner],
+        }
+        try:
+            for each in self._client.list(api_path("v1", "services", namespace=pod.namespace), timeout=WRITE_TIMEOUT):
+                selector = each["spec"].get("selector") or {}
+                if keys.TEMPLATE_HASH in selector and selector.items() <= pod.labels.items():
+                    raise EvictionRefused(f"the Service {each['metadata']['name']} selects it by {keys.TEMPLATE_HASH}")
+            self._patch_unless_gone(_pod_path(pod, ""), {"metadata": metadata}, "strategic")
+        except ApiError as error:
+            if error.status not in (400, 403, 422):
+                raise
+            raise EvictionRefused(str(error)) from error
+
+    def put_back(self, pod: Pod) -> None:
+        found = self._find(_pod_path(pod, ""), WRITE_TIMEOUT)
+        live = found["metadata"] if found else {}
+        if live.get("uid") == pod.uid and (origin := live.get("annotations", {}).get(keys.RELEASED_FROM)):
+            metadata = {
+                "resourceVersion": live["resourceVersion"],
+                "labels": {keys.TEMPLATE_HASH: origin.rpartition("-")[2]},
+                "annotations": {keys.RELEASED_FROM: None},
+                "ownerReferences": [each for each in live.get("ownerReferences", ()) if each["kind"] != "Deployment"],
+            }
+            self._client.patch(_pod_path(pod, ""), {"metadata": metadata}, timeout=WRITE_TIMEOUT)
+
     def _find(self, path: str, timeout: float | None) -> Object | None:
         try:
             return self._client.get(path, timeout=timeout)
@@ -179,9 +218,11 @@ class KubeApi:
             raise ApiError(problem)
         return [each.value for each in readings]
 
-    def _patch_unless_gone(self, path: str, changes: Object) -> Object | None:
+    def _patch_unless_gone(
+        self, path: str, changes: Object, kind: Literal["merge", "strategic"] = "merge"
+    ) -> Object | None:
         try:
-            return self._client.patch(path, changes, timeout=WRITE_TIMEOUT)
+            return self._client.patch(path, changes, kind=kind, timeout=WRITE_TIMEOUT)
         except ApiError as error:
             # A uid that differs is refused as a conflict, or as a change to an immutable field.
             if error.status not in (404, 409) and not (error.status == 422 and "metadata.uid" in str(error)):

@@ -7,6 +7,7 @@ from poolctl.actuator.ledger import Ledger
 from poolctl.actuator.observation import Observation
 from poolctl.actuator.parallel import Threads
 from poolctl.model import keys
+from poolctl.model.evictions import is_released
 from poolctl.model.node import Node
 
 _TAINTS = (keys.SCALING_DOWN[0], keys.HOLD, keys.OUTGOING)
@@ -40,6 +41,9 @@ def clean_nodes(api: KubeApi, observed: Observation, ledger: Ledger, namespace: 
         cleaned.add(node.name)
 
     Threads().write_each(clean, nodes)
+    Threads().write_each(
+        api.put_back, [pod for pod in observed.state.pods if is_released(pod) and pod.node_name in cleaned]
+    )
     return Cleaned(
         nodes=sorted(cleaned),
         failed=sorted(node.name for node in nodes if node.name not in cleaned),

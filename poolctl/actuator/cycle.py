@@ -14,6 +14,7 @@ from poolctl.actuator.growth import Growth
 from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Decision, Journal
 from poolctl.actuator.new_node_labels import NewNodeLabels
+from poolctl.actuator.notices import Notices
 from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import match_orders, with_first_seen, with_intent, with_launched
 from poolctl.actuator.plans import Plans
@@ -56,6 +57,8 @@ class Actuator:
         self._terminations = Terminations(env, self._journal)
         self._drains = Drains(env, self._terminations, self._journal, namespace)
         self._rollouts = Rollouts(env, self._journal)
+        self._notices = Notices(env, self._journal)
+        self.has_new_notice = False  # so the next cycle should not wait for the interval
         self.steering = Steering(env, self._journal)
         self._plans = Plans(bound=once)
         self._statuses: Sequence[GroupStatus] = ()
@@ -76,7 +79,7 @@ class Actuator:
     @property
     def has_steps(self) -> bool:
         """Whether `advance` has anything to do."""
-        return self.draining or self.steering.active
+        return self.draining or self.steering.active or self._notices.unread
 
     def idle_until(self) -> float:
         """No cycle before this time has work, unless a provider's groups, the pauses or the config change first.
@@ -86,7 +89,14 @@ class Actuator:
         if self._finished is None or self.has_steps or self._cache.version != self._planned_on:
             return -math.inf
         (observed, plan), ledger = self._finished, self._store.ledger
-        under_way = ledger.orders or ledger.purchases or ledger.endings or ledger.replacing or ledger.successions
+        under_way = (
+            ledger.notices
+            or ledger.orders
+            or ledger.purchases
+            or ledger.endings
+            or ledger.replacing
+            or ledger.successions
+        )
         outdated = observed.state.stale or ledger.memory(self._pauses, observed.now) != observed.state.memory
         return -math.inf if under_way or outdated or plan.new_nodes or plan.remove_nodes else plan.notes.valid_until
 
@@ -95,7 +105,7 @@ class Actuator:
         return any(order.group in steered and order.pattern and not order.node for order in self._store.ledger.orders)
 
     def cycle(self, config: Config, providers: ProviderSet) -> Cycle:
-        self._finished = None
+        self._finished, self.has_new_notice = None, False
         observed, plan = self.follow(config, providers)
         if not self._claims.stake(observed, plan):
             observed, plan = self.follow(config, providers)
@@ -125,6 +135,8 @@ class Actuator:
         self._claims.refresh(self._clock.time())
         self._statuses = providers.read()
         seen = self._observe(config)
+        self._notices.follow(config)
+        self._notices.read(seen)
         self._terminations.tidy(seen)
         self._drains.adopt(seen)
         if self._growth.settle(seen, providers, self._pauses):
@@ -219,6 +231,8 @@ class Actuator:
         if self.steering.active:
             self.steering.advance(now)
         self._terminations.collect(now)
+        if self._statuses and self._notices.unread:
+            self.has_new_notice |= self._notices.read(self._observe(config))
         if self._drains.is_due(now):
             self._pauses = self._pause_store.read()
             self._drains.advance(self._observe(config), providers, self._pauses)
@@ -234,6 +248,8 @@ class Actuator:
         ]
 
     def close(self) -> None:
+        if self._env.queue:
+            self._env.queue.close()
         self._env.workers.close()
         self._env.events.close()
 

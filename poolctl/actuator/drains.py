@@ -1,22 +1,25 @@
 """Draining nodes: taint, recheck, evict, await the successors, then end the machine. One that cannot finish is undone.
 
 The taint says that a node is draining, and its value is when that began. Each step is derived from what the cluster
-and the ledger show, so another process can take over at any point.
+and the ledger show, so another process can take over at any point. `interruptions.py` paces the drains that have a
+deadline, and `lone_replicas.py` the pods whose successors start first.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
 from msgspec.structs import replace
 
+from poolctl.actuator import interruptions
 from poolctl.actuator.interfaces import Environment, EvictionRefused
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, Move, back_off, is_backed_off
-from poolctl.actuator.observation import Observation, find_taint, is_leaving
+from poolctl.actuator.lone_replicas import Handovers, former_workload
+from poolctl.actuator.observation import Observation, drain_began, is_leaving
 from poolctl.actuator.pauses import removal_pause
 from poolctl.actuator.successors import Failure, Successors
 from poolctl.actuator.terminations import MachineToTerminate, Terminations
@@ -24,9 +27,10 @@ from poolctl.config.policy import pool_policy
 from poolctl.kube.errors import ApiError
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
-from poolctl.model.evictions import all_workloads_in, workload_of
+from poolctl.model.evictions import all_workloads_in, is_released, workload_of
 from poolctl.model.groups import Pause
 from poolctl.model.node import Node
+from poolctl.model.notices import Notice
 from poolctl.model.pod import Pod
 from poolctl.model.taints import Taint
 from poolctl.model.times import format_duration
@@ -35,6 +39,8 @@ from poolctl.planner.result import Plan, Removal
 from poolctl.planner.scale_down.causes import MARKED, NEVER_REGISTERED, Buying, cause_named
 from poolctl.providers.base import NotNow, ProviderError
 from poolctl.providers.provider_set import ProviderSet
+from poolctl.snapshot.lone_replicas import LoneReplicas
+from poolctl.snapshot.notices import INTERRUPTED, is_drained_for_notice
 
 TAINT = keys.SCALING_DOWN[0]
 # Long enough for the scheduler to see the taint, and for what it had already placed to be bound.
@@ -63,6 +69,7 @@ class _Progress:
     advanced: float  # when it last made progress
     rechecked: float = -math.inf
     evicted: set[str] = field(default_factory=set)
+    released: set[str] = field(default_factory=set)
     obstacle: str = ""
 
 
@@ -72,6 +79,8 @@ class Drains:
         self._terminations, self._journal = terminations, journal
         self._owner = owner  # the Lease's namespace, which tells this controller's drains from another's
         self._successors = Successors(env)
+        self._handovers = Handovers(env)
+        self._plan: Plan | None = None  # the latest
         self._progress: dict[str, _Progress] = {}
         self._unseen: dict[str, tuple[bool, float]] = {}  # taints written or lifted that the cache has yet to show
 
@@ -91,12 +100,16 @@ class Drains:
         return bool(self._unseen)
 
     def start(self, observed: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
-        ledger = self._store.ledger
+        ledger, self._plan = self._store.ledger, plan
+        self._handovers.tidy(observed)
         leaving = Counter(observed.group_of.get(node.name) for node in self._draining(observed))
         chosen: list[Removal] = []
         for removal in plan.remove_nodes:
             group, node = removal.node_group, observed.nodes.get(removal.name)
-            if (
+            if node and removal.reason == INTERRUPTED:
+                paused = removal_pause(pauses, *observed.groups[group], node.zone)
+                chosen += [removal] * (not (paused or is_leaving(node) or node.name in self._unseen))
+            elif (
                 not (removal.waits_for or observed.state.stale)
                 and group in observed.statuses
                 # A call that landed after the size was read would make the group look larger than it is.
@@ -164,7 +177,7 @@ class Drains:
         settled = observed.now + SETTLE
         self._progress = {node.uid: self._progress.get(node.uid) or _Progress(settled, settled) for node in nodes}
         if not observed.state.stale:
-            self._successors.keep_only({node.name for node in nodes})
+            self._successors.keep_only({node.name for node in nodes if not is_drained_for_notice(node)})
         return nodes
 
     def _draining(self, observed: Observation) -> list[Node]:
@@ -196,7 +209,16 @@ class Drains:
             if pod.node_name in names and not pod.finished:
                 pods[pod.node_name].append(pod)
         leaving = {node.name: [pod for pod in pods[node.name] if _must_leave(pod, node)] for node in nodes}
-        if nodes and not observed.state.stale and (failures := self._review_successors(nodes, leaving, observed)):
+        notices = {node.name: notice for node in nodes if (notice := interruptions.urgent_notice(node, observed))}
+        if notices:
+            self._race([node for node in nodes if node.name in notices], notices, leaving, observed, providers, pauses)
+            nodes = [node for node in nodes if node.name not in notices]
+        replaced, failures = self._handovers.review([pod for node in nodes for pod in leaving[node.name]], observed)
+        if (
+            nodes
+            and not observed.state.stale
+            and (failures := failures + self._review_successors(nodes, leaving, observed))
+        ):
             for failure in failures:
                 self._give_back(failure, [node for node in nodes if node.name in failure.nodes], observed)
             # This view lacks the new back-offs.
@@ -211,21 +233,64 @@ class Drains:
                     due.append(node)
         going = [node for node in due if self._may_go_on(node, leaving[node.name], observed, pauses)]
         empty = [node for node in going if not leaving[node.name] and not self._successors.holds(node.name)]
-        evictions, moves = self._next_evictions(going, leaving, observed)
+        evictions, moves = self._next_evictions(going, leaving, replaced, observed)
         oldest = min((self._progress[node.uid].rechecked for node in going), default=math.inf)
         if empty or evictions or observed.now >= oldest + _RECHECK_EVERY:
             passed = self._pass_recheck(going, self._last_look(observed) if empty else observed.state, observed)
             if len(passed) < len(going):
-                evictions, moves = self._next_evictions(passed, leaving, observed)
-            self._evict(evictions, moves, observed)
-            self._end([node for node in empty if node in passed], pods, observed, providers)
+                evictions, moves = self._next_evictions(passed, leaving, replaced, observed)
+            self._evict(evictions, moves, observed, releasing=_lone(evictions, observed))
+            ending = [node for node in empty if node in passed]
+            self._end(ending, lambda node: self._confirm(node, pods[node.name]), observed, providers)
         self._store.save()
+
+    def _race(
+        self,
+        nodes: list[Node],
+        notices: dict[str, Notice],
+        leaving: dict[str, list[Pod]],
+        observed: Observation,
+        providers: ProviderSet,
+        pauses: Sequence[Pause],
+    ) -> None:
+        """One step of the drains that have a deadline. They are not rechecked, since their pods cannot stay."""
+        self._workers.write_each(
+            lambda node: self._api.mark_node(node, annotations={keys.DRAIN_REASON: INTERRUPTED}),
+            [node for node in nodes if not is_drained_for_notice(node)],
+        )
+        going = []
+        for node in nodes:
+            progress = self._progress[node.uid]
+            if observed.now >= progress.not_before:
+                progress.not_before = observed.now + _STEP
+                if not self._terminations.is_under_way(node.name) and interruptions.may_act(node, observed, pauses):
+                    going.append(node)
+        pods = [pod for node in going for pod in leaving[node.name] if not interruptions.came_back(pod, node)]
+        untouched = self._untouched(pods, observed)
+        movable = interruptions.with_room(self._plan, observed) - {pod.key for pod in untouched if is_released(pod)}
+        due = interruptions.due_evictions(untouched, notices, movable, observed)
+        # A release costs the pod nothing, so it does not wait for room.
+        lone = _lone([pod for pod in untouched if observed.nodes[pod.node_name].ready], observed)
+        lone = [pod for pod in lone if not interruptions.is_last_call(pod, notices[pod.node_name], observed.now)]
+        replaced, _ = self._handovers.review(untouched, observed, patient=True)
+        self._evict(list({pod.uid: pod for pod in (*lone, *replaced, *due)}.values()), {}, observed, releasing=lone)
+        occupied = {pod.node_name for pod in pods}
+        over = [
+            node for node in going if interruptions.may_end(node, notices[node.name], node.name in occupied, observed)
+        ]
+        if unsure := [node.name for node in over if not notices[node.name].meaning.final]:
+            # Such a machine may come back, so its data still holds it.
+            held = planning.recheck(self._last_look(observed), observed.config, observed.now, unsure)
+            over = [node for node in over if node.name not in held]
+            for name in held:
+                self._progress[observed.nodes[name].uid].not_before = observed.now + _RECHECK_EVERY
+        self._end(over, lambda node: self._confirm_empty(node, notices[node.name]), observed, providers)
 
     def _review_successors(
         self, nodes: list[Node], leaving: dict[str, list[Pod]], observed: Observation
     ) -> list[Failure]:
         moving = {node.name for node in nodes if self._successors.holds(node.name)}
-        tainted_since = {node.name: began + SETTLE for node in nodes if (began := _began(node)) is not None}
+        tainted_since = {node.name: began + SETTLE for node in nodes if (began := drain_began(node)) is not None}
         moved, failures = self._successors.review(observed, tainted_since)
         # A pod within its grace period also keeps its workload's pods on other nodes waiting for their turn.
         ending = (pod for pods in leaving.values() for pod in pods if pod.grace_ends and observed.now < pod.grace_ends)
@@ -262,7 +327,7 @@ class Drains:
             return False
         if group in observed.statuses and observed.is_ended(group, node.provider_id):
             return False
-        if _began(node) is None:
+        if drain_began(node) is None:
             self._workers.write_each(
                 lambda each: self._taint(each, Removal(name=each.name, node_group=group, reason=MARKED.reason)), [node]
             )
@@ -294,23 +359,31 @@ class Drains:
             next((f"{pod.key} has not ended" for pod in pods if pod.deleting), "")
             or self._progress[node.uid].obstacle
             or self._successors.awaited.get(node.name)
+            or next((f"the successor of {pod.key} is not Ready" for pod in pods if is_released(pod)), "")
             or (f"{pods[0].key} could not be evicted" if pods else "its machine was not removed")
         )
         cause = f"it made no progress for {format_duration(timeout)}: {obstacle}"
-        for workload in self._successors.missing_for(node.name):
+        for workload in (*self._successors.missing_for(node.name), *map(former_workload, filter(is_released, pods))):
             spare_workload(self._store.ledger, workload, cause, observed.now)
         return self.undo(node, observed, cause)
 
     def _next_evictions(
-        self, nodes: list[Node], leaving: dict[str, list[Pod]], observed: Observation
+        self, nodes: list[Node], leaving: dict[str, list[Pod]], replaced: list[Pod], observed: Observation
     ) -> tuple[list[Pod], dict[str, Move]]:
-        pods = [
+        pods = self._untouched([pod for node in nodes for pod in leaving[node.name]], observed)
+        handed_over = {pod.uid: pod for pod in (*_lone(pods, observed), *(each for each in replaced if each in pods))}
+        others = [pod for pod in pods if not (pod.uid in handed_over or is_released(pod))]
+        evictions, moves = self._successors.next_evictions(others, observed)
+        return [*evictions, *handed_over.values()], moves
+
+    def _untouched(self, pods: list[Pod], observed: Observation) -> list[Pod]:
+        """Without those that have been evicted or released since the watch last showed them."""
+        steps = ((pod, self._progress[observed.nodes[pod.node_name].uid]) for pod in pods)
+        return [
             pod
-            for node in nodes
-            for pod in leaving[node.name]
-            if not pod.deleting and pod.uid not in self._progress[node.uid].evicted
+            for pod, done in steps
+            if not (pod.deleting or pod.uid in done.evicted) and (is_released(pod) or pod.uid not in done.released)
         ]
-        return self._successors.next_evictions(pods, observed)
 
     def _last_look(self, observed: Observation) -> ClusterState:
         """The state with unbound pods and volumes read afresh, since the watch may lag and they can hold a node."""
@@ -340,7 +413,9 @@ class Drains:
         counted = self._store.ledger.eviction_counts
         return any(workload_of(pod) in counted for pod in observed.state.pods if pod.node_name == node.name)
 
-    def _evict(self, pods: list[Pod], moves: dict[str, Move], observed: Observation) -> None:
+    def _evict(self, pods: list[Pod], moves: dict[str, Move], observed: Observation, releasing: list[Pod]) -> None:
+        """Those of the pods that are in `releasing` only get a successor for now."""
+
         def evict(pod: Pod) -> None:
             node = observed.nodes[pod.node_name]
             progress = self._progress[node.uid]
@@ -359,10 +434,30 @@ class Drains:
             self._store.ledger.moves[workload] = move
             self._store.ledger.count_evictions(workload, move)
         self._store.save()
-        self._workers.write_each(evict, pods, width=2, budget=_ROUND_BUDGET)
+        for pod in releasing:
+            self._release(pod, observed)
+        self._workers.write_each(evict, [pod for pod in pods if pod not in releasing], width=2, budget=_ROUND_BUDGET)
+
+    def _release(self, pod: Pod, observed: Observation) -> None:
+        def release(node: Node) -> None:
+            progress = self._progress[node.uid]
+            try:
+                self._handovers.release(pod, observed)
+            except EvictionRefused as error:
+                # The recheck then undoes the drain. One with a deadline evicts the pod at its last call.
+                cause = f"the successor of {pod.key} cannot be started first: {error}"
+                spare_workload(self._store.ledger, workload_of(pod), cause, observed.now)
+                progress.obstacle, progress.not_before = cause, observed.now + RETRY_AFTER
+            else:
+                progress.released.add(pod.uid)
+                progress.advanced, progress.obstacle = observed.now, ""
+                message = f"its successor is started first, because node {node.name} is being removed"
+                self._journal.events.send(pod, "SuccessorFirst", message)
+
+        self._workers.write_each(release, [observed.nodes[pod.node_name]])
 
     def _end(
-        self, nodes: list[Node], pods: dict[str, list[Pod]], observed: Observation, providers: ProviderSet
+        self, nodes: list[Node], confirm: Callable[[Node], None], observed: Observation, providers: ProviderSet
     ) -> None:
         for node in nodes:
             self._progress[node.uid].not_before = observed.now + RETRY_AFTER
@@ -372,7 +467,7 @@ class Drains:
                 observed.group_of[node.name],
                 node.provider_id,
                 node,
-                partial(self._confirm, node, pods[node.name]),
+                partial(confirm, node),
             )
             for node in nodes
         ]
@@ -388,8 +483,15 @@ class Drains:
         if live is None or not is_leaving(live) or _marks(live) != _marks(node):
             raise NotNow("its Node has changed since it was checked")
 
+    def _confirm_empty(self, node: Node, notice: Notice) -> None:
+        for pod in () if interruptions.is_lost(notice, self._clock.time()) else self._api.pods_on(node):
+            if _must_leave(pod, node) and not interruptions.came_back(pod, node):
+                raise NotNow(f"{pod.key} is on it")
+
     def undo(self, node: Node, observed: Observation, cause: str, penalize: bool = True) -> bool:
-        """Return the node to service, unless its machine may be ending. Returns whether it was."""
+        """Return the node to service, unless its machine may be ending or is interrupted. Returns whether it was."""
+        if interruptions.urgent_notice(node, observed):
+            return False
         if self._terminations.is_under_way(node.name) or self._terminations.may_still_land(node.name, observed):
             return False
         self._terminations.forget(node.name)
@@ -408,6 +510,7 @@ class Drains:
         def untaint(each: Node) -> None:
             marks = dict.fromkeys((keys.DRAIN_REASON, keys.DRAINED_BY, keys.UNNEEDED_SINCE))
             self._api.edit_node(each, drop=(TAINT,), annotations=marks)
+            self._handovers.put_back(pod for pod in observed.state.pods if pod.node_name == each.name)
             self._unseen[each.name] = (False, self._clock.monotonic() + _CACHE_LAG)
             self._journal.record(
                 Action.DRAIN_UNDONE, observed.group_of.get(each.name, ""), f"keeping it: {cause}", each
@@ -420,10 +523,9 @@ def spare_workload(ledger: Ledger, workload: str, cause: str, now: float) -> Non
     back_off(ledger.eviction_backoffs, workload, now, _FIRST_WAIT_FOR_WORKLOAD, cause, _LONGEST_WAIT_FOR_WORKLOAD)
 
 
-def _began(node: Node) -> float | None:
-    """When the drain began. None for a taint that was set by hand."""
-    taint = find_taint(node, TAINT)
-    return float(taint.value) if taint and taint.value.isdecimal() else None
+def _lone(pods: list[Pod], observed: Observation) -> list[Pod]:
+    replicas = LoneReplicas(observed.state, observed.config.settings)
+    return [pod for pod in pods if not is_released(pod) and replicas.deployment_of(pod)]
 
 
 def _marks(node: Node) -> object:
@@ -433,7 +535,7 @@ def _marks(node: Node) -> object:
 def _must_leave(pod: Pod, node: Node) -> bool:
     if pod.stays_with_node or pod.finished:
         return False
-    if node.ready or cause_named(node.annotations.get(keys.DRAIN_REASON)).buying is not Buying.ALONGSIDE:
+    if node.ready or cause_named(node.annotations.get(keys.DRAIN_REASON)).buying in (Buying.FIRST, Buying.IF_CHEAPER):
         return True
     # No kubelet on a dead node will confirm that a pod has ended, or start a successor that came back to it.
-    return not (pod.deleting or (pod.phase == "Pending" and pod.created > (_began(node) or math.inf)))
+    return not (pod.deleting or (pod.phase == "Pending" and pod.created > (drain_began(node) or math.inf)))

@@ -15,9 +15,11 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import Pause
 from poolctl.model.node import Node
+from poolctl.model.notices import Message
 from poolctl.model.pod import Owner, Pod
 from poolctl.model.storage import Volume
 from poolctl.model.taints import Taint
+from poolctl.model.workloads import Deployment
 
 T = TypeVar("T")
 
@@ -90,6 +92,31 @@ class Cluster(Protocol):
     def evict(self, pod: Pod) -> None:
         """Returns once the pod is ending or gone, or raises EvictionRefused."""
 
+    def get_deployment(self, namespace: str, name: str) -> Deployment | None: ...
+
+    def release(self, pod: Pod, deployment: Deployment) -> None:
+        """Take the pod out of its ReplicaSet, and note that on it, in one write. Or raise EvictionRefused."""
+
+    def put_back(self, pod: Pod) -> None:
+        """Undo `release`."""
+
+
+class Queue(Protocol):
+    """Where a cloud sends its notices. A message that is not deleted is delivered again."""
+
+    def follow(self, name: str | None) -> None: ...
+
+    @property
+    def has_messages(self) -> bool: ...
+
+    def take(self) -> list[Message]:
+        """Those that have come since the last call. It never waits."""
+
+    def delete(self, messages: Sequence[Message]) -> None:
+        """It may wait, and never fails."""
+
+    def close(self) -> None: ...
+
 
 class Store(Protocol):
     """Where the ledger outlives the process."""
@@ -159,3 +186,4 @@ class Environment:
     events: Events
     workers: Workers
     peers: Peers | None = None  # None where there can be no other instance
+    queue: Queue | None = None  # None in all but the loop's leader

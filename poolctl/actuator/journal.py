@@ -24,6 +24,8 @@ class Action(StrEnum):
     RELEASED = "Released"
     HOLD_EXPIRED = "HoldExpired"
     CLASS_BACKOFF = "ClassBackoff"
+    INTERRUPTED = "Interrupted"
+    MARKET_AVOIDED = "MarketAvoided"
     TEMPLATE_MISMATCH = "TemplateMismatch"
     ROLLOUT_STOPPED = "RolloutStopped"
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from poolctl.model.groups import MAX_COUNT, Backoff, ControllerState, Order, Pause, Succession, Verdict
+from poolctl.model.notices import Notice
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Owner
 from poolctl.model.times import Instant
@@ -125,6 +126,8 @@ class _Facts(_Stored):
     drain_backoffs: dict[str, Penalty] = {}
     offering_backoffs: dict[str, Penalty] = {}
     setbacks: dict[str, Setbacks] = {}  # by class or offering, or boots/GROUP
+    notices: dict[str, Notice] = {}  # by provider id
+    avoided_markets: dict[str, Penalty] = {}  # by group or offering
     # By workload.
     moves: dict[str, Move] = {}
     eviction_counts: dict[str, EvictionCount] = {}
@@ -158,6 +161,8 @@ class Ledger(_Facts):
             successions=tuple(each for _, each in sorted(self.successions.items())),
             verdicts=tuple(each for _, each in sorted(self.verdicts.items())),
             unfit=dict(self.unfit),
+            notices=dict(self.notices),
+            avoided_markets=_in_force(self.avoided_markets, now),
             pauses=pauses,
             replacing=tuple(sorted(self.replacing)),
         )
@@ -173,7 +178,7 @@ class Ledger(_Facts):
         for name in [name for name, each in self.eviction_counts.items() if now >= each.since + EVICTION_WINDOW]:
             del self.eviction_counts[name]
         self.setbacks = {name: each for name, each in self.setbacks.items() if now <= each.at + FORGIVE_AFTER}
-        of_buying = (self.group_backoffs, self.offering_backoffs, self.class_backoffs)
+        of_buying = (self.group_backoffs, self.offering_backoffs, self.class_backoffs, self.avoided_markets)
         for penalties in (*of_buying, self.drain_backoffs, self.eviction_backoffs):
             for name in [name for name, penalty in penalties.items() if now > penalty.until + FORGIVE_AFTER]:
                 del penalties[name]

@@ -36,11 +36,12 @@ log = structlog.get_logger()
 
 
 class Trouble(StrEnum):
-    """What may be wrong with the stored state."""
+    """What may be wrong with the stored state, or with the queue of notices."""
 
     STATE = "state"  # the ledger cannot be read or written, so nothing is done
     STATE_REPAIRED = "state_repaired"
     PAUSES = "pauses"
+    QUEUE = "interruption_queue"
 
 
 Report = Callable[[Trouble, str], None]  # an empty message says that the trouble is over

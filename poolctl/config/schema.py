@@ -1,5 +1,6 @@
 """The config file. Attributes are its keys in snake case; durations are seconds and shares are fractions."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
@@ -91,6 +92,12 @@ class DrainsByCause(Section):
     replaced: Drains | None = None
 
 
+def _queue(text: str) -> str:
+    if not re.fullmatch(r"(https?://[^\s/]+/\S+/)?[\w-]{1,80}(\.fifo)?", text, re.ASCII):
+        raise ValueError("must be the name or the URL of an SQS queue" + ", not its ARN" * text.startswith("arn:"))
+    return text
+
+
 class Settings(Section):
     interval: PositiveDuration = 10.0
     young_pod_threshold: Duration = 10.0
@@ -101,6 +108,8 @@ class Settings(Section):
     scheduler: Scheduler = Field(default_factory=Scheduler)
     limits: Limits = Field(default_factory=Limits)
     price_discount: Annotated[Share, AfterValidator(_below_all)] = 0.0  # off on-demand prices from outside the config
+    interruption_queue: Annotated[Text, AfterValidator(_queue)] | None = None
+    successor_first: bool = False
     # Pools and schedules may override the rest: read them through policy.pool_policy.
     scale_down: ScaleDown = "replace"
     scale_down_after: Duration = 600.0
@@ -112,6 +121,11 @@ class Settings(Section):
     max_node_age: PositiveDuration | None = None
     replace_drifted: bool = False
     drains_by_cause: DrainsByCause | None = None
+
+    @property
+    def opt_ins(self) -> list[str]:
+        """The predicates and settings that may need more kinds of object to be read."""
+        return [each.name for each in self.predicates.enable] + ["successorFirst"] * self.successor_first
 
 
 class MachineType(Section):

@@ -12,7 +12,7 @@ log = structlog.get_logger()
 
 
 def opt_in_predicates(config: Config) -> list[str]:
-    return [each.name for each in config.settings.predicates.enable]
+    return config.settings.opt_ins
 
 
 class ConfigFile:

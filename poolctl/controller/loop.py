@@ -5,7 +5,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import structlog
 from apscheduler.executors.pool import ThreadPoolExecutor
@@ -28,6 +30,7 @@ from poolctl.kube.client import KubeClient
 from poolctl.model.errors import PoolctlError
 from poolctl.model.prices import Prices
 from poolctl.prices.refresher import Refresher
+from poolctl.providers.aws.queue import SqsQueue
 from poolctl.providers.loading import open_providers
 from poolctl.providers.provider_set import ProviderSet
 
@@ -121,11 +124,12 @@ class Loop:
             self._cycle()
         elif self._leader and time.monotonic() >= self._next_step:
             self._leader.advance(self._groups.config, self._groups.providers)
-            if time.monotonic() >= self._next_early_cycle and self._has_held_newcomers(self._leader):
+            if time.monotonic() >= self._next_early_cycle and self._cannot_wait(self._leader):
                 self._cycle()
 
-    def _has_held_newcomers(self, leader: Actuator) -> bool:
-        return any(group.steered for _, group in self._groups.config.node_groups) and leader.steering.has_newcomers()
+    def _cannot_wait(self, leader: Actuator) -> bool:
+        steered = any(group.steered for _, group in self._groups.config.node_groups)
+        return leader.has_new_notice or (steered and leader.steering.has_newcomers())
 
     def _begin(self) -> None:
         """Compete only with the cluster read, so that a process which cannot read it never holds the Lease."""
@@ -152,6 +156,7 @@ class Loop:
         if term is not None:
             log.info("took the Lease", identity=self._lease.identity)
             env = live_environment(KubeApi(self._client), self._cache, self._namespace, self.status.report)
+            env = replace(env, queue=SqsQueue(partial(self.status.report, Trouble.QUEUE)))
             self._leader = Actuator(env, self._namespace, self._note, once=False)
             self._leading.set()
         return term is not None

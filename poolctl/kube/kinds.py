@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from poolctl.kube.wire import daemon_sets, nodes, pods, storage, workloads
+from poolctl.kube.wire import controllers, daemon_sets, nodes, pods, storage, workloads
 from poolctl.kube.wire.common import Object
 from poolctl.model.cluster import ClusterState
 
@@ -23,7 +23,8 @@ class Kind:
     wire: type[Object]
     convert: Callable[[Any], Any]  # from `wire` to the model; raises ValueError, naming the field
     namespaced: bool = False
-    predicate: str = ""  # the opt-in predicate that alone reads it
+    predicate: str = ""  # the opt-in predicate or setting that alone reads it
+    optional: bool = False  # without the right to list it, there are taken to be none
 
     @cached_property
     def parse(self) -> Callable[[Json], Object]:
@@ -56,9 +57,13 @@ SERVICE = Kind("Service", "v1", "services", "services", workloads.WireService, w
 TOPOLOGY_POLICY = Kind("TopologySchedulingPolicy", "scheduling.sigs.k8s.io/v1alpha1", "topologyschedulingpolicies",
                        "topology_policies", workloads.WirePolicy, workloads.to_topology_policy,
                        namespaced=True, predicate="TopologyScheduling")
+JOB = Kind("Job", "batch/v1", "jobs", "jobs", controllers.WireJob, controllers.to_job, namespaced=True, optional=True)
+DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", "deployments",
+                  controllers.WireDeployment, controllers.to_deployment,
+                  namespaced=True, predicate="successorFirst", optional=True)
 
 KINDS = (
-    NODE, POD, DAEMON_SET, RUNTIME_CLASS, SERVICE, TOPOLOGY_POLICY,
+    NODE, POD, DAEMON_SET, RUNTIME_CLASS, SERVICE, TOPOLOGY_POLICY, JOB, DEPLOYMENT,
     Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", "budgets",
          workloads.WireBudget, workloads.to_budget, namespaced=True),
     Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", "priority_classes",

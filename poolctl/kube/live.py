@@ -43,8 +43,8 @@ def wanted_kinds(predicates: Collection[str]) -> list[Kind]:
 
 
 def is_absent(kind: Kind, error: ApiError) -> bool:
-    """The server does not serve this kind, as when its CRD is not installed."""
-    return error.status == 404 and kind not in (NODE, POD)
+    """The server does not serve this kind, as when its CRD is not installed, or poolctl can do without it."""
+    return (error.status == 404 and kind not in (NODE, POD)) or (error.status == 403 and kind.optional)
 
 
 def explain(kind: Kind, verb: str, error: ApiError) -> str:
@@ -76,7 +76,7 @@ def read_cluster(client: KubeClient, predicates: Collection[str] = ()) -> Cluste
         try:
             readings, _ = client.read_list(kind.path, partial(read_object, kind))
         except ApiError as error:
-            if error.status == 403:  # go on, so that every missing right is named at once
+            if error.status == 403 and not kind.optional:  # go on, so that every missing right is named at once
                 forbidden[kind] = error
             elif not is_absent(kind, error):
                 raise

@@ -147,7 +147,9 @@ class Mirror:
 
     def _recover(self, error: ApiError) -> float:
         verb = "watch" if self._position else "list"
-        if verb == "list" and is_absent(self._kind, error):
+        if (verb == "list" or error.status == 403) and is_absent(self._kind, error):
+            if error.status == 403 and (self._position or not self.synced):
+                log.warning(f"{self._kind.plural} are taken not to exist", error=explain(self._kind, verb, error))
             self._replace([], "")
             self._trust(float("inf"))
             return self._timing.absent_retry

@@ -10,7 +10,16 @@ from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.prices import Prices
 from poolctl.model.storage import Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume, VolumeAttachment
-from poolctl.model.workloads import DaemonSet, DisruptionBudget, Namespace, PriorityClass, Service, TopologyPolicy
+from poolctl.model.workloads import (
+    DaemonSet,
+    Deployment,
+    DisruptionBudget,
+    Job,
+    Namespace,
+    PriorityClass,
+    Service,
+    TopologyPolicy,
+)
 
 
 class ClusterState(Struct, frozen=True, kw_only=True):
@@ -38,3 +47,5 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     taken: float | None = None  # when the snapshot that this was read from was taken
     discovered: Findings | None = None  # None if no provider was asked for the groups of the config's `discovery`
     prices: Prices = Prices()  # those that are not in the config
+    jobs: Sequence[Job] = ()
+    deployments: Sequence[Deployment] = ()

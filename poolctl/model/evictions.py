@@ -13,7 +13,12 @@ OUTGOING_TAINT = Taint(keys.OUTGOING, effect=PREFER_NO_SCHEDULE)
 
 
 def must_move(pod: Pod) -> bool:
-    return not (pod.stays_with_node or pod.deleting)
+    return not (pod.stays_with_node or pod.deleting or keys.RELEASED_FROM in pod.annotations)
+
+
+def is_released(pod: Pod) -> bool:
+    """It has left its ReplicaSet, which is making its successor. Like a pod that is ending, it needs no other node."""
+    return keys.RELEASED_FROM in pod.annotations
 
 
 def workload_of(pod: Pod) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from poolctl.model.catalogue import Catalogue, Shortage
+from poolctl.model.notices import Notice
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.taints import Taint
 from poolctl.model.times import Instant
@@ -131,6 +132,8 @@ class ControllerState(_Stored, frozen=True):
     eviction_limits: tuple[Backoff, ...] = ()  # workloads that have been evicted as often as they may be
     offering_backoffs: tuple[Backoff, ...] = ()  # zones or machine types that the cloud would not launch
     claimed: tuple[Backoff, ...] = ()  # pod classes that another instance of poolctl is buying for
+    notices: dict[str, Notice] = {}  # by provider id
+    avoided_markets: tuple[Backoff, ...] = ()  # groups or offerings whose machines keep being interrupted
     successions: tuple[Succession, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
     unfit: dict[str, str] = {}  # successors that never became healthy, with what was wrong

@@ -59,6 +59,10 @@ DAEMON_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 MIRROR = "kubernetes.io/config.mirror"
 CONFIG_SOURCE = "kubernetes.io/config.source"
 TOPOLOGY_POLICY = "topology-scheduling-policy.scheduling.sigs.k8s.io"
+SUCCESSOR_FIRST = "poolctl.io/successor-first"  # annotation
+RELEASED_FROM = "poolctl.io/released-from"  # annotation: the ReplicaSet that is making its successor
+TEMPLATE_HASH = "pod-template-hash"
+JOB_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 # On pods and nodes.
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -80,6 +84,9 @@ POD_ANNOTATIONS = frozenset(
         MIRROR,
         CONFIG_SOURCE,
         DO_NOT_DISRUPT,
+        SUCCESSOR_FIRST,
+        RELEASED_FROM,
+        JOB_INDEX_FAILURES,
     }
 )
 # Likewise for nodes.

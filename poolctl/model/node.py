@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from poolctl.model import keys
 from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
+from poolctl.model.notices import Notice
 from poolctl.model.resources import NO_RESOURCES, Resources
 from poolctl.model.taints import Taint
 from poolctl.model.times import Instant
@@ -33,6 +34,7 @@ class Node(Struct, frozen=True, gc=False):
     # The largest volume that its own disks will hold, by storage class, until its driver reports that.
     storage: FrozenMap[int] = FrozenMap()
     faults: tuple[tuple[str, Instant], ...] = ()  # the conditions of model/faults.py that report one, and since when
+    notice: Notice | None = None  # what its conditions announce; snapshot/notices.py adds the other sources
 
     def label(self, *aliases: str) -> str | None:
         for key in aliases:

@@ -12,6 +12,7 @@ from poolctl.model.times import Instant
 DEFAULT_SCHEDULER = "default-scheduler"
 GKE_PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"  # kube-scheduler, with MostAllocated
 ANY_ADDRESS = "0.0.0.0"
+DEFAULT_GRACE_PERIOD = 30
 
 
 class HostPort(Struct, frozen=True, order=True):
@@ -119,6 +120,7 @@ class Pod(Struct, frozen=True, gc=False):
     grace_ends: Instant | None = None  # of a pod that is being deleted
     unschedulable: bool = False  # its scheduler has tried it, and found no node
     disruption: str = ""  # the reason of its DisruptionTarget condition, such as EvictionByEvictionAPI
+    grace_period: int = DEFAULT_GRACE_PERIOD
 
     @property
     def key(self) -> str:

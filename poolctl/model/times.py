@@ -40,6 +40,16 @@ def parse_time(text: str) -> float:
     return seconds
 
 
+def parse_http_time(text: str) -> float | None:
+    """A time such as `Mon, 02 Mar 2026 19:01:45 GMT`, or None."""
+    from email.utils import parsedate_to_datetime  # slow to import, and seldom needed
+
+    try:
+        return parse_time(parsedate_to_datetime(text).isoformat())
+    except (ValueError, OverflowError):
+        return None
+
+
 def parse_now(text: str) -> float:
     """The time that a plan is made at. Schedules look a year behind it and years ahead, so it has bounds."""
     try:

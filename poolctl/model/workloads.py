@@ -1,4 +1,6 @@
-"""The objects around pods: DaemonSets, budgets, priorities, namespaces, Services and topology policies."""
+"""The objects around pods: their controllers, budgets, priorities, namespaces, Services and topology policies."""
+
+from typing import Literal
 
 from msgspec import Struct
 
@@ -12,6 +14,25 @@ class DaemonSet(Struct, frozen=True):
     name: str
     # The pod that it would create: defaults applied, the controller's tolerations added, and the owner set.
     pod: Pod
+
+
+class Job(Struct, frozen=True):
+    namespace: str
+    name: str
+    retries: int  # how many more of its pods may fail before it does
+    on_eviction: Literal["Ignore", "Count", "Fail"] = "Count"  # by its podFailurePolicy
+    backoff_limit_per_index: int | None = None
+
+
+class Deployment(Struct, frozen=True):
+    namespace: str
+    name: str
+    uid: str = ""
+    replicas: int = 1
+    available: int = 0
+    may_run_twice: bool = True  # its own rollouts start a pod before they end one
+    paused: bool = False
+    rolling: bool = False  # or being scaled
 
 
 class DisruptionBudget(Struct, frozen=True):

@@ -45,6 +45,7 @@ class Cycle:
             growth = Growth(planning, self.sizes, waiting, self.slots, displaced)
             growth.run()
             stranded = {planning.trial.rows[pod.node_name] for each in displaced for pod in each.pods[len(each.rows) :]}
+            stranded -= self.ledger.interrupted
             if not stranded:
                 break
             spared |= stranded

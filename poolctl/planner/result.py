@@ -12,7 +12,16 @@ from poolctl.model.offerings import OfferingKey
 Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement", "OutageProbe"]
 WhyRolled = Literal["Unhealthy", "Drifted", "Expired"]
 WhyRemoved = Literal[
-    "Empty", "Underused", "Replaced", "Removable", "NeverRegistered", "NeverReady", "Unready", WhyRolled
+    "Empty",
+    "Underused",
+    "Replaced",
+    "Removable",
+    "NeverRegistered",
+    "NeverReady",
+    "Unready",
+    "Interrupted",
+    "AtRisk",
+    WhyRolled,
 ]
 
 

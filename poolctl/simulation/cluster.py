@@ -10,7 +10,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
+from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.resources import Resources
@@ -61,6 +63,7 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.waiting: dict[str, Replica] = {}  # by pod key, the longest waiting first
         self.running: dict[str, Replica] = {}
+        self.released: dict[str, Replica] = {}  # pods that run on, out of their ReplicaSet, beside a successor
         # Replicas with no pod for now: a StatefulSet's whose last pod is stopping, or one that its named node refuses.
         self.held_up: list[Replica] = []
         self.residents: dict[str, dict[str, Pod]] = {}  # by node name, then pod key; those that are stopping too
@@ -175,11 +178,37 @@ class Cluster:
 
     def evict(self, key: str, cause: Cause) -> None:
         """It holds its room while it stops. Its successor has only the rest to run."""
+        if key in self.released:
+            self.evictions[cause] += 1
+            self._stop(key, None)
+            return
         replica = self.running[key]
         replica.left = max(0.0, replica.left - (self._clock.now - replica.since))
         self.evictions[cause] += 1
         self._stop(key, None)
         self._create(replica)
+
+    def release(self, key: str) -> None:
+        pod, replica = self.pods[key], self.running.pop(key)
+        assert pod.owner
+        self.released[key] = replica
+        replica.left = max(0.0, replica.left - (self._clock.now - replica.since))
+        labels = Labels(each for each in pod.labels.items() if each[0] != keys.TEMPLATE_HASH)
+        marks = Labels({**pod.annotations, keys.RELEASED_FROM: pod.owner.name})
+        self._put(replace(pod, owner=None, labels=labels, annotations=marks))
+        self._create(replica)
+
+    def put_back(self, key: str) -> None:
+        """Its ReplicaSet keeps the successor only if that is Ready."""
+        replica = self.released[key]
+        if not replica.key or (replica.key in self.running and self.pods[replica.key].ready):
+            self._stop(key, None)
+            return
+        self.withdraw([replica], gracefully=True)
+        replica.key, self.running[key], template = key, self.released.pop(key), replica.arrival.pod
+        self._put(
+            replace(self.pods[key], owner=template.owner, labels=template.labels, annotations=template.annotations)
+        )
 
     def put_node(self, node: Node, *, quiet: bool = False) -> None:
         """Add or change a node. A `quiet` change is one that cannot alter the latest plan."""
@@ -199,7 +228,7 @@ class Cluster:
     def remove_node(self, name: str) -> None:
         del self.nodes[name]
         for key in list(self.residents[name]):
-            if key in self.running:
+            if key in self.running or key in self.released:
                 self.evict(key, "NodeLost")
             if key in self.residents[name]:
                 self._delete(key)
@@ -281,7 +310,7 @@ class Cluster:
         return found is not None and found.uid == pod.uid and not found.deleting
 
     def _stop(self, key: str, seconds: float | None) -> None:
-        arrival = self.running.pop(key).arrival
+        arrival = (self.released.pop(key, None) or self.running.pop(key)).arrival
         self.requested.subtract(arrival.pod.spec.requests)
         if seconds is None:
             seconds = self._stop_time if arrival.stop_time is None else arrival.stop_time

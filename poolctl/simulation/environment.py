@@ -19,10 +19,12 @@ from poolctl.model.node import Node
 from poolctl.model.pod import Owner, Pod
 from poolctl.model.storage import Volume
 from poolctl.model.taints import Taint
+from poolctl.model.workloads import Deployment
 from poolctl.providers.provider_set import ProviderSet
 from poolctl.simulation.budgets import eviction_refusal
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.cluster import Cluster
+from poolctl.snapshot.lone_replicas import deployment_name
 
 T = TypeVar("T")
 
@@ -139,6 +141,22 @@ class FakeApi:
             if refusal := eviction_refusal(live, self._cluster.budget_statuses()):
                 raise EvictionRefused(refusal)
             self._cluster.evict(live.key, "Drain")
+
+    def get_deployment(self, namespace: str, name: str) -> Deployment | None:
+        owners = (pod.owner for pod in self._cluster.pods.values() if pod.ready and pod.namespace == namespace)
+        available = sum(deployment_name(owner.name) == name for owner in owners if owner)
+        found = (
+            each for each in self._cluster.declared.deployments if (each.namespace, each.name) == (namespace, name)
+        )
+        return next((replace(each, available=available) for each in found), None)
+
+    def release(self, pod: Pod, deployment: Deployment) -> None:
+        if (live := self._pod(pod)) and live.key in self._cluster.running:
+            self._cluster.release(live.key)
+
+    def put_back(self, pod: Pod) -> None:
+        if (live := self._pod(pod)) and live.key in self._cluster.released:
+            self._cluster.put_back(live.key)
 
     def _node(self, node: Node) -> Node | None:
         live = self._cluster.nodes.get(node.name)

@@ -52,7 +52,7 @@ class Loop:
 
     def _next_cycle(self) -> float:
         now, interval = self._clock.time(), self.config.settings.interval
-        if self._early_cycle == math.inf and self._has_held_newcomers():
+        if self._early_cycle == math.inf and (self._actuator.has_new_notice or self._has_held_newcomers()):
             self._early_cycle = now + STEP
         due = now if self._woken else max(now, self._actuator.idle_until())
         if due < math.inf:

@@ -17,6 +17,8 @@ existingConfigMap: ""
 dryRun: false
 # For test clusters only: the simulated provider's nodes swallow real pods. Adds the right to create Nodes.
 allowSimulated: false
+# The rights that the config's settings.successorFirst needs: to read Deployments, and to patch pods.
+successorFirst: false
 verbose: false
 
 serviceAccount:

@@ -1,6 +1,6 @@
 """Nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from poolctl.kube.wire.common import (
     NO,
@@ -18,9 +18,11 @@ from poolctl.kube.wire.common import (
     to_time,
 )
 from poolctl.kube.wire.placement import Effect
+from poolctl.kube.wire.scheduled_events import CONDITIONS, scheduled_event
 from poolctl.model import keys
 from poolctl.model.faults import FAULTS
 from poolctl.model.node import Node
+from poolctl.model.notices import Notice, gravest
 from poolctl.model.taints import Taint
 
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
@@ -40,6 +42,7 @@ class NodeSpec(Wire):
 
 class NodeCondition(Condition):
     last_transition_time: str | None = None
+    message: str | None = None
 
 
 class NodeStatus(Wire):
@@ -79,6 +82,7 @@ def to_node(wire: WireNode) -> Node:
         ready_changed=to_time(changed, "status.conditions[Ready].lastTransitionTime") if changed else None,
         pressures=tuple(name for name in _PRESSURES if name in conditions and conditions[name].status in YES),
         faults=tuple(_faults(conditions)) if not FAULTS.keys().isdisjoint(conditions) else (),
+        notice=None if CONDITIONS.isdisjoint(conditions) else gravest(*_notices(conditions.values())),
         features=shared(tuple(sorted(status.declared_features or ()))),
     )
 
@@ -89,3 +93,10 @@ def _faults(conditions: Mapping[str | None, NodeCondition]) -> Iterator[tuple[st
         found = conditions.get(name)
         if found and found.last_transition_time and found.status in (YES if fault.when else NO):
             yield name, to_time(found.last_transition_time, f"status.conditions[{name}].lastTransitionTime")
+
+
+def _notices(conditions: Iterable[NodeCondition]) -> Iterator[Notice | None]:
+    for found in conditions:
+        if (name := found.type or "") in CONDITIONS and found.status in YES:
+            since = to_time(found.last_transition_time, f"status.conditions[{name}].lastTransitionTime")
+            yield scheduled_event(name, found.reason or "", found.message or "", since)

@@ -106,6 +106,7 @@ class WireSpec(SizedSpec):
     resource_claims: list[Present] | None = None
     runtime_class_name: str | None = None
     volumes: list[PodVolume] | None = None
+    termination_grace_period_seconds: int | None = None
 
 
 def take_claims(spec: WireSpec, pod_name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -23,7 +23,7 @@ from poolctl.kube.wire.pod_spec import WireSpec, take_claims, to_spec
 from poolctl.kube.wire.requests import Container, ContainerStatus, PodSize
 from poolctl.model import keys
 from poolctl.model.frozen import NO_LABELS, Labels
-from poolctl.model.pod import Owner, Pod, PodSpec, runs_per_node
+from poolctl.model.pod import DEFAULT_GRACE_PERIOD, Owner, Pod, PodSpec, runs_per_node
 from poolctl.model.resources import Resources
 
 _ANNOTATIONS = sorted(keys.POD_ANNOTATIONS)
@@ -119,6 +119,7 @@ def to_pod(wire: WirePod) -> Pod:
     meta, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
     owner = _owner(meta.owner_references) if meta.owner_references else None
     node_name, spec.node_name = spec.node_name, None
+    grace, spec.termination_grace_period_seconds = spec.termination_grace_period_seconds, None
     annotations = to_annotations(meta.annotations) if meta.annotations else NO_LABELS
     if spec.affinity and node_name and runs_per_node(owner, annotations):
         _unpin(spec)
@@ -165,4 +166,5 @@ def to_pod(wire: WirePod) -> Pod:
         grace_ends=to_time(meta.deletion_timestamp, "metadata.deletionTimestamp") if meta.deletion_timestamp else None,
         unschedulable=unschedulable,
         disruption=disruption,
+        grace_period=DEFAULT_GRACE_PERIOD if grace is None else min(max(grace, 0), 2**31),
     )

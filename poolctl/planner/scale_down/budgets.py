@@ -12,7 +12,9 @@ from poolctl.model.pod import Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.model.selectors import SelectorIndex
 from poolctl.model.workloads import DisruptionBudget
+from poolctl.planner.scale_down.jobs import Retries, retries_taken
 from poolctl.planner.state.planning_state import PlanningState
+from poolctl.snapshot.lone_replicas import LoneReplicas
 
 Spending = Counter[DisruptionBudget]  # nodes, by budget
 
@@ -31,6 +33,7 @@ class Budgets:
         }
         self._known: dict[object, list[DisruptionBudget]] = {}
         self._spent: Spending = Counter()
+        self.lone_replicas = LoneReplicas(planning.state, planning.settings)
 
     def selecting(self, pod: Pod) -> list[DisruptionBudget]:
         if pod.namespace not in self._indexes:
@@ -51,6 +54,9 @@ class Budgets:
                 message = f"{pod.key} cannot be evicted: the budgets {names} all select it"
                 return Obstacle("DisruptionBudget", message, pod.key, remedy="let only one budget select the pod")
             budget = budgets[0]
+            # Its successor is Ready before it goes, and the budget then counts both.
+            if budget.current_healthy >= budget.desired_healthy and self.lone_replicas.deployment_of(pod):
+                continue
             if pod.ready or not (budget.always_evict_unready or budget.current_healthy >= budget.desired_healthy > 0):
                 spending[budget] = 1
         return spending
@@ -58,6 +64,8 @@ class Budgets:
     def refusal(self, spending: Spending) -> Obstacle | None:
         for budget, count in sorted(spending.items(), key=lambda item: (item[0].namespace, item[0].name)):
             name, spent = f"{budget.namespace}/{budget.name}", self._spent[budget]
+            if isinstance(budget, Retries) and spent + count > budget.allowed:
+                return budget.refusal()
             if budget.stale:
                 return Obstacle("DisruptionBudget", f"the status of {name} is out of date", budget=name)
             if spent + count > budget.allowed:
@@ -74,6 +82,7 @@ class Budgets:
 
     def spend_on_drain(self, row: int) -> None:
         """Count a drain that has begun, or is only waiting for its successors."""
+        self.spend(retries_taken(self._planning, filter(must_move, self._planning.pods.on(row))))
         if self._indexes:
             # A pod on a dead node may never end, and is no longer counted as healthy.
             ending = self._planning.cluster.nodes[row].ready

@@ -45,6 +45,7 @@ class CandidateSet:
         self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
         self.replacing = set(planning.memory.replacing)
         self._ready = planning.cluster.having_role(Role.READY)[: len(planning.cluster.nodes)]
+        self._ready[list(ledger.interrupted)] = False
         self.moves: list[Demand] = []  # the pods of the nodes that have been chosen
 
     def candidates(self, only: set[int] | None = None) -> list[Candidate]:
@@ -144,7 +145,12 @@ class CandidateSet:
     def _make_room_for(self, going: list[int], unready: list[int]) -> None:
         """Place the pods of draining and unready nodes first, since they will need room whatever else leaves."""
         planning = self._planning
-        pods = [pod for row in {*going, *unready} for pod in planning.pods.on(row) if must_move(pod)]
+        pods = [
+            pod
+            for row in {*going, *unready} - self._ledger.interrupted
+            for pod in planning.pods.on(row)
+            if must_move(pod)
+        ]
         pods.sort(key=lambda pod: pod.key)
         demands = largest_first(each for each in demands_of(planning.cluster, pods) if not each.pod_class.trough)
         for demand in demands:

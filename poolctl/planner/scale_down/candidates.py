@@ -13,8 +13,9 @@ from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.times import parse_time
 from poolctl.planner.scale_down.budgets import Budgets, Spending
-from poolctl.planner.scale_down.causes import Cause, Waiver, grounds_for
+from poolctl.planner.scale_down.causes import Buying, Cause, Waiver, grounds_for
 from poolctl.planner.scale_down.holds import Subject, holds_on
+from poolctl.planner.scale_down.jobs import retries_taken
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import PlannedCluster
@@ -55,9 +56,11 @@ def examine(planning: PlanningState, budgets: Budgets, row: int, group: Group) -
     if obstacle := next(holds_on(subject, waived), None):
         return obstacle
     evicted = sorted(subject.evicted, key=attrgetter("namespace", "name"))
-    spending = budgets.cost_of(evicted)
+    spending = budgets.cost_of(() if cause.buying is Buying.AT_ONCE else evicted)
     if isinstance(spending, Obstacle):
         return spending
+    if Waiver.FAILING_JOB not in waived:
+        spending.update(retries_taken(planning, evicted))
     if planning.cluster.has_trough:
         evicted = [pod for pod in evicted if not planning.classes.of(pod).trough]
     if Waiver.LOCAL_DATA in waived:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from poolctl.model.evictions import must_move
 from poolctl.model.times import format_duration, format_time
 from poolctl.planner.result import WhyRemoved, WhyRolled
+from poolctl.planner.scale_down.interrupted import notice_on, urgent_notice_on
 from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
@@ -23,7 +24,7 @@ from poolctl.snapshot.node_states import Breakage, NodeState, breakage
 
 
 class Waiver(Flag):
-    """The holds that a cause may overrule. All others hold whatever the cause."""
+    """The holds that a cause may overrule. All others hold whatever the cause, but for an interruption."""
 
     NONE = 0
     LOCAL_DATA = auto()  # a bound volume that no other node can reach
@@ -33,11 +34,14 @@ class Waiver(Flag):
     EVICTION_LIMIT = auto()  # a workload on it has been moved too often
     EVICTION_BACKOFF = auto()  # a workload's last eviction went wrong
     RETURNING_POD = auto()  # a pod on it tolerates the drain's taint
+    FAILING_JOB = auto()  # an eviction would fail a Job
+    CAUTION = auto()  # every hold with no waiver of its own: each only protects a machine that could stay
 
 
 class Buying(Enum):
     """How successors are bought for the pods that fit on no other node."""
 
+    AT_ONCE = auto()  # as ALONGSIDE, but even if it is held, and it leaves whether or not its pods find room
     ALONGSIDE = auto()  # it leaves at once and frees its place under maxSize; its pods buy as waiting pods do
     FIRST = auto()  # at any price, and the drain waits until they are Ready
     IF_CHEAPER = auto()  # as FIRST, but only for a saving, and the removal is then reported as Replaced
@@ -46,6 +50,7 @@ class Buying(Enum):
 class Proposal(NamedTuple):
     message: str
     due: float = -math.inf  # with Buying.ALONGSIDE: until then it is kept, in case it recovers
+    waives: Waiver = Waiver.NONE  # for this node, beyond what the cause does
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,16 @@ class Cause:
     waives: Waiver = Waiver.NONE
     # Its nodes are replaced as a rollout: successors must prove healthy, and pods avoid the nodes that are still to go.
     rolls: bool = False
+
+
+def _interrupted(planning: PlanningState, row: int) -> Proposal | None:
+    """A machine that may come back keeps its data, which therefore still holds it."""
+    notice = urgent_notice_on(planning, row)
+    return notice and Proposal(str(notice), waives=Waiver.LOCAL_DATA if notice.meaning.final else Waiver.NONE)
+
+
+def _at_risk(planning: PlanningState, row: int) -> Proposal | None:
+    return Proposal(str(notice)) if (notice := notice_on(planning, row)) else None
 
 
 def _never_registered(planning: PlanningState, group: Group) -> list[tuple[str, Proposal]]:
@@ -121,15 +136,17 @@ def _underused(planning: PlanningState, row: int) -> Proposal:
 
 
 _DECIDED = Waiver.SCALE_DOWN_EMPTY | Waiver.WANTED_AGAIN
-_FORCED = _DECIDED | Waiver.ZONE_BALANCE | Waiver.EVICTION_LIMIT | Waiver.RETURNING_POD
+_FORCED = _DECIDED | Waiver.ZONE_BALANCE | Waiver.EVICTION_LIMIT | Waiver.RETURNING_POD | Waiver.FAILING_JOB
 _BROKEN = _FORCED | Waiver.EVICTION_BACKOFF
 
 CAUSES = (
+    Cause("Interrupted", Buying.AT_ONCE, _interrupted, waives=~Waiver.LOCAL_DATA),
     NEVER_REGISTERED := Cause("NeverRegistered", Buying.ALONGSIDE, proposes_machines=_never_registered),
     Cause("NeverReady", Buying.ALONGSIDE, _never_ready, waives=_BROKEN),
     Cause("Unready", Buying.ALONGSIDE, _unready, waives=_BROKEN),
     UNHEALTHY := _rolling("Unhealthy", _FORCED),
     MARKED := Cause("Removable", Buying.FIRST, _marked, waives=_FORCED | Waiver.LOCAL_DATA),
+    Cause("AtRisk", Buying.FIRST, _at_risk, waives=_DECIDED | Waiver.ZONE_BALANCE),
     DRIFTED := _rolling("Drifted", _DECIDED | Waiver.ZONE_BALANCE),
     EXPIRED := _rolling("Expired", _DECIDED | Waiver.ZONE_BALANCE),
     REPLACED := Cause("Replaced", Buying.IF_CHEAPER, _has_successors, waives=_DECIDED),
@@ -150,8 +167,8 @@ def grounds_for(planning: PlanningState, row: int) -> Grounds:
     def find() -> Grounds:
         found = [(cause, proposal) for cause in CAUSES if (proposal := cause.proposes(planning, row))]
         waived = Waiver.NONE
-        for cause, _ in found:
-            waived |= cause.waives
+        for cause, proposal in found:
+            waived |= cause.waives | proposal.waives
         return Grounds(*found[0], waived)
 
     return planning.trial.cached((Grounds, row), find)

@@ -18,8 +18,10 @@ from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time, parse_duration
 from poolctl.planner.scale_down.budgets import Budgets
 from poolctl.planner.scale_down.causes import Waiver
+from poolctl.planner.scale_down.interrupted import urgent_notice_on
+from poolctl.planner.scale_down.jobs import failing_jobs
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
-from poolctl.planner.state.groups import Group
+from poolctl.planner.state.groups import Group, covering_pause
 from poolctl.planner.state.planning_state import PlanningState
 
 _SYSTEM = "kube-system"
@@ -46,12 +48,22 @@ class Subject:
 class Rule(NamedTuple):
     finds: Callable[[Subject], Iterable[Obstacle]]
     of_pods: bool = False  # each of its obstacles names a pod
-    waived_by: Waiver = Waiver.NONE
+    waived_by: Waiver = Waiver.CAUTION
 
 
 def _stale_state(it: Subject) -> Iterator[Obstacle]:
     if stale := it.planning.state.stale:
         yield Obstacle("StaleState", f"nothing is removed while the state is in doubt: {stale}")
+
+
+def _hands_off(it: Subject) -> Iterator[Obstacle]:
+    """The part of the next rule that holds even an interrupted node."""
+    if it.node and it.row is not None and urgent_notice_on(it.planning, it.row):
+        zones = (it.node.zone,) if it.node.zone else it.group.spec.zones
+        if not it.group.policy.auto_scaling_enabled:
+            yield Obstacle("ScalingDisabled", f"pool {it.group.pool.name} has autoScalingEnabled: false")
+        elif pause := covering_pause(it.planning.memory.pauses, it.group.pool, it.group.spec, zones):
+            yield Obstacle("Paused", f"an operator paused {pause}")
 
 
 def _group_cannot_shrink(it: Subject) -> Iterator[Obstacle]:
@@ -113,6 +125,18 @@ def _returning_pod(it: Subject) -> Iterator[Obstacle]:
             yield _held_by(pod, "ToleratesDrain", "tolerates the drain's taint, so its successor could return")
 
 
+def _failing_job(it: Subject) -> Iterable[Obstacle]:
+    return failing_jobs(it.planning, it.evicted)
+
+
+def _lone_replica(it: Subject) -> Iterator[Obstacle]:
+    """Its ReplicaSet may be on the way out, so a successor might never come."""
+    for pod in it.evicted if it.planning.settings.successor_first else ():
+        if (found := it.budgets.lone_replicas.deployment_of(pod)) and (found.paused or found.rolling):
+            state = "is paused" if found.paused else "is rolling out"
+            yield _held_by(pod, "LoneReplica", f"is to get its successor first, but its Deployment {state}")
+
+
 def _eviction_backoff(it: Subject) -> Iterator[Obstacle]:
     backoffs = _in_force(it.planning, it.planning.memory.eviction_backoffs)
     for pod in it.evicted if backoffs else ():
@@ -130,6 +154,7 @@ def _eviction_limit(it: Subject) -> Iterator[Obstacle]:
 # A rule of pods meets every pod of the cluster, so its cheapest test comes first.
 HOLDS = (
     Rule(_stale_state),
+    Rule(_hands_off, waived_by=Waiver.NONE),
     Rule(_group_cannot_shrink),
     Rule(_node_opted_out),
     Rule(_drain_backoff),
@@ -140,6 +165,8 @@ HOLDS = (
     Rule(_scratch_volume, of_pods=True),
     Rule(_system_pod, of_pods=True),
     Rule(_returning_pod, of_pods=True, waived_by=Waiver.RETURNING_POD),
+    Rule(_failing_job, of_pods=True, waived_by=Waiver.FAILING_JOB),
+    Rule(_lone_replica, of_pods=True),
     Rule(_eviction_backoff, of_pods=True, waived_by=Waiver.EVICTION_BACKOFF),
     Rule(_eviction_limit, of_pods=True, waived_by=Waiver.EVICTION_LIMIT),
 )

@@ -33,6 +33,7 @@ class RemovalLedger:
         self.budgets = Budgets(planning)
         self.removals: list[Removal] = []
         self.rows: set[int] = set()
+        self.interrupted: set[int] = set()  # rows whose pods wait for nodes already, be they held or draining
         self.kept: dict[int, KeptReason] = {}
         self.pace = Pace(planning)
         for row, (node, state) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True)):
@@ -66,7 +67,7 @@ class RemovalLedger:
         cause, message = cause or candidate.cause, message or candidate.message
         if Waiver.LOCAL_DATA in candidate.waived and (lost := LocalVolumes.of(self._planning).hold(candidate.row)):
             message += f", although {lost.message}"
-        self.sizes.remove(candidate.group, candidate.node, broken=cause.buying is Buying.ALONGSIDE)
+        self.sizes.remove(candidate.group, candidate.node, broken=cause.buying in (Buying.AT_ONCE, Buying.ALONGSIDE))
         if spend:
             self.budgets.spend(candidate.spending)
         self.pace.count(candidate.group, candidate.row, cause)

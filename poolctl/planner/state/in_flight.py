@@ -15,6 +15,7 @@ from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.timeline import Timeline
 from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.notices import notice_of
 
 # A machine's likeliest use is judged by this many classes of waiting pods. A judgement: each costs a pass over the
 # nodes for every zone, and a wrong guess only delays a purchase.
@@ -58,7 +59,7 @@ class OrdersInFlight:
             orders = [o for o in by_group[group.name] if not self._timeline.has_passed(o.at + self._timeout)]
             late = max(len(by_group[group.name]) - len(orders), len(self.unregistered(group)))
             add = self._add_chosen if group.spec.choose else self._add_in_flight
-            add(group, _expected_size(group) - len(group.nodes) - late, orders)
+            add(group, _expected_size(group) + self._replacements(group) - len(group.nodes) - late, orders)
 
     def _add_chosen(self, group: Group, count: int, orders: list[Order]) -> None:
         by_offering: dict[OfferingKey, list[Order]] = defaultdict(list)
@@ -68,6 +69,13 @@ class OrdersInFlight:
             row = self._cluster.add_node(choice, Role.ORDERED, "ordered", number)
             if by_offering[choice.key]:
                 self.by_row[row] = by_offering[choice.key].pop()
+
+    def _replacements(self, group: Group) -> int:
+        """Machines that the cloud has started beyond the group's size, for nodes that it has given notice of."""
+        machines = (group.status and group.status.machines) or ()
+        if (extra := sum(each.state != "deleting" for each in machines) - group.current) <= 0:
+            return 0
+        return min(extra, sum(bool(notice_of(node, self._state.memory.notices, 0.0)) for node in group.nodes))
 
     def _add_in_flight(self, group: Group, count: int, orders: list[Order]) -> None:
         """Each machine goes where it was launched, or else where the cloud is expected to put it."""

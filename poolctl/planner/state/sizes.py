@@ -261,11 +261,16 @@ class Sizes:
             self._count_machine(group, node, -count)
             if broken and node:
                 self._machines[group][node.zone] -= count
-            for bound, weight in self._bounds_on_node(group, node) if broken else ():
-                bound.left += 0 if bound.hard else weight * count
+            if broken:
+                self.make_way(group, node, count)
 
         change(1)
         self._trial.on_revert(lambda: change(-1))
+
+    def make_way(self, group: Group, node: Node | None, count: int) -> None:
+        """Free the place of a node that is as good as gone, under all bounds but the provider's. It is not undone."""
+        for bound, weight in self._bounds_on_node(group, node):
+            bound.left += 0 if bound.hard else weight * count
 
     def cannot_lose(self, group: Group, node: Node) -> Obstacle | None:
         """For a working node. It is not given up for one that is dead, or that may never boot."""

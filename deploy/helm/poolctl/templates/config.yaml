@@ -3,6 +3,9 @@
     {{- fail "config uses the simulated provider, whose nodes swallow real pods; on a test cluster, set allowSimulated=true" }}
   {{- end }}
 {{- end }}
+{{- if and (((include "poolctl.config" . | fromYaml).settings | default dict).successorFirst) (not .Values.successorFirst) }}
+  {{- fail "config has settings.successorFirst, which needs the right to patch pods; to grant it, set successorFirst=true" }}
+{{- end }}
 {{- if not .Values.existingConfigMap }}
 apiVersion: v1
 kind: ConfigMap

@@ -24,6 +24,15 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list, watch]
+  # Sparing a Job that an eviction would fail.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  {{- if .Values.successorFirst }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+  {{- end }}
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list, watch]
@@ -63,6 +72,12 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  {{- if .Values.successorFirst }}
+  # Releasing a lone replica from its ReplicaSet, and putting it back.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

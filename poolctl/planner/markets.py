@@ -1,0 +1,27 @@
+"""Avoiding the spot markets that keep interrupting. It is a preference, so it never leaves a pod without a node."""
+
+from msgspec.structs import replace
+
+from poolctl.model.cluster import ClusterState
+from poolctl.planner.cycle import Cycle
+
+
+def with_markets_closed(state: ClusterState) -> ClusterState:
+    """An avoided market is a whole group or, if its name has a slash, some of a group's offerings."""
+    memory = state.memory
+    groups = tuple(each for each in memory.avoided_markets if "/" not in each.name)
+    offerings = tuple(each for each in memory.avoided_markets if "/" in each.name)
+    closed = replace(
+        memory, group_backoffs=memory.group_backoffs + groups, offering_backoffs=memory.offering_backoffs + offerings
+    )
+    return replace(state, memory=closed)
+
+
+def unmet(cycle: Cycle) -> int:
+    """The pods, slots and nodes under a minSize that the cycle has left without."""
+    groups, sizes = cycle.planning.groups, cycle.sizes
+    return (
+        sum(each.missing for each in (*cycle.waiting.buyers, *cycle.moves, *cycle.slots.required))
+        + sum(max(0, group.min_size - sizes.of_group(group)) for group in groups.values())
+        + sum(max(0, policy.min_size - sizes.of_pool(pool)) for pool, policy in groups.policies.items())
+    )
