@@ -170,7 +170,10 @@ def the_cluster_comes_to_rest(world):
     if not world.at_rest:
         return "the controller has not been quiet for an hour"
     for node in world.cluster.nodes.values():
-        if taints := [each.key for each in node.taints if each.key.startswith("poolctl.io/")]:
+        # A node that is due, but held, keeps its soft taint.
+        if taints := [
+            each.key for each in node.taints if each.key.startswith("poolctl.io/") and each.blocks_scheduling
+        ]:
             return f"{node.name} is left with the taint {taints[0]}"
     ledger = LedgerStore(world.config_maps, DEFAULT_NAMESPACE).ledger
     for name in ("orders", "purchases", "endings", "replacing"):
@@ -206,6 +209,13 @@ def every_pod_that_can_run_does(world):
 def reservations_are_met(world):
     missing = missing_slots(world.cluster, world.config, world.clock.now)
     return f"slots are missing: {missing}" if any(missing.values()) else None
+
+
+def a_retry_fell_due(world):
+    """A back-off of an hour or more has run out at the very end, so a last turn would have work of its own."""
+    ledger = LedgerStore(world.config_maps, DEFAULT_NAMESPACE).ledger
+    waits = (*ledger.eviction_backoffs.values(), *ledger.drain_backoffs.values())
+    return any(each.failures >= 3 and 0 <= world.clock.now - each.until <= 30 for each in waits)
 
 
 def _is_booting(node):

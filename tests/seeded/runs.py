@@ -7,7 +7,7 @@ from random import Random
 
 import structlog
 
-from tests.seeded import faults, scenario
+from tests.seeded import faults, rollouts, scenario
 from tests.seeded.world import World
 
 
@@ -18,6 +18,7 @@ def run_seed(seed):
         with _no_logs():
             scenario.populate(world)
             faults.inject(world)
+            rollouts.inject(world)
             world.run()
     except Exception as error:
         world.note(traceback.format_exc())

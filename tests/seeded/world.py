@@ -106,7 +106,7 @@ class World:
         self._start_controller()
         self.at_calm(lambda: self.disturb("calm"))
         self._run_until(lambda: min(max(self.calm_at, self.last_action) + QUIET, self.calm_at + LONGEST_CALM))
-        if not self.violations:
+        if not self.violations and not (self.at_rest and invariants.a_retry_fell_due(self)):
             # A new process plans afresh, so it shows up any work that the old one skipped or forgot.
             self._start_controller()
             self._take_turn()

@@ -12,8 +12,10 @@ from poolctl.model.times import format_time
 from poolctl.planner.result import Removal, Rollout, RolloutNode, WhyRolled
 from poolctl.planner.scale_down.causes import cause_named
 from poolctl.planner.scale_down.drift import drifted_nodes, revision_of
+from poolctl.planner.scale_down.holds import Subject, holds_on
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.rollouts import Due, Rollouts
+from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planning_state import PlanningState
 
 _UNDER_WAY = ("Leaving", "AwaitingReplacement")
@@ -29,7 +31,7 @@ def rollout_reports(planning: PlanningState, ledger: RemovalLedger) -> list[Roll
     for row in sorted(rollouts.due, key=lambda row: (nodes[row].created, nodes[row].name)):
         pool = planning.cluster.info(row).pool or ""
         for reason, due in rollouts.due[row].items():
-            found[pool, reason].append(_report(planning, ledger, row, due, busy=pool in busy))
+            found[pool, reason].append(_report(planning, ledger, row, reason, due, busy=pool in busy))
     return [
         Rollout(
             pool=pool,
@@ -45,33 +47,38 @@ def rollout_reports(planning: PlanningState, ledger: RemovalLedger) -> list[Roll
     ]
 
 
-def _report(planning: PlanningState, ledger: RemovalLedger, row: int, due: Due, *, busy: bool) -> RolloutNode:
+def _report(
+    planning: PlanningState, ledger: RemovalLedger, row: int, reason: WhyRolled, due: Due, *, busy: bool
+) -> RolloutNode:
     node, kept = planning.cluster.nodes[row], ledger.kept.get(row)
     why = kept.why if kept and row not in ledger.rows else Obstacle("Leaving", "this plan removes it")
     leaving = why.reason in _UNDER_WAY
     if due.put_off and not leaving:
         why = due.put_off
+    group = planning.cluster.info(row).group
+    assert group
+    if why.reason == "OutsideWindow":
+        # What would hold it in the window too is what an operator has to mend, and should hear of before it opens.
+        why = next(holds_on(Subject(planning, ledger.budgets, group, row), cause_named(reason).waives), why)
+    will_open = why.reason == "OutsideWindow" and _opens(planning, group, reason)
     # While other nodes leave, it is they that have taken the budget, the room and the place under maxSize.
     waiting = why.reason in _IN_LINE or (busy and why.reason in ("DisruptionBudget", "NoRoom", "MaxSize"))
     held = not (leaving or waiting)
     return RolloutNode(
         name=node.name,
-        node_group=planning.snapshot.group_of(node) or "",
+        node_group=group.name,
         message=due.message,
         due_since=None if due.since is None else format_time(due.since),
         state="Leaving" if leaving else "Held" if held else "Waiting",
         held_by=why.reason,
         held_because=why.message,
         # It is no fault to wait for a window that is sure to open.
-        overdue=held and due.since is not None and not _awaits_window(planning, row, why),
+        overdue=held and due.since is not None and not will_open,
     )
 
 
-def _awaits_window(planning: PlanningState, row: int, why: Obstacle) -> bool:
-    group = planning.cluster.info(row).group
-    return (
-        why.reason == "OutsideWindow" and group is not None and next_window(group.pool, "Expired", planning.now) < inf
-    )
+def _opens(planning: PlanningState, group: Group, reason: str) -> bool:
+    return planning.trial.cached((_opens, group, reason), lambda: next_window(group.pool, reason, planning.now) < inf)
 
 
 def rollout_warnings(reports: Sequence[Rollout]) -> Iterator[str]:

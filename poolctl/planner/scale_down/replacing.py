@@ -7,6 +7,7 @@ packed for each set's pods, and the set that saves most is kept if its drain pas
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -258,22 +259,41 @@ class Replacer:
         return mask
 
     def _is_safe(self, found: Replacement) -> bool:
-        """It must pass the checks that its nodes will face once their successors are Ready."""
-        planning, sizes = self._planning, self._ledger.sizes
+        """It must pass the checks that its nodes will face once their successors are Ready.
+
+        By then the successors have zones, which sway the scheduler, and the nodes may be tried in another order.
+        """
+        planning = self._planning
         with planning.trial.what_if():
-            room = self._buy(found)
-            with planning.trial.what_if():
-                mover = Mover(planning.cluster, self._slots, self._planned_pods, room, self._rank)
-                for each in found.nodes:
-                    if self._ledger.cannot_lose(each, [other.row for other in found.nodes]) or mover.empty(each):
-                        return False
-                    sizes.remove(each.group, each.node)
+            first = len(planning.trial)
+            room = self._buy(found, as_landed=True)
+            new = [each.rank_price for each in found.successors]
+            ranks = [
+                np.concatenate([self._rank, np.zeros(first - len(self._rank)), 2.0**40 + np.array(new) * sign])
+                for sign in (1, -1)
+            ]
+            orders = [found.nodes, found.nodes[::-1]]
+            tries = product(orders[: len(found.nodes)], ranks[: len(set(new))] or ranks[:1])
+            if not all(self._empties(nodes, room, rank) for nodes, rank in tries):
+                return False
             return not rehearse(planning.cluster, self._slots, self._planned_pods, found.nodes, room).obstacle
 
-    def _buy(self, found: Replacement) -> Mask:
+    def _empties(self, nodes: Sequence[Candidate], room: Mask, rank: Floats) -> bool:
+        with self._planning.trial.what_if():
+            mover = Mover(self._planning.cluster, self._slots, self._planned_pods, room, rank)
+            for each in nodes:
+                if self._ledger.cannot_lose(each, [other.row for other in nodes]) or mover.empty(each):
+                    return False
+                self._ledger.sizes.remove(each.group, each.node)
+            return True
+
+    def _buy(self, found: Replacement, *, as_landed: bool = False) -> Mask:
         room = self._without(found.nodes)
         for choice in found.successors:
-            self._ledger.sizes.buy(choice, "Replacement")
+            undecided = as_landed and choice is choice.group.any_offering
+            self._ledger.sizes.buy(
+                self._ledger.sizes.next_machine(choice.group) if undecided else choice, "Replacement"
+            )
         return self._placer.within_trial(room)
 
     def _make(self, found: Replacement) -> Replacement:

@@ -70,7 +70,9 @@ def _needed_since(history: History) -> dict[NodeLife, float]:
             by_size[pod.first.spec.requests].append(pod)
     found: dict[NodeLife, float] = {}
     for pods in by_size.values():
-        for since, pod in zip(sorted(each.since for each in pods), sorted(pods, key=lambda each: each.bound), strict=True):
+        for since, pod in zip(
+            sorted(each.since for each in pods), sorted(pods, key=lambda each: each.bound), strict=True
+        ):
             node = pod.node
             if node and history.start < since < node.since and pod.bound < node.booted + _FIRST_PODS:
                 found[node] = min(since, found.get(node, since))
