@@ -9,11 +9,10 @@ from poolctl.planner.packing.bound import lower_bound
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.placement.problems import Item, is_local, packing_problem
 from poolctl.planner.scale_up.choices import choices_in, needs_of
-from poolctl.planner.scale_up.packing_input import grows_for
 from poolctl.planner.scale_up.shortlist import unbeaten
 from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.filters.pod_affinity import Apart
@@ -51,7 +50,7 @@ def least_price(
     growing = filter(sizes.may_grow, planning.groups.values())
     choices = [choice for group in growing for choice in _choices(planning.cluster, group, pods)]
     choices = list(dict.fromkeys([*choices, *(each.choice for each in sizes.bought)]))
-    groups = [choice.group for choice in choices]
+    pools = np.array([choice.group.pool.name for choice in choices])
     with trial.what_if():
         for demand in (*demands, *others):
             placer.lift(demand)
@@ -61,13 +60,11 @@ def least_price(
             placed, existing = {each: count for each, count in placed.items() if not usable[each].any()}, existing[:0]
         if not placed:
             return owed
-        rows = np.array(
-            [*existing, *(planning.cluster.add_node(choice, Role.NEW, "probe") for choice in choices)], np.int64
-        )
+        rows = np.concatenate([existing, planning.cluster.add_probes(choices)])
         items = []
         for demand, count in placed.items():
             pod = demand.pod_class
-            suitable = [grows_for(group, pod) or group.pool.name in pod.pools for group in groups]
+            suitable = np.isin(pools, pod.pools) if pod.pools else np.ones(len(pools), np.bool_)
             items.append(
                 Item(demand, count, _most(planning.cluster, pod, rows) * np.append(usable[demand][existing], suitable))
             )

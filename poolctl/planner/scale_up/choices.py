@@ -6,7 +6,7 @@ import numpy as np
 
 from poolctl.model.offerings import OfferingKey
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.predicates.static import undecided
 from poolctl.snapshot.classes import PodClass
 
@@ -49,7 +49,7 @@ def _narrower_keys(group: Group) -> list[list[OfferingKey]]:
 def _suited(cluster: PlannedCluster, choices: Sequence[Choice], pods: Sequence[PodClass]) -> Needs:
     fit, found = cluster.fit, {}
     with cluster.trial.what_if():
-        rows = np.array([cluster.add_node(choice, Role.NEW, "probe") for choice in choices], np.int64)
+        rows = cluster.add_probes(choices)
         for pod in pods:
             suits = (fit.room(pod, rows) > 0) & fit.static(pod)[rows]
             for constraint in fit.checks(pod).constraints:

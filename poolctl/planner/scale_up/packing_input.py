@@ -13,7 +13,7 @@ from poolctl.planner.packing.problem import Problem
 from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.placement.problems import Item, host_mates, is_local, packing_problem, per_node, per_node_limit
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.planned_cluster import PlannedCluster, Role
+from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.base import Constraint
 from poolctl.snapshot.classes import PodClass
@@ -50,9 +50,9 @@ def packing_input(
     node_limits: dict[Constraint, int | None],
 ) -> PackingInput | None:
     """None if no choice suits any demand. `room` marks the existing nodes that the demands may use."""
-    groups = [choice.group for choice in choices]
+    pools = np.array([choice.group.pool.name for choice in choices])
     with cluster.trial.what_if():
-        probes = np.array([cluster.add_node(choice, Role.NEW, "probe") for choice in choices], np.int64)
+        probes = cluster.add_probes(choices)
         fitting, items = {}, []
         for demand in demands:
             pod = demand.pod_class
@@ -61,7 +61,7 @@ def packing_input(
                 cluster, pod, probes, dict.fromkeys(cluster.fit.checks(pod).constraints) if bundled else node_limits
             )
             if pod.pools:
-                most *= [grows_for(group, pod) for group in groups]
+                most *= pools == pod.pools[0]
             if bundled and (bundle := min(demand.missing, int(most.max()))):
                 items.append(Item(demand, 1, (most >= bundle).astype(np.int64), bundle))
             elif demand.missing and most.any():
@@ -96,7 +96,8 @@ class _ZoneAssigner:
         self._price = np.array([choice.rank_price for choice in choices])
         self._balanced = np.array([choice.group.policy.zone_balance for choice in choices])
         places = [(choice.group.pool.name, choice.zone) for choice in choices]
-        self._zone = np.array([places.index(each) for each in places])
+        first: dict[tuple[str, str], int] = {}
+        self._zone = np.array([first.setdefault(each, index) for index, each in enumerate(places)])
         self._nodes = np.array([float(sizes.of_zone(*each)) for each in places])  # read through `_zone`
 
     def assign(self, fitting: dict[Demand, Counts]) -> list[Item]:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from poolctl.planner.packing.fleet import load_of
 from poolctl.planner.packing.problem import Bin
+from poolctl.planner.packing.promising import on_promising
 from poolctl.planner.packing.solve import cheapest, cheapest_unsteered
 from poolctl.planner.placement.placer import Demand, Placer, largest_first
 from poolctl.planner.placement.problems import Pattern, host_mates, pattern_of
@@ -36,7 +38,9 @@ def optimised(cluster: PlannedCluster, sizes: Sizes, offer: PackingInput, effort
     left_to_scheduler = not all(choice.group.spec.steered for choice in offer.choices) and any(
         item.demand.purpose == "WaitingPods" for item in offer.items
     )
-    bins = (cheapest_unsteered if left_to_scheduler else cheapest)(offer.problem, effort)
+    pack = partial(cheapest_unsteered if left_to_scheduler else cheapest, effort=effort)
+    from_catalogue = any(choice.group.spec.choose for choice in offer.choices)
+    bins = on_promising(offer.problem, pack) if from_catalogue else pack(offer.problem)
     chosen = _in_emptiest_zones(cluster, sizes, offer, bins)
     return [
         Proposed(choice, pattern_of(node, offer.items), node.deferred)

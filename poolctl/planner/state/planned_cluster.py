@@ -20,7 +20,7 @@ from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.templates import named
 from poolctl.predicates.fit import Fit
 from poolctl.snapshot.node_states import NodeState
-from poolctl.snapshot.trial import Mask, Trial
+from poolctl.snapshot.trial import Counts, Mask, Trial
 
 
 class Role(Enum):
@@ -96,6 +96,10 @@ class PlannedCluster:
         row = self.trial.add_node(named(choice.template, name))
         self.daemons.start(group, row)
         return row
+
+    def add_probes(self, choices: Iterable[Choice]) -> Counts:
+        """Imagine a node of each, only to try pods on."""
+        return np.array([self.add_node(each, Role.NEW, "probe", len(self.trial)) for each in choices], np.int64)
 
     @cached_property
     def has_trough(self) -> bool:

@@ -1,0 +1,79 @@
+"""Of hundreds of machines, the few dozen that are worth packing with.
+
+The packers' work grows with the number of machines, and a good fleet uses few. So the LP relaxation is solved on some,
+and says what each pod is worth. Every machine is then filled once, and those whose pods are worth most for their
+price join in. This is a heuristic: no bound may be taken from what it leaves.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from poolctl.planner.packing.arithmetic import dot
+from poolctl.planner.packing.fleet import Bools, Floats, Ints, with_machines
+from poolctl.planner.packing.lp_relaxation import LpRelaxation
+from poolctl.planner.packing.patterns import fill
+from poolctl.planner.packing.problem import Bin, Problem
+from poolctl.planner.packing.search import MOST_PODS
+from poolctl.planner.packing.simplify import simplify
+from poolctl.planner.packing.work import Work
+
+# On the `choose-*` benchmarks, doubling any of these gains less than half a percent.
+_FEW_MACHINES = 48
+_ROUNDS = 4
+_JOINING = 12  # in a round
+_OF_EACH_SIZE = 2
+_MOST_ITEMS = 150  # that machines are filled with
+
+
+def on_promising(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list[Bin]:
+    """A few pods keep all machines, since the search for them proves its answer."""
+    simple = simplify(problem)
+    if len(simple.problem.price) <= _FEW_MACHINES or simple.problem.count.sum() <= MOST_PODS:
+        return simple.restore(pack(simple.problem))
+    kept = promising(simple.problem)
+    bins = pack(with_machines(simple.problem, kept))
+    return simple.restore(replace(node, machine=kept.item(node.machine)) for node in bins)
+
+
+def promising(problem: Problem) -> Ints:
+    """For a simplified problem. Every item keeps a machine that takes it."""
+    price, items = np.maximum(problem.price, 1e-9), np.arange(len(problem.count))
+    sample = items[np.argsort(problem.demand[:, 0], kind="stable")][:: -(-len(items) // _MOST_ITEMS)]
+    each = np.where(problem.per_node > 0, price / np.maximum(problem.per_node, 1), np.inf)
+    kept = np.zeros(len(price), np.bool_)
+    kept[each[sample].argmin(axis=1)] = True
+    used = gain = np.zeros(len(price))
+    for _ in range(_ROUNDS):
+        kept = _for_every_item(each, kept)
+        program = LpRelaxation(with_machines(problem, np.flatnonzero(kept)), Work(0))
+        relaxed = program.solve()
+        used = np.zeros(len(price))
+        used[kept] = relaxed.sizes
+        gain = _worth(problem, sample, program.charges(relaxed).min(axis=1)) / price
+        others = np.flatnonzero(~kept)
+        kept[others[np.argsort(-gain[others], kind="stable")[:_JOINING]]] = True
+    order = np.argsort(-gain, kind="stable")
+    kept = used > 1e-6
+    kept[order[~kept[order]][:_JOINING]] = True
+    # The last pods of a purchase need machines of all sizes.
+    sizes = np.frexp(price[order])[1]
+    for size in np.unique(sizes):
+        kept[order[sizes == size][:_OF_EACH_SIZE]] = True
+    return np.flatnonzero(_for_every_item(each, kept))
+
+
+def _for_every_item(each: Floats, kept: Bools) -> Bools:
+    kept = kept.copy()
+    while (lacking := ~np.isfinite(each[:, kept]).any(axis=1)).any():
+        kept[each[lacking.argmax()].argmin()] = True
+    return kept
+
+
+def _worth(problem: Problem, sample: Ints, values: Floats) -> Floats:
+    """[M]: of the pods on one well-filled node of each machine."""
+    count = problem.count[sample] * (len(problem.count) // len(sample))
+    window = replace(problem, demand=problem.demand[sample], count=count, per_node=problem.per_node[sample])
+    machines = np.arange(len(problem.price))
+    return dot(fill(window, machines, values[sample], np.ones((len(machines), len(sample))), Work(0)), values[sample])
