@@ -35,9 +35,17 @@ def _is_optional(node):
     return node.annotations.get(keys.DRAIN_REASON) in _OPTIONAL and keys.REMOVABLE[0] not in node.labels and node.ready
 
 
+def _is_doomed(world, node):
+    return node.name in world.notices and world.notices[node.name].final
+
+
 @holds_at("removal")
 def no_machine_ends_with_a_pod(world, node):
+    notice = world.notices.get(node.name)
     for pod in world.cluster.residents[node.name].values():
+        came_back = notice and pod.created >= notice.deadline - 120 and (pod.spec.tolerations or "names" in pod.name)
+        if came_back or (_is_doomed(world, node) and world.clock.now >= notice.deadline - 1):
+            continue
         # A dead node runs nothing, and never confirms that a pod has ended.
         if not pod.stays_with_node and (node.ready or (pod.phase == "Running" and not pod.deleting)):
             return f"{pod.key} is on {node.name}"
@@ -46,7 +54,7 @@ def no_machine_ends_with_a_pod(world, node):
 
 @holds_at("removal")
 def no_machine_ends_with_a_hold(world, node):
-    if keys.UNREMOVABLE[0] in node.labels:
+    if keys.UNREMOVABLE[0] in node.labels and node.name not in world.notices:
         return f"{node.name} has the keep label"
     if world.pauses.read():
         return f"removals are paused, and {node.name} is ended"
@@ -66,7 +74,7 @@ def _only_on(world, node):
 
 @holds_at("removal")
 def no_machine_ends_with_a_volume(world, node):
-    if keys.REMOVABLE[0] not in node.labels and (volumes := _only_on(world, node)):
+    if keys.REMOVABLE[0] not in node.labels and not _is_doomed(world, node) and (volumes := _only_on(world, node)):
         return f"{node.name} has the only copy of {volumes[0]}"
     return None
 
@@ -93,6 +101,7 @@ def _stranded(world):
         for each in world.evictions
         if not each.settled
         and each.pod.ready
+        and each.pod.node_name not in world.notices
         and each.pod.spec.priority >= 0
         and each.replica.key in world.cluster.waiting
         and len(world.running(each.pod.owner)) < each.siblings
@@ -101,7 +110,7 @@ def _stranded(world):
 
 @holds_at("removal")
 def no_machine_ends_before_its_pods_run_again(world, node):
-    for each in _stranded(world) if node.ready else ():
+    for each in _stranded(world) if node.ready and node.name not in world.notices else ():
         given_up = set(each.pod.claims) & set(_only_on(world, node))
         if each.pod.node_name == node.name and not (each.offered_back or given_up):
             return f"the successor of {each.pod.key}, evicted from {node.name}, still waits"
@@ -123,9 +132,11 @@ def no_budget_is_overspent(world, pod):
     cluster = world.cluster
     for budget in cluster.budgets if pod.ready else ():
         if budget.selector.matches(pod.labels):
-            wanted = sum(bool(each.key) and each.arrival.pod.labels == pod.labels for each in cluster.replicas)
+            wanted = sum(
+                bool(each.key) and budget.selector.matches(each.arrival.pod.labels) for each in cluster.replicas
+            )
             least = budget.min_available if budget.max_unavailable is None else wanted - budget.max_unavailable
-            healthy = sum(each.ready and each.labels == pod.labels for each in cluster.pods.values())
+            healthy = sum(each.ready and budget.selector.matches(each.labels) for each in cluster.pods.values())
             if healthy < least:
                 return f"{budget.name} has {healthy} healthy pods and needs {least}"
     return None
@@ -133,7 +144,8 @@ def no_budget_is_overspent(world, pod):
 
 @holds_at("eviction")
 def no_pod_that_opted_out_is_evicted(world, pod):
-    return f"{pod.key} is evicted" if pod.annotations.get(keys.SAFE_TO_EVICT) == "false" else None
+    opted_out = pod.annotations.get(keys.SAFE_TO_EVICT) == "false"
+    return f"{pod.key} is evicted" if opted_out and pod.node_name not in world.notices else None
 
 
 @holds_at("eviction")

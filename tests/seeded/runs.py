@@ -7,7 +7,7 @@ from random import Random
 
 import structlog
 
-from tests.seeded import faults, rollouts, scenario
+from tests.seeded import faults, notices, rollouts, scenario  # noqa: F401 (some only register faults and invariants)
 from tests.seeded.world import World
 
 

@@ -6,12 +6,22 @@ from msgspec.structs import replace
 
 from poolctl.kube.errors import ApiError
 from poolctl.model.groups import GroupStatus
+from poolctl.model.notices import Message
 from poolctl.providers.base import SETTLE_TIME, OutcomeUnknown, ProviderError
 from poolctl.simulation.cloud import BootTime, Cloud
 from poolctl.simulation.environment import FakeWatch
 
-_WRITES = {"mark_node", "edit_node", "lift_taint", "delete_node", "nominate", "evict", "save"}
-_READS = {"get_node", "list_nodes", "pods_on", "unbound_pods", "list_volumes", "wanted_replicas", "get"}
+_WRITES = {"mark_node", "edit_node", "lift_taint", "delete_node", "nominate", "evict", "release", "put_back", "save"}
+_READS = {
+    "get_node",
+    "list_nodes",
+    "pods_on",
+    "unbound_pods",
+    "list_volumes",
+    "wanted_replicas",
+    "get_deployment",
+    "get",
+}
 
 
 class Crash(BaseException):
@@ -91,10 +101,47 @@ class UnreliableApi:
     def _evict(self, pod):
         world, running = self._world, self._world.cluster.running
         live, replica, siblings = world.cluster.pods.get(pod.key), running.get(pod.key), len(world.running(pod.owner))
+        released = pod.key in world.cluster.released
         self._api.evict(pod)
+        if released:
+            world.check("eviction", live)
         if replica and live.uid == pod.uid:
             world.check("eviction", live)
             world.note_eviction(live, replica, siblings)
+
+
+class UnreliableQueue:
+    """A message that is taken and not deleted comes again. With `repeats`, each comes twice anyway."""
+
+    def __init__(self, world):
+        self._world, self.repeats = world, False
+        self.messages = {}  # when each is next delivered
+
+    def send(self, body):
+        now = self._world.clock.now
+        for delay in (0, 20)[: 1 + self.repeats]:
+            self._hide(Message(body, now, f"{now} {delay}"), delay)
+
+    def _hide(self, message, seconds):
+        self.messages[message] = self._world.clock.now + seconds
+        self._world.clock.after(seconds, lambda: None)
+
+    @property
+    def has_messages(self):
+        return any(due <= self._world.clock.now for due in self.messages.values())
+
+    def take(self):
+        taken = [each for each, due in self.messages.items() if due <= self._world.clock.now]
+        for each in taken:
+            self._hide(each, 5)
+        return taken
+
+    def delete(self, messages):
+        for each in messages:
+            self.messages.pop(each, None)
+
+    def follow(self, name):
+        pass
 
 
 class LaggingWatch(FakeWatch):
@@ -161,6 +208,10 @@ class UnreliableCloud(Cloud):
     def boot(self, machine):
         self._world.note(f"{machine.node.name} registers in zone {machine.node.zone}")
         super().register(machine)
+
+    def fill(self, group):
+        """Start a machine that nobody ordered."""
+        Cloud.grow(self, group, self.size(group), self.size(group) + 1)
 
     def deregister(self, name):
         (self.on_end or super().deregister)(name)

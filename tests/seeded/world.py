@@ -21,7 +21,15 @@ from poolctl.simulation.loop import Loop
 from poolctl.simulation.scheduler import Scheduler
 from poolctl.simulation.workload import DEFAULT_ORIGIN
 from tests.seeded import invariants
-from tests.seeded.unreliable import ConfigMaps, Crash, LaggingWatch, UnreliableApi, UnreliableCloud, Wire
+from tests.seeded.unreliable import (
+    ConfigMaps,
+    Crash,
+    LaggingWatch,
+    UnreliableApi,
+    UnreliableCloud,
+    UnreliableQueue,
+    Wire,
+)
 
 STORM = 600
 # Just short of the hour for which evictions are counted, so that a loop which only that limit stops is no rest.
@@ -51,6 +59,10 @@ class World:
         self.scheduler = Scheduler(self.cluster, self.config.settings, seed)
         self.config_maps = ConfigMaps()
         self.pauses = PauseStore(self.config_maps, DEFAULT_NAMESPACE)
+        self.queue = UnreliableQueue(self)
+        self.notices, self.interrupted = {}, set()  # by node name: those given, and those that were drained for
+        self.hindered = False  # a pause or a stalled watch may have held the controller up
+        self.on_eviction = []
         self.loop = None
         self.trace, self.violations, self.listeners = [], [], defaultdict(list)
         self.evictions, self.purchases = [], []
@@ -101,6 +113,8 @@ class World:
 
     def note_eviction(self, pod, replica, siblings):
         self.evictions.append(Eviction(self.clock.now, pod, replica, siblings))
+        for listener in self.on_eviction:
+            listener(pod)
 
     def run(self):
         self._start_controller()
@@ -127,6 +141,7 @@ class World:
 
     def _settle(self):
         self.scheduler.settle()
+        self.hindered |= self.watch.lagging or (self.stormy and bool(self.pauses.read()))
         for each in self.evictions:
             each.settled |= not each.replica.key or each.replica.key in self.cluster.running
             if not each.settled and (node := self.cluster.nodes.get(each.pod.node_name)):
@@ -137,6 +152,7 @@ class World:
         env = replace(
             env,
             watch=self.watch,
+            queue=self.queue,
             cluster=UnreliableApi(self, env.cluster),
             store=LedgerStore(UnreliableApi(self, self.config_maps), DEFAULT_NAMESPACE),
             pauses=PauseStore(self.config_maps, DEFAULT_NAMESPACE),

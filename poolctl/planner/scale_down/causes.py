@@ -69,8 +69,9 @@ class Cause:
 
 def _interrupted(planning: PlanningState, row: int) -> Proposal | None:
     """A machine that may come back keeps its data, which therefore still holds it."""
-    notice = urgent_notice_on(planning, row)
-    return notice and Proposal(str(notice), waives=Waiver.LOCAL_DATA if notice.meaning.final else Waiver.NONE)
+    if (notice := urgent_notice_on(planning, row)) is None:
+        return None
+    return Proposal(str(notice), waives=Waiver.LOCAL_DATA if notice.meaning.final else Waiver.NONE)
 
 
 def _at_risk(planning: PlanningState, row: int) -> Proposal | None:
