@@ -98,7 +98,8 @@ class FakeApi:
     def wanted_replicas(self, namespace: str, owner: Owner) -> int | None:
         if owner.kind not in ("ReplicaSet", "StatefulSet"):
             return None
-        return sum((each.namespace, each.owner) == (namespace, owner) for each in self._cluster.templates())
+        owners = (each.owner for each in self._cluster.templates() if each.namespace == namespace)
+        return sum((each.kind, each.name) == (owner.kind, owner.name) for each in owners if each)
 
     def mark_node(self, node: Node, *, labels: Changes | None = None, annotations: Changes | None = None) -> None:
         if live := self._node(node):
