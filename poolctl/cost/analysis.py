@@ -13,7 +13,8 @@ from poolctl.cost.result import Cost, PoolCost, Saving
 from poolctl.cost.settling import Effort, Settled, settle
 from poolctl.cost.shares import split
 from poolctl.model.cluster import ClusterState
-from poolctl.planner.state.pricing import ESTIMATE
+from poolctl.planner.output.plan_cost import prepaid_use
+from poolctl.planner.state.pricing import ESTIMATE, PriceBook
 
 _STEP = "poolctl does this by itself, once it runs."
 
@@ -37,6 +38,7 @@ def cost_of(
     savings += type_savings(settled, now, Effort(effort.left + for_holds.left))
     total, at_rest = total_of(bill), settled.per_hour
     before, after = (_grouped(each.values(), lambda node: node.pool) for each in (bill, settled.bill))
+    prepaid = prepaid_use(PriceBook(state, config))
     return Cost(
         estimated=any(each.price.source == ESTIMATE for each in (*bill.values(), *settled.bill.values())),
         by=by,
@@ -60,7 +62,12 @@ def cost_of(
             for pool in sorted({*before, *after}, key=lambda pool: (-_price(before[pool]), pool))
         ],
         prices=machine_prices(bill),
-        notes=[*price_notes(state, config, bill, now), *_notes(bill, settled)],
+        notes=[
+            *(f"The bill leaves out what is {each}." for each in prepaid),
+            *price_notes(state, config, bill, now),
+            *_notes(bill, settled),
+        ],
+        prepaid=prepaid,
     )
 
 

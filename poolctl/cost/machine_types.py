@@ -24,7 +24,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.prices import gpus_in
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources
 from poolctl.planner.outcome import carry_out
-from poolctl.planner.state.pricing import PriceBook
+from poolctl.planner.state.pricing import PREPAID, PriceBook
 
 _TRIED = 2  # types for each group, in each of two rankings
 _LEAST_SAVING = 0.05  # of the group's price; less is not worth a migration
@@ -117,8 +117,12 @@ def _fleets(settled: Settled) -> list[_Fleet]:
         fleet
         for fleet in fleets.values()
         if fleet.nodes
+        and not fleet.group.choose
         and is_name(fleet.nodes[0].node.machine_type)
-        and all(each.price.quoted is not None and not gpus_in(each.node.allocatable) for each in fleet.nodes)
+        and all(
+            each.price.quoted is not None and each.price.source != PREPAID and not gpus_in(each.node.allocatable)
+            for each in fleet.nodes
+        )
     )
     return sorted(usable, key=lambda fleet: -fleet.per_hour)
 

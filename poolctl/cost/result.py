@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from poolctl.planner.result import _Record
+from poolctl.planner.result import PrepaidUse, _Record
 
 ShareKind = Literal["pods", "daemons", "reservation"]
 SavingKind = Literal["Remove", "Replace", "Hold", "MachineType"]
@@ -47,7 +47,7 @@ class MachinePrice(_Record):
     capacity_type: str
     place: str  # a zone or a region; empty means anywhere
     per_hour: float
-    source: str  # config, file, aws, aws-spot, azure, google or estimate
+    source: str  # config, file, aws, aws-spot, azure, google, prepaid or estimate
     nodes: int = 0
 
 
@@ -68,6 +68,7 @@ class Cost(_Record):
     pools: list[PoolCost]
     prices: list[MachinePrice]
     notes: list[str]
+    prepaid: list[PrepaidUse] = Field(default=[])  # their machines count as free in every other figure
 
     @property
     def saved_per_hour(self) -> float:

@@ -103,8 +103,7 @@ def changes_for(cycle: Cycle, pod: Pod, unplaced: Unplaced, verdicts: Sequence[V
         return []
     first = [_Step(0, _TO_BUY[reason])] if reason in _TO_BUY else []
     ways = [
-        _Way([*first, *_steps_to_grow(cycle, pod, each)], f"a new node in {each.group.name}", each.choice.rank_price)
-        for each in verdicts
+        _Way([*first, *_steps_to_grow(cycle, pod, each)], _new_node(each), each.choice.rank_price) for each in verdicts
     ]
     distinct: dict[str, str] = {}
     for way in sorted([*ways, *_on_existing_nodes(cycle, pod)], key=lambda way: way.rank):
@@ -115,7 +114,14 @@ def changes_for(cycle: Cycle, pod: Pod, unplaced: Unplaced, verdicts: Sequence[V
         return found[:1] if first else ["loosen its topology spread or its pod affinity", *found[:1]]
     where = f"pool {pod.pools[0]}" if pod.pools else "the config"
     another = f"add to {where} a node group that suits it, with room for {_requests(pod)}"
+    if choosing := [each.group.name for each in verdicts if each.group.spec.choose]:
+        another = f"widen the `choose` of {choosing[0]}, or {another}"
     return [*found[: _MOST - 1], " and ".join([*(step.words for step in first), another])]
+
+
+def _new_node(verdict: Verdict) -> str:
+    chosen = verdict.group.spec.choose and verdict.choice.key.machine_type
+    return f"a new {chosen or 'node'} in {verdict.group.name}"
 
 
 def _requests(pod: Pod) -> Resources:

@@ -79,7 +79,7 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
     if (
         row is not None
         and (choice := planning.cluster.expected_as(row))
-        and needs_of(planning.cluster, choice.group, [pod_class])
+        and (choice.group.spec.choose or needs_of(planning.cluster, choice.group, [pod_class]))
     ):
         why += _what_is_expected(cycle, row, choice)
     return replace(facts, outcome="Placed", node=node, message=f"it goes to {node}, {why}")
@@ -87,7 +87,7 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
 
 def _what_is_expected(cycle: Cycle, row: int, choice: Choice) -> str:
     order = cycle.planning.orders.by_row.get(row)
-    if order.named if order else choice.sure:
+    if choice.group.spec.choose or (order.named if order else choice.sure):
         return f", which is launched as {choice.key}"
     if suits_every_zone(cycle.planning.cluster, row, [each for each in cycle.waiting.all if row in each.rows]):
         return ", in whichever zone the cloud picks"

@@ -39,6 +39,8 @@ class GroupChange(_Record):
     machine_type: str = ""
     zone: str = ""
     price_per_hour: float | None = None
+    chooses: bool = Field(default=False, exclude=True)  # so each of its machines has its own type and price
+    change_per_hour: float | None = Field(default=None, exclude=True)  # only if it chooses
 
 
 class NewNode(_Record):
@@ -55,6 +57,12 @@ class NewNode(_Record):
 
     # Other offerings of its group that hold the same pods, best first, for when `offering` is out of stock.
     fallbacks: tuple[OfferingKey, ...] = Field(default=(), exclude=True)
+
+    @property
+    def machine(self) -> str:
+        """In words, as far as it is known."""
+        kind = "prepaid" if self.prepaid else self.capacity_type or ""
+        return str(OfferingKey(self.machine_type or "", self.zone or "", kind))
 
 
 class Removal(_Record):
@@ -125,6 +133,13 @@ class PrepaidUse(_Record):
     used: float
     machines: int
     worth_per_hour: float  # what they would otherwise cost
+
+    def __str__(self) -> str:
+        used, amount = (
+            f"${each:,.2f}" if self.unit == "perHour" else f"{each:,.0f}" for each in (self.used, self.amount)
+        )
+        unit = "an hour" if self.unit == "perHour" else self.unit
+        return f"prepaid {self.name}: {used} of {amount} {unit} in use, worth ${self.worth_per_hour:,.2f}/h"
 
 
 class Cost(_Record):

@@ -90,7 +90,7 @@ def markets_of(nodes: Sequence[Node], config: Config | None, *, only_unpriced: b
             if node.machine_type and not is_serverless(node) and needs(group, [node.machine_type]):
                 yield _cloud_of(node), region_of(node), spot
         for group in groups.values():
-            spot = "spot" in (group.choose.capacity_types if group.choose else (group.capacity_type,))
+            spot = "spot" in (group.choose.allowed_capacity_types if group.choose else (group.capacity_type,))
             if group.provider and group.provider.type in ("aws", "ec2") and needs(group, group.machine_types or [""]):
                 zones = group.choose.zones if group.choose else group.zones
                 region = getattr(group.provider, "region", "") or region_of_zone(next(iter(zones), ""))

@@ -81,20 +81,20 @@ class _Report:
 
     def _group_row(self, group: GroupChange, with_pool: bool) -> tuple[str, ...]:
         added, removed = len(self._added.get(group.name, ())), len(self._removed.get(group.name, ()))
-        price = group.price_per_hour
+        price = group.change_per_hour if group.price_per_hour is None else (added - removed) * group.price_per_hour
         return (
             group.name,
             group.pool if with_pool and group.pool != group.name else "",
             group.machine_type,
             f"{group.current:,} -> {group.target:,}",
             " ".join(f"{sign}{number:,}" for sign, number in (("+", added), ("-", removed)) if number),
-            "" if price is None else money((added - removed) * price, signed=True),
+            "" if price is None else money(price, signed=True),
         )
 
     def additions(self) -> Blocks:
         if not self._added:
             return
-        zones = {group.name: group.zone for group in self._plan.node_groups}
+        zones = {group.name: group.zone for group in self._plan.node_groups if not group.chooses}
         groups = list(self._added.items())
         shown = first(groups, self._everything)
         yield heading(f"Add {counted(len(self._plan.new_nodes), 'node')}")
@@ -102,9 +102,19 @@ class _Report:
             where = f" ({zones[name]})" if zones.get(name) else ""
             yield item(f"{len(nodes):,} in {name}{where}", mark="+", style="green")
             yield from (item(purpose, indent=4) for purpose in self._purposes(nodes))
+            if name not in zones:
+                yield from self._machines(nodes)
         yield from rest(groups, shown, "node groups")
         if deferred := sum(node.deferred for node in self._plan.new_nodes):
             yield item(f"`poolctl run` defers {deferred:,} of them until the scheduler has filled the first nodes.")
+
+    def _machines(self, nodes: Sequence[NewNode]) -> Blocks:
+        kinds = list(_grouped(nodes, lambda node: node.machine).items())
+        shown = first(kinds, self._everything, 8)
+        for machine, members in shown:
+            price = members[0].price_per_hour
+            yield item(f"{len(members):,} {machine}" + (f", at {hourly(price)}" if price else ""), indent=4)
+        yield from rest(kinds, shown, "offerings", indent=4)
 
     def _purposes(self, nodes: Sequence[NewNode]) -> Iterator[str]:
         by_reason = _grouped(nodes, lambda node: node.reason)
@@ -242,6 +252,7 @@ def _cost_lines(plan: Plan) -> Iterator[str]:
         yield f"{about}{hourly(before)} -> {hourly(after)} ({change}{monthly(abs(after - before))} a month)"
     if saving := cost.cooldown_saving_per_hour:
         yield f"{about}{hourly(saving)} less (about {monthly(saving)} a month) once the cool-downs have passed"
+    yield from map(str, cost.prepaid)
     if cost.estimated:
         yield "some prices are unknown; `poolctl prices` fetches them, and --prices reads a table"
     if cost.added_per_hour:

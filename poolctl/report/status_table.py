@@ -99,7 +99,7 @@ def _groups(pools: Sequence[PoolReport], everything: bool) -> Blocks:
         return (
             group.name,
             pool if len(pools) > 1 and pool != group.name else "",
-            group.machine_type + (" (spot)" if group.capacity_type == "spot" else ""),
+            group.machine_type + (f" ({group.capacity_type})" if "spot" in group.capacity_type else ""),
             group.zone,
             f"{group.current:,}",
             *(_bounds(group.min_size, group.max_size) if bounded else ("", "")),

@@ -20,7 +20,7 @@ from poolctl.planner.scale_up.fallbacks import fallbacks
 from poolctl.planner.scale_up.landing import wanted_offerings
 from poolctl.planner.scale_up.refusals import trying_new_nodes
 from poolctl.planner.scale_up.surges import deferred_rows, is_surge
-from poolctl.planner.state.groups import Choice
+from poolctl.planner.state.groups import Choice, Group, total_price
 
 
 def write_up(cycle: Cycle) -> Plan:
@@ -88,9 +88,18 @@ def _group_changes(cycle: Cycle) -> list[GroupChange]:
             machine_type=group.machine_types_shown,
             zone=group.zones_shown,
             price_per_hour=group.price,
+            chooses=group.spec.choose is not None,
+            change_per_hour=_change_in_price(cycle, group) if group.spec.choose else None,
         )
         for group in cycle.planning.groups.values()
     ]
+
+
+def _change_in_price(cycle: Cycle, group: Group) -> float | None:
+    leaving = {each.name for each in cycle.ledger.removals}
+    added = total_price(each.choice.price for each in cycle.sizes.bought if each.group is group)
+    saved = total_price(group.price_of(node) for node in group.nodes if node.name in leaving)
+    return None if added is None or saved is None else added - saved
 
 
 def _new_nodes(

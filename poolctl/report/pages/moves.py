@@ -25,6 +25,7 @@ class Addition(NamedTuple):
     reason: str
     nodes: int
     workloads: str
+    machines: str  # where the group chooses
 
 
 class Moves:
@@ -54,8 +55,16 @@ class Moves:
         for key, destination in self._destinations.items():
             if node := self._new.get(destination):
                 served[node.node_group, node.reason].append(self._pods[key])
-        counts = Counter((node.node_group, node.reason) for node in self._plan.new_nodes)
-        return [Addition(*key, count, _workloads(served[key])) for key, count in counts.most_common()]
+        machines: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        for node in self._plan.new_nodes:
+            machines[node.node_group, node.reason][node.machine] += 1
+        choosing = {each.name for each in self._plan.node_groups if each.chooses}
+
+        def shown(key: tuple[str, str]) -> str:
+            return listed([f"{n:,} {name}" for name, n in machines[key].most_common()], 8) if key[0] in choosing else ""
+
+        largest_first = sorted(machines, key=lambda key: -machines[key].total())
+        return [Addition(*key, machines[key].total(), _workloads(served[key]), shown(key)) for key in largest_first]
 
     def removals(self) -> list[tuple[Removal, str]]:
         """Each with the workloads that it moves."""
