@@ -58,8 +58,10 @@ class User:
         self.replica, self.logs, self._flags = None, [], None
 
     def follow(self, step):
-        script = "".join(re.findall(r"```sh\n(.*?)```", STEPS[step], re.DOTALL)).replace("\\\n", "")
-        results = []
+        return self.type("".join(re.findall(r"```sh\n(.*?)```", STEPS[step], re.DOTALL)))
+
+    def type(self, script):
+        script, results = script.replace("\\\n", ""), []
         for line in re.sub(r"[-\w]+\.yaml", lambda match: str(self.folder / match[0]), script).splitlines():
             if "$ASG" in line:
                 one_pool = (self.folder / "one-pool.yaml").read_text()

@@ -55,9 +55,15 @@ def instance_type(family, size):
     }
 
 
-def price_of(machine_type):
+def price_of(machine_type, zone=A, capacity_type="on-demand"):
     family, size = machine_type.split(".")
-    return round(FAMILIES[family][1] * SIZES[size][0], 6)
+    share = 0.3 + 0.02 * ZONES.index(zone) if capacity_type == "spot" else 1
+    return round(FAMILIES[family][1] * SIZES[size][0] * share, 6)
+
+
+def _product(machine_type):
+    term = {"priceDimensions": {"hour": {"pricePerUnit": {"USD": str(price_of(machine_type))}}}}
+    return json.dumps({"product": {"attributes": {"instanceType": machine_type}}, "terms": {"OnDemand": {"a": term}}})
 
 
 def _tags(pairs):
@@ -192,6 +198,8 @@ class FakeEc2(_Groups, WebServer):
             cluster = {"endpoint": "https://eks.example", "certificateAuthority": {"data": "ZWtz"}}
             cluster["kubernetesNetworkConfig"] = {"serviceIpv4Cidr": "172.20.0.0/16"}
             return 200, "application/json", json.dumps({"cluster": cluster}).encode()
+        if headers.get("X-Amz-Target", "").endswith(".GetProducts"):
+            return 200, "application/json", json.dumps({"PriceList": list(map(_product, self.types))}).encode()
         fields = dict(parse_qsl(body.decode(), keep_blank_values=True))
         if not hasattr(self, action := fields.get("Action", "")):
             return 404, "application/json", b"{}"
@@ -216,6 +224,18 @@ class FakeEc2(_Groups, WebServer):
         pairs = sorted(set(itertools.product(self.types, ZONES)) - self.not_offered)
         return _page(request, "InstanceTypeOfferings", [{"InstanceType": a, "Location": b} for a, b in pairs], 100)
 
+    def DescribeSpotPriceHistory(self, request):
+        prices = [
+            {
+                "InstanceType": a,
+                "AvailabilityZone": b,
+                "SpotPrice": price_of(a, b, "spot"),
+                "Timestamp": datetime.now(UTC),
+            }
+            for a, b in itertools.product(self.types, ZONES)
+        ]
+        return {"SpotPriceHistory": prices}
+
     def DescribeSubnets(self, request):
         return _page(request, "Subnets", self.subnets.values())
 
@@ -231,7 +251,7 @@ class FakeEc2(_Groups, WebServer):
     def CreateLaunchTemplate(self, request):
         if request["LaunchTemplateName"] in self.templates:
             raise Refused(400, "InvalidLaunchTemplateName.AlreadyExistsException")
-        tags = request["TagSpecifications"][0]["Tags"]
+        tags = [tag for each in request.get("TagSpecifications", ()) for tag in each["Tags"]]
         self.add_template(request["LaunchTemplateName"], request["LaunchTemplateData"], tags)
         return {}
 
