@@ -46,7 +46,7 @@ def install_karpenter(api):
         crd = definition("Machine", ["v1"])
         crd["metadata"]["name"] = f"{plural}.{group}"
         crd["spec"] |= {"group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural}}
-        crd["spec"]["versions"][0].pop("subresources", None)
+        crd["spec"]["versions"][0]["subresources"] = {"status": {}}
         api.create(crd)
         wait_for(lambda: kind in api._discover(each["apiVersion"]), "the new kind")  # noqa: B023
         api.create(each)
@@ -56,6 +56,7 @@ def install_karpenter(api):
 def user(control_plane, fake_ec2, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("POOLCTL_OFFLINE")  # the stand-in has the prices too
     api = control_plane.api
     install_karpenter(api)
     fake_ec2.on_launch = lambda instance: api.create(node_of_instance(fake_ec2, instance))
@@ -93,6 +94,7 @@ def test_the_manual_moves_karpenters_pods_onto_poolctls_machines(user, fake_ec2)
     config["settings"] |= {"interval": "1s", "youngPodThreshold": "3s"}
     path.write_text(yaml.safe_dump(config))
 
+    api.create(a_node("system", cpu=8))  # for poolctl's own pods
     user.type(HAND_OVER)
     wait_for(lambda: user.replica.logged(event="cycle finished"), "a cycle")
     assert fake_ec2.running() == [theirs]
@@ -106,5 +108,7 @@ def test_the_manual_moves_karpenters_pods_onto_poolctls_machines(user, fake_ec2)
 
     for name in ("web", "cache"):
         api.patch("Deployment", name, {"spec": {"replicas": 0}})
-    wait_for(lambda: fake_ec2.running() == [theirs] and not api.list("Node"), "poolctl's machines and Nodes to go")
+    wait_for(
+        lambda: fake_ec2.running() == [theirs] and len(api.list("Node")) == 1, "poolctl's machines and Nodes to go"
+    )
     assert user.replica.logged(level="error") == []

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from poolctl.kube.client import api_path
+from poolctl.kube.errors import ApiError
 from poolctl.model import keys
 from poolctl.model.groups import Machine
 from poolctl.model.offerings import OfferingKey
 from poolctl.providers.aws.api import Aws, Record, error_code
 from poolctl.providers.base import LISTING_LAG, NotNow, ProviderContext, ProviderError
 from poolctl.providers.ec2.refreshed import Refreshed
-from poolctl.providers.kube_calls import KubeCalls
 
 CLUSTER_TAG = "poolctl.io/cluster"
 OWNER_TAG = "poolctl.io/owner"
 GROUP_TAG = keys.NODE_GROUP
 TOKEN_TAG = "poolctl.io/launch"
+_SYSTEM = "metadata.name=kube-system"
 # Tags get copied, as by the console's "Launch more like this". One of these shows who really has the instance.
 _OTHER_OWNERS = ("aws:autoscaling:groupName", "karpenter.sh/nodeclaim", "karpenter.sh/nodepool")
 # botocore takes some milliseconds to parse each instance. More than this many are listed off the cycle's path.
@@ -66,10 +67,14 @@ class Instances:
     @cached_property
     def owner(self) -> str:
         """Two clusters may share a name, or a config. They do not share this, nor do two poolctls in one cluster."""
-        kube = KubeCalls(self._context.client, self._context.before_write)
-        if not (system := kube.get(api_path("v1", "namespaces", "kube-system"))):
+        try:
+            # poolctl may list namespaces, but not get one.
+            found = self._context.client.list(api_path("v1", "namespaces"), query={"fieldSelector": _SYSTEM})
+        except ApiError as error:
+            raise NotNow(f"cannot tell which cluster this is: {error}") from error
+        if not found:
             raise ProviderError("the cluster has no namespace kube-system, whose uid tells its instances from others")
-        return f"{system['metadata']['uid']}/{self._context.namespace}"
+        return f"{found[0]['metadata']['uid']}/{self._context.namespace}"
 
     def tags(self, group: str) -> dict[str, str]:
         own = {CLUSTER_TAG: self._cluster, OWNER_TAG: self.owner, GROUP_TAG: group}
