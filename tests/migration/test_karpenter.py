@@ -91,9 +91,11 @@ def test_other_node_groups_stay_and_karpenters_nodes_make_none():
 
 def test_the_cluster_is_named_by_karpenters_deployment():
     container = {"image": "public.ecr.aws/karpenter/controller:1.8.0", "env": [{"name": "CLUSTER_NAME", "value": "eu"}]}
+    container["env"].append({"name": "INTERRUPTION_QUEUE", "value": "notices"})
     deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "karpenter"}}
     written = init(*objects([]), deployment | {"spec": {"template": {"spec": {"containers": [container]}}}})
     assert written.groups["default"]["provider"]["cluster"] == "eu"
+    assert "interruptionQueue: notices" in written.notes
 
 
 def test_the_launch_template_keeps_the_script_the_kubelets_settings_and_startup_taints(tmp_path):

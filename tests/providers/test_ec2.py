@@ -110,6 +110,17 @@ def test_a_large_fleet_is_listed_off_the_cycles_path(fake_ec2, fleet_of, monkeyp
     assert (status(fleet).target_size, "DescribeInstances" in fake_ec2.calls) == (27, False)
     fleet.remove("web", first, node_of(first))
     assert status(fleet).target_size == 26
+    monkeypatch.setattr(instances, "_OLDEST", 0)
+    fake_ec2.add_instance(fake_ec2.own_tags("web"))
+    assert status(fleet).target_size == 27
+
+
+def test_a_new_version_of_the_template_is_drift(fake_ec2, fleet_of):
+    launch(fleet := fleet_of(fields=ANY_TYPE, web=fake_ec2.add_group("web")), on_demand())
+    before = status(fleet)
+    after = status(fleet_of(fields=ANY_TYPE, web=fake_ec2.add_group("web", ImageId="ami-own")))
+    drift = "it was launched from web version 1 with ami-al2023, and its group now has web version 2 with ami-own"
+    assert (before.machines[0].drift, after.machines[0].drift, before.revision != after.revision) == ("", drift, True)
 
 
 def test_a_machine_gets_its_tags_labels_taints_and_hold(fake_ec2, fleet_of):
@@ -125,7 +136,7 @@ def test_a_machine_gets_its_tags_labels_taints_and_hold(fake_ec2, fleet_of):
     launch(fleet_of(fields=fields, web=block | {"tags": {"cost": "42"}}), spot())
     [instance] = fake_ec2.running()
     tags, data = tags_of(instance), instance["Template"]
-    assert tags.pop("poolctl.io/launch")
+    del tags["poolctl.io/launch"], tags["poolctl.io/template"]
     assert tags == fake_ec2.own_tags("web") | {"kubernetes.io/cluster/prod": "owned", "team": "shop", "cost": "42"}
     labels = {"disk": "fast", keys.CAPACITY_TYPE: "spot", keys.POOL: "main", keys.NODE_GROUP: "web"}
     assert booted(data["UserData"])[1:] == (labels, ["batch=:NoSchedule", f"{keys.HOLD}=:NoSchedule"])

@@ -52,7 +52,8 @@ def _settings(spec: PoolSpec, lost: Callable[[str], None]) -> Iterator[tuple[str
                 lost(f"the budget of {each.nodes} nodes. `maxConcurrentDrains` is a count or a share, not both.")
     if (age := node.expire_after or disruption.expire_after) not in ("", "Never"):
         yield "maxNodeAge", age, "expireAfter"
-    yield "evictableLocalVolumes", ["*"], "as in Karpenter, an emptyDir holds no node"
+    yield "replaceDrifted", True, "as in Karpenter"
+    yield "evictableLocalVolumes", ["*"], "likewise: an emptyDir holds no node"
     yield "evictSystemPods", True, "nor does a pod in kube-system"
 
 

@@ -56,6 +56,11 @@ class Karpenter:
                 "Karpenter's nodes stay Karpenter's: poolctl counts their room, and ends only what it launched. "
                 "docs/migration.md says how to move their pods over."
             )
+        if self._carried and (queue := _first_name(_controller_settings(self._evidence.objects, "INTERRUPTION_QUEUE"))):
+            self._notes.to_do.append(
+                f"Once Karpenter has stopped, set `settings.interruptionQueue: {queue}`. Until then poolctl needs a "
+                "queue of its own, since two readers of one would take each other's notices."
+            )
         return written[len(other_pools) :]
 
     def limits(self, *, alone: bool) -> dict[str, str]:
@@ -163,7 +168,7 @@ class Karpenter:
             for each in (*spec.subnet_selector_terms, *spec.security_group_selector_terms)
             for item in each.tags.items()
         ]
-        if name := _first_name(_cluster_names(self._evidence.objects)):
+        if name := _first_name(_controller_settings(self._evidence.objects, "CLUSTER_NAME")):
             return name
         hints = [value for key, value in tags if key == "karpenter.sh/discovery"]
         hints += [key.rpartition("/")[2] for key, _ in tags if key.startswith("kubernetes.io/cluster/")]
@@ -178,17 +183,14 @@ def _first_name(candidates: Collection[str]) -> str:
     return next((each for each in candidates if re.fullmatch("[0-9A-Za-z][-A-Za-z0-9_]{0,99}", each)), "")
 
 
-def _cluster_names(objects: Sequence[Object]) -> list[str]:
-    names = []
+def _controller_settings(objects: Sequence[Object], name: str) -> list[str]:
+    """The values of one variable in the environment of Karpenter's Deployment or pods."""
+    variables = []
     for each in objects:
         match each:
             case {"spec": {"template": {"spec": {"containers": [*containers]}}} | {"containers": [*containers]}}:
                 for container in containers:
                     match container:
                         case {"image": str(image), "env": [*env]} if "karpenter/controller" in image:
-                            names += [
-                                str(e.get("value", ""))
-                                for e in env
-                                if isinstance(e, dict) and e.get("name") == "CLUSTER_NAME"
-                            ]
-    return names
+                            variables += env
+    return [str(each.get("value") or "") for each in variables if isinstance(each, dict) and each.get("name") == name]

@@ -15,7 +15,7 @@ from poolctl.model.offerings import OfferingKey
 from poolctl.providers.aws.api import Aws, Record, error_code
 from poolctl.providers.base import LISTING_LAG, Launch, Launched, NotNow, OutcomeUnknown, ProviderError
 from poolctl.providers.ec2.catalogue import InstanceType
-from poolctl.providers.ec2.instances import TOKEN_TAG, Instance, Instances, tag_list
+from poolctl.providers.ec2.instances import REVISION_TAG, TOKEN_TAG, Instance, Instances, tag_list
 from poolctl.providers.ec2.setup import OwnTemplate, Setup
 from poolctl.providers.ec2.shortages import SHORTAGES, Shortages
 from poolctl.providers.recent import Recent
@@ -126,7 +126,7 @@ class Fleets:
         if not overrides:
             return None
         template = {"LaunchTemplateName": source.setup.templates[kind].name, "Version": "1"}
-        tags = tag_list(source.tags | {TOKEN_TAG: token})
+        tags = tag_list(source.tags | {TOKEN_TAG: token, REVISION_TAG: source.setup.revision})
         return {
             "Type": "instant",
             "ClientToken": token,

@@ -18,12 +18,15 @@ CLUSTER_TAG = "poolctl.io/cluster"
 OWNER_TAG = "poolctl.io/owner"
 GROUP_TAG = keys.NODE_GROUP
 TOKEN_TAG = "poolctl.io/launch"
+REVISION_TAG = "poolctl.io/template"
 _SYSTEM = "metadata.name=kube-system"
 # Tags get copied, as by the console's "Launch more like this". One of these shows who really has the instance.
 _OTHER_OWNERS = ("aws:autoscaling:groupName", "karpenter.sh/nodeclaim", "karpenter.sh/nodepool")
 # botocore takes some milliseconds to parse each instance. More than this many are listed off the cycle's path.
 _FEW = 300
 _RELIST_AFTER = 45.0
+# What was written since a listing is remembered for only LISTING_LAG, and not at all if another replica wrote it.
+_OLDEST = LISTING_LAG / 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Instance:
     owner: str = ""
     state: str = "pending"
     cause: str = ""  # EC2's code for why it ended
+    revision: str = ""  # see Setup
 
     @property
     def provider_id(self) -> str:
@@ -45,12 +49,15 @@ class Instance:
     def alive(self) -> bool:
         return self.state not in ("shutting-down", "terminated")
 
-    @property
-    def machine(self) -> Machine:
-        if not self.alive:
-            return Machine(self.provider_id, "deleting", self.launched, *self.offering)
+    def machine(self, revision: str) -> Machine:
+        """`revision` is its group's."""
+        drifted = revision and self.revision and revision != self.revision
         return Machine(
-            self.provider_id, "creating" if self.state == "pending" else "running", self.launched, *self.offering
+            self.provider_id,
+            "deleting" if not self.alive else "creating" if self.state == "pending" else "running",
+            self.launched,
+            *self.offering,
+            drift=f"it was launched from {self.revision}, and its group now has {revision}" if drifted else "",
         )
 
 
@@ -82,7 +89,7 @@ class Instances:
 
     def read(self) -> list[Instance]:
         """Other owners' too. One that has ended stays for as long as its launch could pass for one not yet listed."""
-        if len(self._listed.value or ()) <= _FEW:
+        if len(self._listed.value or ()) <= _FEW or self._listed.age > _OLDEST:
             self._listed.put(self._list())
         self._listed.refresh(self._list)
         if self._listed.error:
@@ -165,4 +172,5 @@ def _instance(record: Record, cluster: str) -> Instance | None:
         tags.get(OWNER_TAG, ""),
         record["State"]["Name"],
         record.get("StateReason", {}).get("Code", ""),
+        tags.get(REVISION_TAG, ""),
     )

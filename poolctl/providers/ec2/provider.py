@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 
-import structlog
 from msgspec.structs import replace
 
 from poolctl.config.providers import Ec2Provider
@@ -41,7 +40,8 @@ from poolctl.providers.ec2.catalogue import (
     read_instance_types,
 )
 from poolctl.providers.ec2.fleets import Fleets, Source
-from poolctl.providers.ec2.instances import GROUP_TAG, OWNER_TAG, Instance, Instances, tags_of
+from poolctl.providers.ec2.instances import Instance, Instances
+from poolctl.providers.ec2.leftovers import Leftovers
 from poolctl.providers.ec2.refreshed import Refreshed
 from poolctl.providers.ec2.setup import Setup, Setups
 from poolctl.providers.ec2.shortages import Shortages
@@ -64,8 +64,6 @@ _FAILED_START = (
 
 # A reload of the config makes new providers, which should not have to list 1,400 types again.
 _instance_types: dict[Hashable, Refreshed[dict[str, InstanceType]]] = {}
-
-log = structlog.get_logger()
 
 
 class _Group:
@@ -105,8 +103,9 @@ class Ec2Fleets(Provider):
         self._instances, self._setups = Instances(self._aws, settings.cluster, context), Setups(self._aws)
         self._shortages, self._unanswered = Shortages(), Unanswered()
         self._fleets = Fleets(self._aws, self._instances, self._shortages, context.before_write)
+        self._leftovers = Leftovers(self._aws, self._instances, context)
         self._first_deadline: float | None = None
-        self._next_sweep = math.inf
+        self._next_sweep = math.inf  # until the first read
 
     @classmethod
     def endpoint(cls, group: NodeGroup) -> Hashable:
@@ -163,8 +162,10 @@ class Ec2Fleets(Provider):
     def catch_up(self) -> float:
         if time.time() >= self._next_sweep:
             self._next_sweep = time.time() + _SWEEP_EVERY
-            self._end_leaked_instances()
-            self._delete_unused_templates()
+            self._leftovers.end_instances()
+            setups = {name: each.setup.value for name, each in self._groups.items() if each.setup.value}
+            for name in self._leftovers.unused_templates(setups):
+                self._fleets.delete_template(name)
         return math.inf
 
     def close(self) -> None:
@@ -195,10 +196,12 @@ class Ec2Fleets(Provider):
         fault = group.setup.error or types.error
         if fault and not own and (not setup or types.value is None):
             return GroupStatus(name, error=fault)
+        revision = setup.revision if setup else ""
         status = GroupStatus(
             name,
             target_size=sum(each.alive for each in own),
-            machines=tuple(each.machine for each in own),
+            machines=tuple(each.machine(revision) for each in own),
+            revision=revision,
             template=setup.node if setup else None,
             launch_by=("machineType", "zone", "capacityType"),
             catalogue=group.catalogue(types.value),
@@ -220,39 +223,8 @@ class Ec2Fleets(Provider):
         for owner, count in sorted(others.items()):
             if owner != self._instances.owner and owner.startswith(f"{cluster}/"):
                 yield f"{count} instances with its name belong to the poolctl in namespace {owner.partition('/')[2]}"
-        for name, count in sorted(Counter(each.group for each in self._orphans(instances)).items()):
+        for name, count in sorted(Counter(each.group for each in self._leftovers.without_group(instances)).items()):
             yield f"{count} instances are of {name}, which the config no longer has; their nodes are left alone"
-
-    def _orphans(self, instances: Sequence[Instance]) -> list[Instance]:
-        known = {group.name for _, group in self.context.config.node_groups}
-        return [
-            each for each in instances if each.alive and each.owner == self._instances.owner and each.group not in known
-        ]
-
-    def _end_leaked_instances(self) -> None:
-        """The planner ends a group's machines that never register. These have no group left."""
-        before = time.time() - self.context.config.settings.provision_timeout
-        if late := [each for each in self._orphans(self._instances.read()) if each.launched < before]:
-            registered = Registered(self.context)
-            for each in (each for each in late if each.provider_id not in registered):
-                self.remove(each.group, each.provider_id, None)
-                log.info("ended an instance that has neither a group nor a Node", instance=each.id, group=each.group)
-
-    def _delete_unused_templates(self) -> None:
-        known = {group.name for _, group in self.context.config.node_groups}
-        owner = self._instances.owner
-        filters = [{"Name": f"tag:{OWNER_TAG}", "Values": [owner]}]
-        for each in list(self._aws.pages("ec2", "describe_launch_templates", "LaunchTemplates", Filters=filters)):
-            tags, name = tags_of(each), each["LaunchTemplateName"]
-            group = self._groups.get(tags.get(GROUP_TAG, ""))
-            setup = group.setup.value if group else None
-            outdated = setup is not None and all(name != own.name for own in setup.templates.values())
-            if (
-                tags.get(OWNER_TAG) == owner
-                and name.startswith("poolctl/")
-                and (outdated or tags.get(GROUP_TAG) not in known)
-            ):
-                self._fleets.delete_template(name)
 
 
 def _named(group: _Group, launch: Launch) -> Launch:

@@ -23,9 +23,13 @@ class Refreshed(Generic[V]):
     def __init__(self, lifetime: float) -> None:
         self.value: V | None = None
         self.error = ""  # why the latest fetch failed
-        self._lifetime, self._due = lifetime, 0.0
+        self._lifetime, self._due, self._fetched = lifetime, 0.0, 0.0
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._fetched
 
     def refresh(self, fetch: Callable[[], V]) -> None:
         """Start a fetch if one is due."""
@@ -41,7 +45,8 @@ class Refreshed(Generic[V]):
     def put(self, value: V) -> None:
         if value != self.value:
             self.value = value
-        self.error, self._due = "", time.monotonic() + self._lifetime
+        self.error, self._fetched = "", time.monotonic()
+        self._due = self._fetched + self._lifetime
 
     def _fetch(self, fetch: Callable[[], V]) -> None:
         try:

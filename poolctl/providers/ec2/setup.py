@@ -17,6 +17,7 @@ from poolctl.providers.ec2.instances import tag_list, tags_of
 from poolctl.providers.ec2.user_data import Bottlerocket, Cluster, UserData, read_user_data
 from poolctl.providers.recent import Recent
 
+TEMPLATE_PREFIX = "poolctl/"
 # The fleet decides the first three. poolctl must be able to end what it launches, and only AWS may set an operator.
 _NOT_COPIED = ("InstanceType", "InstanceRequirements", "InstanceMarketOptions", "DisableApiTermination", "Operator")
 # Labels that differ by machine, so no user data that is shared by all can be right about them.
@@ -53,6 +54,7 @@ class Setup:
     subnets: tuple[Subnet, ...]
     templates: dict[str, OwnTemplate]  # by capacity type
     node: MachineTemplate
+    revision: str  # the user's template, its version and its image
 
 
 class Setups:
@@ -62,7 +64,9 @@ class Setups:
 
     def read(self, pool: Pool, group: NodeGroup, tags: dict[str, str]) -> Setup:
         settings = settings_of(group, Ec2Provider)
-        data = self._template(settings)
+        version = self._template(settings)
+        data = version["LaunchTemplateData"]
+        revision = f"{version['LaunchTemplateName']} version {version['VersionNumber']} with {data['ImageId']}"
         image = self._lasting.fetch(data["ImageId"], lambda: self._image(data["ImageId"]))
         labels = {
             **pool.labels,
@@ -94,6 +98,7 @@ class Setups:
             self._subnets(settings),
             templates,
             MachineTemplate(labels=shared | {keys.REGION: self._aws.region}, taints=tuple(own.taints)),
+            revision,
         )
 
     def _template(self, settings: Ec2Provider) -> Record:
@@ -111,7 +116,7 @@ class Setups:
             raise ProviderError(f"launch template {name} was not found in {self._aws.region}, at version {version}")
         if not found[0]["LaunchTemplateData"].get("ImageId"):
             raise ProviderError(f"launch template {name} has no image; give it an ImageId")
-        return dict(found[0]["LaunchTemplateData"])
+        return dict(found[0])
 
     def _image(self, image_id: str) -> Record:
         images = self._aws.read("ec2", "describe_images", ImageIds=[image_id], IncludeDeprecated=True).get("Images")
@@ -185,7 +190,7 @@ def _copy(original: Record, user_data: str, tags: dict[str, str], group: str) ->
         for kind in ("instance", "volume", "network-interface")
     ]
     digest = hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:24]
-    return OwnTemplate(f"poolctl/{group}/{digest}", data)
+    return OwnTemplate(f"{TEMPLATE_PREFIX}{group}/{digest}", data)
 
 
 def _without(record: Record, *unwanted: str) -> Record:

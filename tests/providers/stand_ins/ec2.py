@@ -167,7 +167,13 @@ class FakeEc2(_Groups, WebServer):
         return name
 
     def add_template(self, name, data, tags=()):
-        self.templates[name] = {"LaunchTemplateName": name, "LaunchTemplateData": data, "Tags": list(tags)}
+        version = self.templates.get(name, {}).get("VersionNumber", 0) + 1
+        self.templates[name] = {
+            "LaunchTemplateName": name,
+            "VersionNumber": version,
+            "LaunchTemplateData": data,
+            "Tags": list(tags),
+        }
 
     def add_instance(self, tags, machine_type="m5.large", zone=A, capacity_type="on-demand", age=0, **fields):
         name = f"i-{next(self._ids):017x}"
