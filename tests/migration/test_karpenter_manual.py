@@ -19,6 +19,7 @@ from tests.migration.test_manual import MANUAL, User
 from tests.providers.stand_ins.booting import node_of_instance
 from tests.providers.stand_ins.cluster_api import definition
 from tests.providers.stand_ins.ec2 import ZONES, A, price_of
+from tests.support.installed import NAMESPACE
 from tests.support.processes import wait_for
 
 WRITE, HAND_OVER, MOVE, _ = re.findall(r"```sh\n(.*?)```", MANUAL.partition("## From Karpenter")[2], re.DOTALL)
@@ -94,8 +95,9 @@ def test_the_manual_moves_karpenters_pods_onto_poolctls_machines(user, fake_ec2)
     config["settings"] |= {"interval": "1s", "youngPodThreshold": "3s"}
     path.write_text(yaml.safe_dump(config))
 
-    api.create(a_node("system", cpu=8))  # for poolctl's own pods
     user.type(HAND_OVER)
+    # The test runs poolctl itself, and the chart's pods would keep nodes.
+    api.patch("Deployment", "poolctl", {"spec": {"replicas": 0}}, NAMESPACE)
     wait_for(lambda: user.replica.logged(event="cycle finished"), "a cycle")
     assert fake_ec2.running() == [theirs]
 
@@ -108,7 +110,5 @@ def test_the_manual_moves_karpenters_pods_onto_poolctls_machines(user, fake_ec2)
 
     for name in ("web", "cache"):
         api.patch("Deployment", name, {"spec": {"replicas": 0}})
-    wait_for(
-        lambda: fake_ec2.running() == [theirs] and len(api.list("Node")) == 1, "poolctl's machines and Nodes to go"
-    )
+    wait_for(lambda: fake_ec2.running() == [theirs] and not api.list("Node"), "poolctl's machines and Nodes to go")
     assert user.replica.logged(level="error") == []
