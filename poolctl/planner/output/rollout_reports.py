@@ -21,6 +21,7 @@ from poolctl.planner.state.planning_state import PlanningState
 _UNDER_WAY = ("Leaving", "AwaitingReplacement")
 # These pass by themselves, as the rollout goes on.
 _IN_LINE = ("DrainLimit", "FirstNode", "NextCycle", "Successor", "Booting", "StaleState")
+_TAKEN = ("DisruptionBudget", "NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MaxSize", "LimitReached")
 _NAMED = 5  # nodes in one warning
 
 
@@ -62,7 +63,7 @@ def _report(
         why = next(holds_on(Subject(planning, ledger.budgets, group, row), cause_named(reason).waives), why)
     will_open = why.reason == "OutsideWindow" and _opens(planning, group, reason)
     # While other nodes leave, it is they that have taken the budget, the room and the place under maxSize.
-    waiting = why.reason in _IN_LINE or (busy and why.reason in ("DisruptionBudget", "NoRoom", "MaxSize"))
+    waiting = why.reason in _IN_LINE or (busy and why.reason in _TAKEN)
     held = not (leaving or waiting)
     return RolloutNode(
         name=node.name,

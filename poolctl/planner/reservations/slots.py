@@ -83,10 +83,20 @@ class Slots:
             ways = (
                 [] if (ready == allowed).all() else [lambda: pack_in_turn(planning.cluster, required, ready, allowed)]
             )
+            if planning.cluster.outgoing:
+                # The scheduler avoids these, so a slot is safest there, and leaves the others' room to the pods.
+                avoided = ready & ~planning.cluster.lasting(ready)
+                avoided[[planning.trial.rows[n] for n in planning.memory.replacing if n in planning.trial.rows]] = False
+                ways.insert(0, lambda: pack_in_turn(planning.cluster, required, avoided, ready, allowed))
             with planning.trial.absent(self._ending_members):
                 best_of(planning.cluster, required, [*ways, *tight_ways(planning.cluster, required, allowed)])
         if spare and self.spare:
             self._placer.pack(list(self.spare.values()), allowed, self._placer.fullest_first())
+
+    @property
+    def rows(self) -> set[int]:
+        """The nodes that hold a required slot."""
+        return {row for each in self.required for row in each.rows}
 
     @property
     def _ending_members(self) -> list[tuple[PodClass, int]]:

@@ -115,7 +115,16 @@ class CandidateSet:
             return uneven
         if name in self.replacing and not candidate.cause.rolls:
             return None
+        if candidate.cause.rolls and (holder := self._holds_slots_for_others(candidate)):
+            return holder
         return would_move_twice(planning.cluster, self._slots, candidate, mover.open)
+
+    def _holds_slots_for_others(self, candidate: Candidate) -> Obstacle | None:
+        cluster = self._planning.cluster
+        slot = next((each for each in self._slots.required if candidate.row in each.rows), None)
+        if slot and any(cluster.info(row).pool == candidate.pool for row in set(cluster.outgoing) - self._slots.rows):
+            return Obstacle(slot.purpose, f"it keeps room for {slot_name(slot)} while the other nodes are replaced")
+        return None
 
     def _examine(self, row: int, group: Group) -> Candidate | Obstacle:
         examined = examine(self._planning, self._ledger.budgets, row, group)
@@ -152,12 +161,18 @@ class CandidateSet:
             if must_move(pod)
         ]
         pods.sort(key=lambda pod: pod.key)
-        demands = largest_first(each for each in demands_of(planning.cluster, pods) if not each.pod_class.trough)
+        parts = ([pod for pod in pods if (pod.node_name in self.replacing) == waits] for waits in (False, True))
+        found = (each for part in parts for each in demands_of(planning.cluster, part))
+        demands = largest_first(each for each in found if not each.pod_class.trough)
         for demand in demands:
             self._placer.lift(demand)
         self._ready[going] = False
         allowed = planning.cluster.open_rows()
         allowed[going] = False
+        if planning.cluster.outgoing:
+            # Pods that wait for successors were bought those, and leave the present room to the drains under way.
+            awaiting = [each for each in demands if each.pods[0].node_name in self.replacing]
+            self._placer.pack(awaiting, planning.cluster.having_role(Role.BOOTING, Role.ORDERED))
         schedule_on_lasting(planning.cluster, demands, allowed)
         self.planned_pods += demands
 

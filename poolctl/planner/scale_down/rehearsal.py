@@ -43,6 +43,10 @@ def rehearse(
     placer, rows = Placer(cluster), {each.row for each in leaving}
     wanted = {each: len(each.rows) for each in slots.all}
     slot_room = placer.within_trial(open_rows) | cluster.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
+    if cluster.outgoing:
+        # In a rollout some node is always on its way. A slot that is free now must not have to wait for it.
+        slot_room = placer.within_trial(open_rows).copy()
+        slot_room[list(slots.rows - rows)] = True
     slots.lift()
     evicted = in_eviction_order(pod for each in leaving for pod in each.pods)
     moves = [demand for _, run in groupby(evicted, cluster.classes.of) for demand in demands_of(cluster, run)]

@@ -31,6 +31,7 @@ from poolctl.snapshot.trial import Mask
 _SET_SIZES = (2, 3, 4, 6, 10, 16, 25)
 _MOST_SETS = 60  # tried in one pool
 _MOST_PURCHASES = 12  # of those, given to the optimiser
+_MOST_SPARES = 2  # a judgement: if that much slack does not help, the cause is not a lack of room
 _EFFORT = 0.05  # of the work that a purchase for waiting pods gets, since many sets are tried in every cycle
 
 
@@ -98,13 +99,20 @@ class Replacer:
             members = [each for each in candidates if each.pool == pool]
             unwanted = [each for each in members if each.cause.buying is not Buying.IF_CHEAPER]
             self._purchases = 0
-            together = self._with_turns(unwanted)
-            if len(together) > 1:
-                yield from self._in_turn([together], for_saving=False)
-            singly = [[each] for each in unwanted if each.row not in self._ledger.rows]
-            yield from self._in_turn(singly, for_saving=False)
+            holding = self._slots.rows
+            last = [each for each in unwanted if each.cause.rolls and each.row in holding]
+            yield from self._at_any_price([each for each in unwanted if each not in last])
+            # In a rollout, idle slots move last: on a new node, they are where the scheduler likes best to put pods.
+            if self._ledger.pace.is_idle(pool):
+                yield from self._at_any_price(last)
             if pool not in growing and planning.groups.policies[pool].scale_down == "replace":
                 yield from self._for_saving([each for each in members if each not in unwanted and self._may_go(each)])
+
+    def _at_any_price(self, candidates: Sequence[Candidate]) -> Iterator[Replacement]:
+        together = self._with_turns(candidates)
+        if len(together) > 1:
+            yield from self._in_turn([together], for_saving=False)
+        yield from self._in_turn([[each] for each in candidates if each.row not in self._ledger.rows], for_saving=False)
 
     def _may_go(self, candidate: Candidate) -> bool:
         """A node that was only just bought is not given up again, and one that is prepaid would save nothing."""
@@ -197,6 +205,20 @@ class Replacer:
                 return found
             if not used_room:
                 break
+        return None if for_saving or len(nodes) > 1 else self._with_spares(found)
+
+    def _with_spares(self, found: Replacement) -> Replacement | None:
+        """The scheduler does not pack, and knows of no slot. A node that must go gets the slack that this takes."""
+        sizes = self._ledger.sizes
+        for count in range(1, _MOST_SPARES + 1) if found.successors else ():
+            more = Replacement(found.nodes, [*found.successors, *found.successors[:1] * count])
+            with self._planning.trial.what_if():
+                for choice in more.successors:
+                    if not sizes.room(choice.group):
+                        return None
+                    sizes.reserve(choice)
+            if self._is_safe(more):
+                return more
         return None
 
     def _successors(self, nodes: list[Candidate], most: float, *, use_room: bool) -> tuple[list[Choice] | None, bool]:
