@@ -6,12 +6,20 @@ import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
 
-from benchmarks import choosing, cost, live, replay, soak
+from benchmarks import choosing, cost, interruptions, live, replay, soak
 from benchmarks.rows import Options
 from benchmarks.speed import table as speed
 from benchmarks.workloads import MACHINE_LIST, TRACE
 
-TABLES = [*speed.TABLES, *cost.TABLES, *live.TABLES, *choosing.TABLES, *replay.TABLES, *soak.TABLES]
+TABLES = [
+    *speed.TABLES,
+    *cost.TABLES,
+    *live.TABLES,
+    *interruptions.TABLES,
+    *choosing.TABLES,
+    *replay.TABLES,
+    *soak.TABLES,
+]
 
 
 def main():

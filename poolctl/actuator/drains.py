@@ -19,7 +19,7 @@ from poolctl.actuator.interfaces import Environment, EvictionRefused
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, Move, back_off, is_backed_off
 from poolctl.actuator.lone_replicas import Handovers, former_workload
-from poolctl.actuator.observation import Observation, drain_began, is_leaving
+from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.actuator.pauses import removal_pause
 from poolctl.actuator.successors import Failure, Successors
 from poolctl.actuator.terminations import MachineToTerminate, Terminations
@@ -27,7 +27,7 @@ from poolctl.config.policy import pool_policy
 from poolctl.kube.errors import ApiError
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
-from poolctl.model.evictions import all_workloads_in, is_released, workload_of
+from poolctl.model.evictions import all_workloads_in, drain_began, is_released, workload_of
 from poolctl.model.groups import Pause
 from poolctl.model.node import Node
 from poolctl.model.notices import Notice
@@ -326,6 +326,9 @@ class Drains:
                 self.undo(node, observed, "it is no longer in a node group")
             return False
         if group in observed.statuses and observed.is_ended(group, node.provider_id):
+            return False
+        if is_drained_for_notice(node):
+            self.undo(node, observed, "it has outlived its notice, and could not be removed", penalize=False)
             return False
         if drain_began(node) is None:
             self._workers.write_each(

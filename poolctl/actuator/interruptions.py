@@ -1,4 +1,4 @@
-"""The drain of a node that the cloud is about to take. Unlike other drains it has a deadline, and is never undone.
+"""The drain of a node that the cloud is about to take. Unlike other drains it has a deadline, and is not undone.
 
 A pod goes as soon as a Ready node has room for it, one of each workload at a time. Any other runs on until its last
 call, which leaves it just its grace period. Evictions still go through the Eviction API, so a budget can refuse them.
@@ -6,15 +6,15 @@ call, which leaves it just its grace period. Evictions still go through the Evic
 
 from collections.abc import Collection, Sequence
 
-from poolctl.actuator.observation import Observation, drain_began
+from poolctl.actuator.observation import Observation
 from poolctl.actuator.pauses import removal_pause
 from poolctl.actuator.successors import Workloads
 from poolctl.config.policy import pool_policy
-from poolctl.model.evictions import in_eviction_order, is_released, workload_of
+from poolctl.model.evictions import drain_began, in_eviction_order, is_released, workload_of
 from poolctl.model.groups import Pause
 from poolctl.model.node import Node
 from poolctl.model.notices import Notice
-from poolctl.model.pod import Pod
+from poolctl.model.pod import DEFAULT_GRACE_PERIOD, Pod
 from poolctl.planner.result import Plan
 from poolctl.snapshot.notices import notice_of
 
@@ -74,7 +74,8 @@ def due_evictions(
 
 
 def is_lost(notice: Notice, now: float) -> bool:
-    return notice.meaning.final and now >= (notice.deadline or now)
+    """Even where the machine is said to have gone already, its pods get the usual time to stop."""
+    return notice.meaning.final and now >= max(notice.deadline or now, notice.at + DEFAULT_GRACE_PERIOD + MARGIN)
 
 
 def may_end(node: Node, notice: Notice, occupied: bool, observed: Observation) -> bool:

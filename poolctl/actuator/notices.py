@@ -17,13 +17,11 @@ from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import CLOCK_SKEW
 from poolctl.config.schema import Config
 from poolctl.model.node import Node
-from poolctl.model.notices import STOP, Message, Notice, gravest
+from poolctl.model.notices import LATE_AFTER, STOP, Message, Notice, gravest
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.times import format_duration
 from poolctl.snapshot.notices import is_drained_for_notice, machine_of, shown_by
 
-# A machine that outlives its deadline by this long was spared. If it was not, its Node has turned unready by then.
-LATE_AFTER = 300.0
 # A recommendation has no deadline, and is never withdrawn.
 RECOMMENDED_FOR = 6 * 3600.0
 # A message about an unknown machine is left this long for another cluster, or for its machine to be listed.
@@ -131,7 +129,7 @@ class Notices:
             if node is None:
                 over = not notice.from_queue or _has_expired(notice, observed.now)
             elif is_drained_for_notice(node):
-                over = False
+                over = node.ready and node.name not in shown and _has_expired(notice, observed.now)
             elif notice.from_queue:
                 over = _has_expired(notice, observed.now)
             else:

@@ -97,9 +97,3 @@ def is_held(node: Node) -> bool:
 
 def is_leaving(node: Node) -> bool:
     return find_taint(node, keys.SCALING_DOWN[0]) is not None
-
-
-def drain_began(node: Node) -> float | None:
-    """None for a taint that was set by hand."""
-    taint = find_taint(node, keys.SCALING_DOWN[0])
-    return float(taint.value) if taint and taint.value.isdecimal() else None

@@ -36,6 +36,7 @@ _CHANGES = {
     "PrefersApart": "drop the pod's preference, if its replicas may fail together",
     "EvictionBackoff": "wait, and find out from the node's Events what went wrong",
     "EvictionLimit": "wait",
+    "LoneReplica": "resume the Deployment, or wait for its rollout to end",
     "LocalStorage": f"list the volume in evictableLocalVolumes, or in the pod's {keys.SAFE_TO_EVICT_LOCAL_VOLUMES}",
     "PodOptedOut": "take that annotation off the pod, or let the pod finish",
     "NodeOptedOut": "take that key off the node",

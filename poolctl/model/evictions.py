@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from poolctl.model import keys
+from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.taints import PREFER_NO_SCHEDULE, Taint
@@ -50,3 +51,9 @@ def in_eviction_order(pods: Iterable[Pod]) -> list[Pod]:
     first: dict[str, Pod] = {}
     rest = [pod for pod in sorted(pods, key=size) if first.setdefault(workload_of(pod) or pod.key, pod) is not pod]
     return [*first.values(), *rest]
+
+
+def drain_began(node: Node) -> float | None:
+    """None for a taint that was set by hand."""
+    value = next((taint.value for taint in node.taints if taint.key == DRAIN_TAINT.key), "")
+    return float(value) if value.isdecimal() else None

@@ -32,6 +32,8 @@ MEANINGS = {
 _UNKNOWN = Meaning("its cloud has given notice", None)
 # Until then a replacement may take its time. It is the default provisionTimeout and drainTimeout together.
 URGENT_WITHIN = 1800.0
+# A machine that outlives its deadline by this long was spared. If it was not, its Node has turned unready by then.
+LATE_AFTER = 300.0
 
 
 class Notice(Struct, frozen=True, rename="camel", omit_defaults=True):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from poolctl.model import keys, notices
+from poolctl.model.evictions import drain_began
 from poolctl.model.node import Node
 from poolctl.model.notices import Notice, gravest
 
@@ -47,7 +48,9 @@ def notice_of(node: Node, stored: Mapping[str, Notice], now: float) -> Notice | 
     found = shown_by(node, now)
     if stored and (known := stored.get(machine_of(node))):
         found = gravest(known, found)
-    if is_drained_for_notice(node) and not (found and found.urgent_from <= now):
-        # The stored state was lost. The drain goes on, on the kind of notice that permits least.
-        return Notice.given(notices.STOP, now)
+    if is_drained_for_notice(node) and not (found and found.urgent_from <= now) and (began := drain_began(node)):
+        # The stored state may have been lost. The drain goes on, under the kind of notice that permits least.
+        assumed = Notice.given(notices.MAINTENANCE, began)
+        if not node.ready or now <= (assumed.deadline or began) + notices.LATE_AFTER:
+            return assumed
     return found

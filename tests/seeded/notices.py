@@ -189,13 +189,13 @@ def no_message_is_left_in_the_queue(world):
 
 
 @holds_at("step")
-def only_a_notice_interrupts_and_that_is_never_undone(world):
+def only_a_notice_interrupts_and_that_is_not_undone_while_it_lasts(world):
     for name, node in world.cluster.nodes.items():
         if is_leaving(node) and node.annotations.get(keys.DRAIN_REASON) == Action.INTERRUPTED:
             world.interrupted.add(name)
             if name not in world.notices:
                 return f"{name} is drained as interrupted, but had no notice"
-        elif name in world.interrupted:
+        elif name in world.interrupted and world.clock.now < world.notices[name].deadline + 300:
             return f"the drain of {name} was undone"
     return None
 
