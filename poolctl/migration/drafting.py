@@ -113,8 +113,6 @@ def _add_node_pools(document: dict[str, Any], karpenter: Karpenter, only: Sequen
     pools += karpenter.pools(only, pools)
     if limits := karpenter.limits(alone=alone):
         document["settings"] = {"limits": {"resources": Commented(limits, "the NodePools' limits")}}
-    if queue := karpenter.interruption_queue():
-        document.setdefault("settings", {})["interruptionQueue"] = Commented(queue, "Karpenter's INTERRUPTION_QUEUE")
     document["pools"] = pools
 
 

@@ -1,5 +1,6 @@
 """A lone replica's successor starts first, with the real ReplicaSet, Deployment and disruption controllers."""
 
+import json
 import threading
 
 from poolctl.model import keys
@@ -39,7 +40,7 @@ def test_it_is_never_without_a_ready_pod_under_a_budget_of_none_while_leaders_ar
     serving, counts = {}, []
 
     def follow():
-        for event in rig.api.watch("Pod"):
+        for event in map(json.loads, rig.api.watch("Pod", idle=300)):
             name = event["object"]["metadata"]["name"]
             serving[name] = event["type"] != "DELETED" and is_serving(event["object"])
             counts.append(sum(serving.values()))

@@ -160,15 +160,6 @@ class Karpenter:
                 provider=provider | without_empty(region=len(regions) == 1 and min(regions)),
             )
 
-    def interruption_queue(self) -> str:
-        name = _first_name(_settings(self._evidence.objects, "INTERRUPTION_QUEUE"))
-        if name:
-            self._notes.to_do.append(
-                f"Karpenter deletes every message in the queue {name}, also those about poolctl's machines. While both "
-                "run, give poolctl a queue of its own, as a second target of the same EventBridge rules."
-            )
-        return name
-
     def _cluster(self, node_class: NodeClass) -> str:
         """From Karpenter's own settings, or else from the tags by which its guide has subnets found."""
         spec = node_class.spec
