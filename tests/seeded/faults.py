@@ -15,6 +15,7 @@ from poolctl.model.node import Node
 from poolctl.model.resources import Resources
 from poolctl.model.taints import NO_EXECUTE, Taint
 from poolctl.simulation.workload import Arrival
+from tests.seeded.offerings import offerings_of
 from tests.seeded.scenario import a_template, deploy, some_time
 from tests.seeded.world import STORM
 
@@ -32,7 +33,7 @@ def fault(function):
 def inject(world):
     for each in FAULTS:
         random = world.random(each.__name__)
-        if random.random() < _CHANCE:
+        if random.random() < (0.6 if each is offerings_run_out else _CHANCE):
             world.note(f"fault: {each.__name__}")
             each(world, random)
 
@@ -103,6 +104,23 @@ def stock_out(world, random):
 
 
 @fault
+def offerings_run_out(world, random):
+    """Most do, until well after the calm. A large on-demand machine is left in each zone."""
+    for group in filter(lambda each: each.choose, world.cloud.groups.values()):
+        others = [each for each in offerings_of(world, group) if each[::2] != ("large", "on-demand")]
+        world.cloud.sold_out.update(random.sample(others, random.randint(len(others) // 2, len(others))))
+        world.note(f"sold out: {', '.join(map(str, sorted(world.cloud.sold_out)))}")
+        some_time(world, random, partial(deploy, world, a_template("dash", 1.5), 3))
+
+    def restock():
+        world.disturb("all offerings are in stock again")
+        world.cloud.sold_out.clear()
+
+    if world.cloud.sold_out:
+        world.clock.at(world.calm_at + 600, restock)
+
+
+@fault
 def wrong_template(world, random):
     """New nodes are smaller than the config says, or have another label. At the calm, the config is corrected."""
     pool, cloud = world.document["pools"][0], world.cloud
@@ -115,7 +133,8 @@ def wrong_template(world, random):
             each["allocatable"]["cpu"] -= 1
 
     if random.random() < 0.5:
-        largest = max(world.config.machine_type(g.machine_types[0]).allocatable["cpu"] for g in cloud.groups.values())
+        names = (name for group in cloud.groups.values() for name in group.machine_types or ["large"])
+        largest = max(world.config.machine_type(name).allocatable["cpu"] for name in names)
         cpu, selector, correct = largest / 1000 - 0.5, {}, correct_sizes
         cloud.quirks.append(shrink)
     else:

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from poolctl.actuator.store import DEFAULT_NAMESPACE, LedgerStore
 from poolctl.model import keys
 from poolctl.model.resources import Resources
-from poolctl.planner.state.templates import configured_node
+from poolctl.planner.state.templates import chosen_node, configured_node
 from poolctl.predicates.registry import Registry
 from poolctl.predicates.scheduler import Scheduler
 from poolctl.simulation.reservations import missing_slots
+from tests.seeded.offerings import offerings_of
 
 BY_MOMENT = defaultdict(list)
 # A watch may stall for 20 seconds unnoticed.
@@ -242,8 +243,12 @@ def _waiting(world):
 def _buyable(world):
     """Each node that the cloud could deliver, with its daemons. The config is right again by the end."""
     for pool, group in world.config.node_groups:
-        for zone in group.zones if world.cloud.size(group.name) < group.max_size else ():
-            node = configured_node(world.config, pool, group.model_copy(update={"zones": (zone,)}), "new")
+        nodes = [
+            configured_node(world.config, pool, group.model_copy(update={"zones": (z,)}), "new") for z in group.zones
+        ]
+        in_stock = (each for each in offerings_of(world, group) if group.choose and each not in world.cloud.sold_out)
+        nodes += (chosen_node(world.config, pool, group, "new", each) for each in in_stock)
+        for node in nodes if world.cloud.size(group.name) < group.max_size else ():
             daemons = [replace(each.pod, node_name="new") for each in world.cluster.declared.daemon_sets]
             yield replace(node, allocatable=Resources({**node.allocatable, "pods": 110})), daemons
 

@@ -14,6 +14,7 @@ from poolctl.model.taints import Toleration
 from poolctl.model.workloads import DaemonSet
 from poolctl.simulation.budgets import Budget
 from poolctl.simulation.workload import Arrival
+from tests.seeded.offerings import offerings_of
 from tests.seeded.world import STORM
 
 DRIVER_NODE = "topology.disks.example.com/node"
@@ -39,7 +40,7 @@ def a_config(random):
     if random.random() < 0.15:
         pool["headroom"] = {"resources": slot, "min": 1}
     reserved = {"name": "pay", "pool": "main", "count": 2, "resources": slot}
-    return {
+    config = {
         "apiVersion": "poolctl.io/v1",
         "kind": "AutoscalerConfig",
         "settings": {
@@ -59,6 +60,22 @@ def a_config(random):
         "pools": [pool],
         "capacityGroups": [reserved] * (random.random() < 0.15),
     }
+    # Drawn last, so that the other seeds stay as they were.
+    if random.random() < 0.2:
+        _let_it_choose(random, config)
+    return config
+
+
+def _let_it_choose(random, config):
+    groups = config["pools"][0]["nodeGroups"]
+    choose = {"zones": groups[0]["zone"], "capacityTypes": random.choice((["on-demand"], ["on-demand", "spot"]))}
+    groups[0] = {"name": "any", "choose": choose, "maxSize": 30, "steered": groups[0]["steered"]}
+    config["machineTypes"] += [
+        {"name": "tiny", "allocatable": {"cpu": 2, "memory": "8Gi"}, "pricePerHour": 0.55},
+        {"name": "small-dear", "allocatable": {"cpu": 4, "memory": "16Gi"}, "pricePerHour": 1.3},
+    ]
+    if random.random() < 0.3:
+        config["prepaid"] = [{"family": "small", "cpu": 8}]
 
 
 def a_template(app, cpu, kind="ReplicaSet", annotations=(), **spec):
@@ -82,7 +99,9 @@ def populate(world):
         cluster.declare(replace(cluster.declared, daemon_sets=[DaemonSet("default", "agent", agent)]))
     yesterday = world.clock.now - 86400
     for _ in range(random.randint(2, 4)):
-        machine = cloud.start(random.choice(list(cloud.groups)))
+        group = random.choice(list(cloud.groups.values()))
+        large_enough = [each for each in offerings_of(world, group) if each.machine_type != "tiny"]
+        machine = cloud.start(group.name, world.random(f"offering {len(cloud.machines)}").choice(large_enough))
         cloud.boot(machine)
         cluster.put_node(replace(machine.node, taints=(), created=yesterday, ready_changed=yesterday + 60))
     for number, workload in enumerate([service, *random.sample(WORKLOADS, random.randint(0, 2))]):
@@ -193,7 +212,7 @@ def local_cron_job(world, random, app):
 
 
 def zonal_database(world, random, app):
-    zone = random.choice([zone for group in world.cloud.groups.values() for zone in group.zones])
+    zone = random.choice([zone for group in world.cloud.groups.values() for zone in (group.choose or group).zones])
     template = with_volume(world, a_template(app, 2, "StatefulSet"), keys.ZONE, zone)
     world.clock.after(random.choice((0, 200)), partial(deploy, world, template))
 

@@ -231,6 +231,17 @@ class UnreliableCloud(Cloud):
 
         self._write("grow", grow, may_land_late=True)
 
+    def launch(self, group, seen, offering, count):
+        def launch():
+            names = Cloud.launch(self, group, seen, offering, count)
+            # One cycle's launches are one purchase.
+            if names and self._world.clock.now not in dict(self._world.purchases):
+                self._world.purchases.append((self._world.clock.now, len(names)))
+                self._world.check("purchase")
+            return names
+
+        return self._write("launch", launch)
+
     def cancel(self, group, seen, target):
         return self._write("cancel", partial(super().cancel, group, seen, target))
 

@@ -111,7 +111,8 @@ def _new_nodes(
     wanted |= {
         each.row: each.choice.key for each in cycle.sizes.bought if each.why == "OutageProbe" or each.group.spec.choose
     }
-    others = fallbacks(cycle.planning.cluster, cycle.sizes, [*placed, *slots])
+    for_saving = {name for each in cycle.ledger.removals if each.reason == "Replaced" for name in each.waits_for}
+    others = fallbacks(cycle.planning.cluster, cycle.sizes, [*placed, *slots], for_saving)
     # Where the cloud picks, a machine lands as predicted only if those before it are ordered too.
     hoping = {
         each.group for each in cycle.sizes.bought if each.row in wanted.keys() - deferred and not each.choice.sure

@@ -1,7 +1,7 @@
 """What else a new node of a choosing group could be, if the cloud is out of the offering that was planned."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -26,24 +26,25 @@ _SIZES_OF_A_FAMILY = 2
 _DEAREST = 2.0
 
 
-def fallbacks(cluster: PlannedCluster, sizes: Sizes, placed: Sequence[Demand]) -> dict[int, tuple[OfferingKey, ...]]:
+def fallbacks(
+    cluster: PlannedCluster, sizes: Sizes, placed: Sequence[Demand], for_saving: Container[str]
+) -> dict[int, tuple[OfferingKey, ...]]:
     """By row, best first. Like nodes share a list, so that they can be launched in one call.
 
-    A successor gets none, since another machine might undo the saving.
+    The nodes that are named in `for_saving` get only those that cost about the same.
     """
-    bought = [
-        each for each in sizes.bought if each.group.spec.choose and each.why not in ("Replacement", "OutageProbe")
-    ]
+    bought = [each for each in sizes.bought if each.group.spec.choose and each.why != "OutageProbe"]
     pods: dict[int, Counter[PodClass]] = {each.row: Counter() for each in bought}
     for demand in placed if bought else ():
         for row in filter(pods.__contains__, demand.rows):
             pods[row][demand.pod_class] += 1
     ruled = [each.pod_class for each in placed if bought and cluster.fit.checks(each.pod_class).constraints]
-    alike: dict[tuple[Choice, Hashable], list[int]] = defaultdict(list)
+    alike: dict[tuple[Choice, bool, Hashable], list[int]] = defaultdict(list)
     for each in bought:
-        alike[each.choice, frozenset(cluster.fit.checks(pod).static for pod in pods[each.row])].append(each.row)
+        saves = cluster.trial.nodes[each.row].name in for_saving
+        alike[each.choice, saves, frozenset(cluster.fit.checks(pod).static for pod in pods[each.row])].append(each.row)
     found: dict[int, tuple[OfferingKey, ...]] = {}
-    for (choice, _), rows in alike.items():
+    for (choice, saves, _), rows in alike.items():
         group = choice.group
         assert isinstance(group, ChoosingGroup)
         allowed = _holding(cluster, group, choice, [pods[row] for row in rows], ruled) & group.available
@@ -52,6 +53,10 @@ def fallbacks(cluster: PlannedCluster, sizes: Sizes, placed: Sequence[Demand]) -
         for weights, left in sizes.weights(group):
             allowed &= weights <= weights[own] * (not choice.prepaid) + max(left, 0) / len(bought) + 1e-9
         allowed &= market_room(cluster, sizes, group, dict.fromkeys(pods[rows[0]], 0), 1.0) >= len(rows)
+        if saves:
+            # Two thirds of the least saving remain, even if every successor falls back.
+            dearest = choice.rank_price * (1 + group.policy.minimum_saving / 3)
+            allowed &= group.price_columns.quoted & (group.price_columns.per_hour <= dearest)
         allowed[own] = False
         found |= dict.fromkeys(rows, _best_of(group, allowed & ~group.price_columns.doubtful, own))
     return found
