@@ -14,6 +14,7 @@ import urllib3
 
 from benchmarks.churn import CONFIG, churning_cluster
 from benchmarks.planned import POOLCTL
+from benchmarks.recorded import changing_load, record_live, replayed
 from benchmarks.rows import Result, Row, Table
 from benchmarks.speed.timing import timed
 from benchmarks.workloads import TRACE
@@ -23,6 +24,8 @@ from poolctl.testing import a_deployment
 _TRACE_CONFIG = Path(__file__).parents[1] / "config" / "gpu-trace.yaml"
 _LENGTH = 480
 _SEEDS = 5
+_RECORDED = 600
+_TOLERANCE = 0.05
 _PRICES = {each["name"]: each["pricePerHour"] for each in CONFIG["machineTypes"]}
 
 
@@ -112,6 +115,33 @@ def _watch_pods(api, created, bound):
                 bound.setdefault(pod["metadata"]["name"], time.time())
 
 
+def _recorded_and_replayed(options):
+    path, replica = record_live(options.scratch, _RECORDED, changing_load(_RECORDED))
+    return compare(path, replica.config)
+
+
+def compare(recording, config):
+    """The target is for the default seed. The others show how much is chance."""
+    pairs = [replayed(recording, config, seed) for seed in range(_SEEDS)]
+    recorded, run = pairs[0]
+    assert min(recorded["nodes"]["bought"], sum(recorded["nodes"]["removed"].values())) > 10, "the load was too even"
+    assert run["pods"]["arrived"] == recorded["pods"]["arrived"]
+    errors = [each["cost"]["total"] / recorded["cost"]["total"] - 1 for _, each in pairs]
+
+    def both(form, section, name):
+        return " / ".join(form.format(each[section][name]) for each in (recorded, run))
+
+    cells = [
+        both("${:.3f}", "cost", "total"),
+        f"{errors[0]:+.1%}",
+        f"{min(errors):+.1%} to {max(errors):+.1%}",
+        both("{}", "nodes", "bought"),
+        both("{}", "evictions", "drained"),
+        both("{:.1f} s", "waits", "p90"),
+    ]
+    return Result(cells, abs(errors[0]) <= _TOLERANCE)
+
+
 def _cells(*runs):
     forms = ("${:.3f}", "{:.0f}", "{:.0f}", "{:.1f} s", "{:.1f} s")
     return [
@@ -135,5 +165,10 @@ TABLES = [
                 lambda options: Result(_cells(*(_live(_services(), options.scratch) for _ in range(options.runs)))),
             ),
         ],
+    ),
+    Table(
+        "Ten recorded minutes / their replay",
+        ["cost", "difference", "over five seeds", "nodes bought", "evictions", "90th percentile wait"],
+        [Row("replay-recorded", _recorded_and_replayed)],
     ),
 ]

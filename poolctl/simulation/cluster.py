@@ -68,11 +68,16 @@ class Cluster:
         self.held_up: list[Replica] = []
         self.residents: dict[str, dict[str, Pod]] = {}  # by node name, then pod key; those that are stopping too
         self.version = 0  # changes with anything that a plan depends on
+        self.openings = 0  # counts the changes that may give a waiting pod room
         self.requested: Counter[str] = Counter()  # by the running pods
         self.replicas: list[Replica] = []
         self.used_nodes: set[str] = set()
         self.evictions: Counter[Cause] = Counter()
         self.evicted: list[tuple[Replica, float]] = []  # with how long it then waited, once it ran again
+
+    @property
+    def now(self) -> float:
+        return self._clock.now
 
     def state(self) -> ClusterState:
         if self._state is None:
@@ -215,6 +220,7 @@ class Cluster:
         before, self.nodes[node.name] = self.nodes.get(node.name), node
         residents = self.residents.setdefault(node.name, {})
         self._state, self.version = None, self.version + (not quiet)
+        self.openings += before is None or (before.taints, before.labels) != (node.taints, node.labels)
         if before and before.ready != node.ready:
             for pod in list(residents.values()):
                 if not node.ready:
@@ -337,6 +343,7 @@ class Cluster:
         pod = self.pods.pop(key)
         if pod.node_name:
             del self.residents[pod.node_name][key]
+            self.openings += 1
         self.volumes.release_for(pod)
         self.touch()
         held_up, self.held_up = self.held_up, []

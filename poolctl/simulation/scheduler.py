@@ -11,6 +11,7 @@ from poolctl.model.pod import Pod
 from poolctl.predicates.base import Predicate
 from poolctl.predicates.fit import Fit
 from poolctl.predicates.registry import Registry
+from poolctl.simulation.backoff import Backoffs
 from poolctl.simulation.cluster import Cluster
 from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.trial import Trial
@@ -24,7 +25,8 @@ class Scheduler:
         self._cluster, self._settings = cluster, settings
         self._predicates = Registry.default().build(settings.predicates)
         self._random = Random(seed)
-        self._seen = -1
+        self._seen = self._openings = -1
+        self._backoffs = Backoffs()
         self.own_rule: OwnRule | None = None
 
     def settle(self) -> None:
@@ -32,7 +34,9 @@ class Scheduler:
         cluster = self._cluster
         while cluster.waiting and cluster.nodes and self._seen != cluster.version:
             self._seen = cluster.version
-            _Pass(cluster, self._settings, self._predicates, self._random, self.own_rule).run()
+            _Pass(cluster, self._settings, self._predicates, self._random, self.own_rule).run(self._backoffs)
+        self._backoffs.note(cluster.waiting, cluster.now, retried=self._openings != cluster.openings)
+        self._openings = cluster.openings
         cluster.mark_unschedulable()
         self._seen = cluster.version
 
@@ -55,11 +59,17 @@ class _Pass:
         self._fit = Fit(self._trial, predicates)
         self._lowest = min(each.priority for each in self._classes.all)
 
-    def run(self) -> None:
+    def run(self, backoffs: Backoffs) -> None:
         cluster, failed = self._cluster, set[PodClass]()
         queue = [(self._classes.of(cluster.pods[key]), cluster.pods[key]) for key in cluster.waiting]
         # A nomination reserves room against every pod of equal or lower priority.
-        queue.sort(key=lambda entry: (-entry[0].priority, not entry[1].nominated_node))
+        queue.sort(
+            key=lambda entry: (
+                -entry[0].priority,
+                not entry[1].nominated_node,
+                backoffs.turn(entry[1].key, cluster.now),
+            )
+        )
         for pod_class, pod in queue:
             if (pod.nominated_node or pod_class not in failed) and not self._try(pod, pod_class):
                 failed.add(pod_class)
