@@ -132,10 +132,11 @@ class Playback:
         pods, replicas = self._cluster.pods, self._replicas[kind]
         crowds = Counter(pods[each.key].node_name for each in replicas)
 
-        def rank(replica: Replica) -> tuple[bool, bool, int, int, int]:
+        def rank(replica: Replica) -> tuple[bool, bool, bool, int, int, int]:
             pod = pods[replica.key]
             age = int(math.log2(max(1.0, self._clock.now - pod.created)))
-            return bool(pod.node_name), pod.ready, -crowds[pod.node_name], age, zlib.crc32(pod.uid.encode())
+            is_next = replica.arrival.start == self._clock.now  # it came with this scaling, so it is not its victim
+            return is_next, bool(pod.node_name), pod.ready, -crowds[pod.node_name], age, zlib.crc32(pod.uid.encode())
 
         replicas.sort(key=rank)
         self._cluster.withdraw(replicas[:count], gracefully=True)
