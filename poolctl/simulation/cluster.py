@@ -158,6 +158,7 @@ class Cluster:
 
     def place(self, pod: Pod) -> None:
         """A bound pod that no controller replaces: a daemon, or one that is stopping."""
+        pod = _with_uid(pod)
         self.residents.setdefault(pod.node_name, {})
         self._put(pod)
         if pod.deleting:
@@ -262,10 +263,8 @@ class Cluster:
         return node.allocatable.covers(Resources.total((requests, *taken)))
 
     def _resume(self, replica: Replica) -> None:
-        pod = replica.arrival.running_as
-        assert pod
-        # The actuator tells pods apart by their uid, which a manifest lacks.
-        pod = replace(pod, uid=pod.uid or pod.key)
+        assert replica.arrival.running_as
+        pod = _with_uid(replica.arrival.running_as)
         replica.key, replica.since, replica.first_wait = pod.key, self._clock.now, 0.0
         self.running[pod.key] = replica
         self._put(pod)
@@ -349,6 +348,11 @@ class Cluster:
         held_up, self.held_up = self.held_up, []
         for replica in held_up:
             self._create(replica)
+
+
+def _with_uid(pod: Pod) -> Pod:
+    """The actuator tells pods apart by it, and a manifest lacks it."""
+    return pod if pod.uid else replace(pod, uid=pod.key)
 
 
 def _daemon_set_of(pod: Pod) -> tuple[str, str] | None:
