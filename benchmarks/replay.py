@@ -1,5 +1,6 @@
 """`poolctl simulate`: how long the whole trace takes, and how close a replay comes to the real control plane."""
 
+import csv
 import json
 import threading
 import time
@@ -19,9 +20,11 @@ from benchmarks.rows import Result, Row, Table
 from benchmarks.speed.timing import timed
 from benchmarks.workloads import TRACE
 from poolctl.model.times import parse_time
+from poolctl.report.simulation_rows import period
 from poolctl.testing import a_deployment
 
 _TRACE_CONFIG = Path(__file__).parents[1] / "config" / "gpu-trace.yaml"
+_DAY, _BUSY_DAY = 86400, 120
 _LENGTH = 480
 _SEEDS = 5
 _RECORDED = 600
@@ -47,12 +50,30 @@ class Figures(NamedTuple):
 
 
 def _whole_trace(options):
-    run = timed(POOLCTL, "simulate", options.data / TRACE, "--config", _TRACE_CONFIG, "-o", "json")
+    return _trace(options.data / TRACE)
+
+
+def _busy_day(options):
+    """The pods that the trace creates on one day."""
+    path, times = options.scratch / "day.csv", ("creation_time", "deletion_time", "scheduled_time")
+    with open(options.data / TRACE) as whole, open(path, "w") as day:
+        reader = csv.DictReader(whole)
+        writer = csv.DictWriter(day, reader.fieldnames)
+        writer.writeheader()
+        for row in reader:
+            if int(row["creation_time"]) // _DAY == _BUSY_DAY:
+                writer.writerow(row | {name: int(row[name]) - _BUSY_DAY * _DAY for name in times if row[name]})
+    return _trace(path, "--for", "24h")
+
+
+def _trace(path, *flags):
+    run = timed(POOLCTL, "simulate", path, "--config", _TRACE_CONFIG, *flags, "-o", "json")
     simulation = json.loads(run.output)
     (result,) = simulation["runs"]
-    assert {each["reason"] for each in result["neverRan"]} <= {"InsufficientResource"}, result["neverRan"]
-    work = f"{result['pods']['arrived']:,} pods over {simulation['seconds'] / 86400:.0f} days"
-    return Result([work, f"{result['plans']:,}", f"{run.seconds:.0f} s", f"{run.mebibytes:.0f} MiB"])
+    allowed = {"InsufficientResource", *["StillWaiting"] * bool(flags)}
+    assert {each["reason"] for each in result["neverRan"]} <= allowed, result["neverRan"]
+    work = f"{result['pods']['arrived']:,} pods over {period(simulation['seconds'])}"
+    return Result([work, f"{result['plans']:,}", f"{run.cpu_seconds:.0f} s", f"{run.mebibytes:.0f} MiB"])
 
 
 def _services():
@@ -151,7 +172,11 @@ def _cells(*runs):
 
 
 TABLES = [
-    Table("The whole trace, replayed", ["work", "plans", "time", "peak memory"], [Row("replay-trace", _whole_trace)]),
+    Table(
+        "The trace, replayed",
+        ["work", "plans", "CPU", "peak memory"],
+        [Row("replay-day", _busy_day), Row("replay-trace", _whole_trace)],
+    ),
     Table(
         "A replay beside the real control plane",
         ["cost", "nodes bought", "evictions", "median wait", "90th percentile"],

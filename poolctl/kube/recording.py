@@ -32,7 +32,7 @@ from poolctl.model.times import format_time
 
 KIND = "Recording"
 FORMAT_VERSION = 1
-MAX_BYTES = 2**30  # before compression; about two million pods' lives
+MAX_BYTES = 2**30  # before compression; the lives of over a million pods
 MAX_SECONDS = 1000 * 86400.0
 
 _GZIP = b"\x1f\x8b"

@@ -280,8 +280,7 @@ def test_a_pod_with_an_ephemeral_volume_can_be_moved(tmp_path):
     volumes = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]
     script = Script(a_small_node("n1"), a_storage_class("disk")).pod(0, "keep", "n1", cpu=4, owner="ReplicaSet/keep")
     script.add(100, a_claim("a-tmp", storage_class="disk")).pod(100, "a", volumes=volumes).stop(1000, "keep")
-    script.pod(300, "filler", owner="ReplicaSet/filler").stop(1100, "filler")
-    script.pod(1006, "stay", "n1", cpu="3", owner=None)
+    script.pod(1006, "stay", "n1", owner=None, nodeSelector={keys.HOSTNAME: "n1"})
     replay, result = finished(script, tmp_path)
     assert (result.evictions.drained, len(replay.cluster.running), len(replay.cluster.declared.volumes)) == (1, 2, 1)
 
