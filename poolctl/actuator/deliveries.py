@@ -18,7 +18,7 @@ from collections import defaultdict
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, Penalty, Setbacks, back_off, is_backed_off
 from poolctl.actuator.observation import Observation
-from poolctl.actuator.orders import drop_orders, forget_purpose
+from poolctl.actuator.orders import back_off_type, drop_orders, forget_purpose
 from poolctl.config.policy import pool_policy
 from poolctl.model.groups import Order
 from poolctl.model.pod import Pod
@@ -87,6 +87,7 @@ class Deliveries:
             else:
                 drop_orders(ledger, [order])
                 cause = f"{node.name} did not become ready within {format_duration(timeout)}"
+                back_off_type(ledger, order, observed.now, cause)
                 self._back_off_group(group, node.name, cause, ledger, observed)
         for name, group in lost.items():
             if (count := _note(ledger, _boots_of(group), name, observed.now)) >= MOST_IN_A_ROW:

@@ -18,7 +18,14 @@ from poolctl.actuator.launches import (
 )
 from poolctl.actuator.ledger import Purchase, back_off, is_backed_off
 from poolctl.actuator.observation import Observation
-from poolctl.actuator.orders import add_orders, drop_oldest_unfilled, drop_orders, leave_to_cloud, record_offerings
+from poolctl.actuator.orders import (
+    add_orders,
+    back_off_type,
+    drop_oldest_unfilled,
+    drop_orders,
+    leave_to_cloud,
+    record_offerings,
+)
 from poolctl.actuator.pauses import growth_pause
 from poolctl.model.groups import GroupStatus, Order, Pause
 from poolctl.model.offerings import OfferingKey
@@ -81,7 +88,11 @@ class Growth:
         """Record the plan's new nodes as orders, then grow their groups. Returns those that were ordered, or may be."""
         ledger = self._store.ledger
         wanted: dict[str, list[NewNode]] = defaultdict(list)
+        # A group that chooses has no zones of its own, so each of its nodes is checked.
+        paused = {each.name for each in pauses if each.scope == "zone" and not each.only_removals}
         for node in plan.new_nodes:
+            if node.zone in paused or any(each.zone in paused for each in node.fallbacks):
+                continue
             if not (node.deferred and self._defers) and self._may_grow(node.node_group, observed, pauses):
                 wanted[node.node_group].append(node)
         baskets = [
@@ -228,7 +239,10 @@ class Growth:
     def cancel_failed(self, observed: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Back off from groups that are out of stock or late, and cancel what they owe. Returns whether any was."""
         ledger, timeout = self._store.ledger, observed.config.settings.provision_timeout
-        late = Counter(order.group for order in ledger.orders if not order.node and observed.now >= order.at + timeout)
+        overdue = [order for order in ledger.orders if not order.node and observed.now >= order.at + timeout]
+        late = Counter(order.group for order in overdue)
+        for order in overdue:
+            back_off_type(ledger, order, observed.now, f"it did not register within {format_duration(timeout)}")
         changed = False
         for group, status in observed.statuses.items():
             owed = observed.in_flight(group) if status.out_of_stock else late[group]

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from poolctl.actuator.ledger import Ledger
+from poolctl.actuator.ledger import LONGEST_BACKOFF, Ledger, back_off
 from poolctl.actuator.observation import Observation, is_held
 from poolctl.model.groups import GroupStatus, Machine, Order
 from poolctl.model.node import Node
@@ -88,6 +88,13 @@ def with_first_seen(
 def add_orders(ledger: Ledger, orders: Iterable[Order], observed: Observation) -> None:
     ledger.orders += orders
     _note_known_nodes(ledger, observed)
+
+
+def back_off_type(ledger: Ledger, order: Order, now: float, cause: str) -> None:
+    """A group that chooses would pick the same machine type again, though its image may be unable to boot that one."""
+    if order.capacity_type:
+        name = OfferingKey(order.machine_type).stored_name(order.group)
+        back_off(ledger.offering_backoffs, name, now, LONGEST_BACKOFF, f"{order.machine_type} did not boot: {cause}")
 
 
 def drop_orders(ledger: Ledger, orders: Iterable[Order]) -> None:

@@ -49,7 +49,7 @@ def least_price(
         pods[demand.pod_class] += count
     growing = filter(sizes.may_grow, planning.groups.values())
     choices = [choice for group in growing for choice in _choices(planning.cluster, group, pods)]
-    choices = list(dict.fromkeys([*choices, *(each.choice for each in sizes.bought)]))
+    choices = list(dict.fromkeys([*choices, *(each.choice for each in sizes.bought if not each.choice.prepaid)]))
     pools = np.array([choice.group.pool.name for choice in choices])
     with trial.what_if():
         for demand in (*demands, *others):

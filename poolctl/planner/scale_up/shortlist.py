@@ -78,23 +78,24 @@ def _prepaid(
 
 
 def one_more(cluster: PlannedCluster, sizes: Sizes, group: Group, zone: str = "") -> Choice | None:
-    """The group's next machine, when no pod has a say in it. A zone that is named may be in an outage."""
+    """The group's next machine, when no pod has a say in it. For an outage's `zone`, it may be past the limits."""
     choices = (
         _smallest(cluster, sizes, group, zone) if isinstance(group, ChoosingGroup) else [sizes.next_machine(group)]
     )
-    return min([*choices, *sizes.as_prepaid(choices)], key=sizes.preference, default=None)
+    allowed = filter(sizes.room_within_bounds_for, [*choices, *sizes.as_prepaid(choices)])
+    return min(allowed, key=sizes.preference, default=choices[0] if zone and choices else None)
 
 
 def _smallest(cluster: PlannedCluster, sizes: Sizes, group: ChoosingGroup, zone: str) -> list[Choice]:
     """In each zone, the cheapest machine that its daemons fit on, and the cheapest that is prepaid."""
     prices, table = group.price_columns, group.table
-    allowed = sizes.affordable(group) & Suitability.of(cluster, group).can_work
-    allowed &= group.matching(OfferingKey(zone=zone)) if zone else group.available
+    allowed = group.matching(OfferingKey(zone=zone)) if zone else group.available
+    allowed = allowed & Suitability.of(cluster, group).can_work
     full = market_room(cluster, sizes, group, {}, 1.0) == 0
     order = np.lexsort((~table.spot, prices.per_hour, full, prices.doubtful))
     prepaid = (allowed & (group.weights_in(each) <= left) for each, left in sizes.prepaid_left().items())
     found = []
-    for mask in (allowed, *prepaid):
+    for mask in (allowed, allowed & sizes.affordable(group), *prepaid):
         if len(rows := order[mask[order]]):
             rows = rows[(full[rows] == full[rows[0]]) & (prices.doubtful[rows] == prices.doubtful[rows[0]])]
             found += rows[firsts(table.zones[rows])].tolist()

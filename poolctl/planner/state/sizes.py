@@ -137,7 +137,7 @@ class Sizes:
 
     def as_prepaid(self, choices: Iterable[Choice]) -> list[Choice]:
         """Each of these, as paid by each amount that has room for it."""
-        left = self.prepaid_left()
+        left = self.prepaid_left() if self._prepaid else {}
         return [choice.paid_by(each) for choice in choices for each in left if choice.weight_in(each) <= left[each]]
 
     def unevenness(self, pool: str) -> int:
@@ -172,7 +172,7 @@ class Sizes:
     def room_for(self, choice: Choice) -> int:
         if self._closed[choice.group]:
             return 0
-        room = min([self._room_in_plan, *(_times(bound, weight) for bound, weight in self._bounds_on(choice))])
+        room = min(self._room_in_plan, self.room_within_bounds_for(choice))
         if choice in self._most_in_market:
             room = min(room, self._most_in_market[choice] - self._in_market(choice))
         return max(0, room)
@@ -181,10 +181,12 @@ class Sizes:
         """For each limit on cost or resources: what each offering takes of it, and how much is left."""
         return [(measure.of_offerings(group), bound.left) for bound, measure in self._measured]
 
-    def affordable(self, group: ChoosingGroup) -> Mask:
+    def affordable(self, group: ChoosingGroup, *, prepaid: bool = False) -> Mask:
+        """The offerings of which the limits on cost and resources allow one more."""
         mask = np.ones(len(group.listing.keys), np.bool_)
-        for weights, left in self.weights(group):
-            mask &= weights <= max(left, 0) + _ROUNDING
+        for bound, measure in self._measured:
+            if not (prepaid and measure is _COST):
+                mask &= measure.of_offerings(group) <= max(bound.left, 0) + _ROUNDING
         return mask
 
     def _bounds_on(self, choice: Choice) -> list[tuple[_Bound, float]]:
@@ -206,9 +208,14 @@ class Sizes:
         return MAX_PLANNED_NODES - self._planned
 
     def room_within_bounds(self, group: Group) -> int:
-        if isinstance(group, ChoosingGroup) and self._measured and not self.affordable(group).any():
+        if not isinstance(group, ChoosingGroup):
+            return max(map(self.room_within_bounds_for, [group.any_offering, *self.as_prepaid([group.any_offering])]))
+        if self._measured and not self.affordable(group, prepaid=bool(self.prepaid_left())).any():
             return 0
-        return max(0, min((_times(bound, weight) for bound, weight in self._bounds[group]), default=_PLENTY))
+        return _room_in(self._bounds[group])
+
+    def room_within_bounds_for(self, choice: Choice) -> int:
+        return _room_in(self._bounds_on(choice))
 
     def obstacle(self, group: Group, choice: Choice | None = None) -> Obstacle | None:
         """Why it may not have one more: of this choice, or else even its cheapest."""
@@ -365,6 +372,10 @@ def _amount_of(name: str) -> _Measure:
         lambda group, node: node.allocatable[name] or group.template_for(node).allocatable[name],
         lambda group: group.table.resource(name).astype(np.float64),
     )
+
+
+def _room_in(bounds: Iterable[tuple[_Bound, float]]) -> int:
+    return max(0, min((_times(bound, weight) for bound, weight in bounds), default=_PLENTY))
 
 
 def _times(bound: _Bound, weight: float) -> int:
