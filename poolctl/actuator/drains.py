@@ -487,7 +487,7 @@ class Drains:
             raise NotNow("its Node has changed since it was checked")
 
     def _confirm_empty(self, node: Node, notice: Notice) -> None:
-        for pod in () if interruptions.is_lost(notice, self._clock.time()) else self._api.pods_on(node):
+        for pod in () if interruptions.is_lost(node, notice, self._clock.time()) else self._api.pods_on(node):
             if _must_leave(pod, node) and not interruptions.came_back(pod, node):
                 raise NotNow(f"{pod.key} is on it")
 

@@ -73,9 +73,10 @@ def due_evictions(
     return due
 
 
-def is_lost(notice: Notice, now: float) -> bool:
+def is_lost(node: Node, notice: Notice, now: float) -> bool:
     """Even where the machine is said to have gone already, its pods get the usual time to stop."""
-    return notice.meaning.final and now >= max(notice.deadline or now, notice.at + DEFAULT_GRACE_PERIOD + MARGIN)
+    began = drain_began(node) or notice.at
+    return notice.meaning.final and now >= max(notice.deadline or now, began + DEFAULT_GRACE_PERIOD + MARGIN)
 
 
 def may_end(node: Node, notice: Notice, occupied: bool, observed: Observation) -> bool:
@@ -87,7 +88,7 @@ def may_end(node: Node, notice: Notice, occupied: bool, observed: Observation) -
     if _is_being_replaced(group, observed):
         return False
     if notice.meaning.final:
-        return not occupied or is_lost(notice, observed.now)
+        return not occupied or is_lost(node, notice, observed.now)
     return not (occupied or observed.state.stale)
 
 

@@ -23,6 +23,7 @@ class Handovers:
     def __init__(self, env: Environment) -> None:
         self._api, self._store, self._workers = env.cluster, env.store, env.workers
         self._refused_since: dict[str, float] = {}  # by the uid of the released pod
+        self._none_released: Sequence[Pod] = ()  # spares a quiet cycle a pass over every pod
 
     def release(self, pod: Pod, observed: Observation) -> None:
         """Raises EvictionRefused if the pod has to stay as it is."""
@@ -85,7 +86,10 @@ class Handovers:
 
     def tidy(self, observed: Observation) -> None:
         """Put back the pods whose drains ended without them, by a crash or an operator's hand."""
-        released = (pod for pod in observed.state.pods if pod.annotations and is_released(pod))
+        if observed.state.pods is self._none_released:
+            return
+        released = [pod for pod in observed.state.pods if pod.annotations and is_released(pod)]
+        self._none_released = () if released else observed.state.pods
         nodes = observed.nodes
         self.put_back(pod for pod in released if pod.node_name in nodes and not is_leaving(nodes[pod.node_name]))
 

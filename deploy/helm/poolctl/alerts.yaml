@@ -77,6 +77,14 @@ groups:
           summary: poolctl in {{ $labels.namespace }} cannot renew its credentials, and stops once the last ones expire.
           action: The log and /healthz have the credential plug-in's error; mend that, and poolctl goes on by itself.
 
+      - alert: PoolctlMissingNotices
+        expr: max by (namespace) (poolctl_degraded{part="interruption_queue"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: poolctl in {{ $labels.namespace }} cannot use its interruption queue, so spot nodes may go undrained.
+          action: The log and /healthz have AWS's error. Check the queue's name and region, and the IAM policy.
+
       - alert: PoolctlCannotStore
         expr: max by (namespace, part) (poolctl_degraded{part=~"lease|state|pauses"}) == 1
         for: 1m
