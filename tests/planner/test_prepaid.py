@@ -40,7 +40,7 @@ def test_a_prepaid_group_comes_before_one_of_higher_priority():
 
 def test_running_and_ordered_machines_use_it_up():
     status = GroupStatus("any", 2, (Machine("i-0"), Machine("i-1", "creating", NOW, "r6i.xlarge", A, "on-demand")))
-    plan = planned([chosen("n", "r6i.xlarge", provider_id="i-0"), *replicas(3)], choosing(top=R6I), groups=[status])
+    plan = planned([chosen("n", "r6i.xlarge", providerID="i-0"), *replicas(3)], choosing(top=R6I), groups=[status])
     assert machines(plan) == [("c6i.xlarge", False, 0.17)]
     assert (plan.cost.current_per_hour, plan.cost.prepaid[0].used) == (0, 8)
 

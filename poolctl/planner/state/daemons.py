@@ -44,6 +44,7 @@ class Daemons:
         self._fit, self._trial = fit, fit.trial
         self._by_look: dict[Hashable, list[PodClass]] = {}
         self._samples: dict[Group, list[Node]] = {}
+        self._peers: dict[Hashable, tuple[list[Node], list[Node]]] = {}
         self._running: dict[str, dict[_Identity, PodClass]] = {}
 
     def start(self, group: Group, row: int) -> None:
@@ -89,11 +90,21 @@ class Daemons:
         live = group.templates.live
         # Its answer is used for other nodes too, so it must not depend on the name.
         node = replace(node, name="", labels=Labels(node.labels | dict.fromkeys(own_keys(node), "")))
-        alike = of_type(self._sample(group), node.machine_type) or self._sample(group)
-        peers = live.complete([each for each in alike if each.zone == node.zone] or alike)
-        found = [self._as_admitted(pod, peers) for pod in self._daemon_sets.values() if self._is_eligible(pod, node)]
-        found += self._observed(live.complete(alike) or live.comparable(operating_system(node.labels)), node)
+        nearby, alike = self._peers_of(group, node)
+        found = [self._as_admitted(pod, nearby) for pod in self._daemon_sets.values() if self._is_eligible(pod, node)]
+        found += self._observed(alike or live.comparable(operating_system(node.labels)), node)
         return sorted(found, key=lambda pod: (-pod.priority, _identity(pod)))
+
+    def _peers_of(self, group: Group, node: Node) -> tuple[list[Node], list[Node]]:
+        """The group's nodes that are most like it: in its zone if there are any, and anywhere."""
+        live, name = group.templates.live, node.machine_type
+        # Hundreds of a catalogue's types have no node anywhere, and so the same peers.
+        key = group, name if not name or name in live.machine_types else None, node.zone
+        if not group.spec.choose or key not in self._peers:
+            alike = of_type(self._sample(group), name) or self._sample(group)
+            nearby = [each for each in alike if each.zone == node.zone]
+            self._peers[key] = live.complete(nearby or alike), live.complete(alike)
+        return self._peers[key]
 
     def _of_undecided(self, group: Group, node: Node) -> list[PodClass]:
         """Leave of each resource what is left on the worst of the nodes that it could become."""

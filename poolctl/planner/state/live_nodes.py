@@ -74,7 +74,7 @@ class LiveNodes:
         sample = [node for nodes in kinds.values() for node in self.complete(nodes)[:3]]
         return newest([node for node in sample if self.is_settled(node)] or sample, len(sample))
 
-    @property
+    @cached_property
     def machine_types(self) -> set[str]:
         return set(self._by_type)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from poolctl.config.providers import SimulatedProvider
 from poolctl.config.schema import NodeGroup
+from poolctl.model.catalogue import Shortage
 from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.offerings import ANY_OFFERING, OfferingKey, emptiest_zones
@@ -81,8 +82,13 @@ class _Group:
     def status(self) -> GroupStatus:
         short = f"its stock is {self.settings.stock} nodes" if self.orders.unfilled > self.fillable else ""
         if self.spec.choose:
+            shortages = () if self._in_stock(1) else (Shortage(f"its stock is {self.settings.stock} nodes"),)
             return GroupStatus(
-                self.name, self.size, out_of_stock=short, launch_by=("machineType", "zone", "capacityType")
+                self.name,
+                self.size,
+                out_of_stock=short,
+                launch_by=("machineType", "zone", "capacityType"),
+                shortages=shortages,
             )
         several = len(self.spec.zones) > 1 or len(self.spec.machine_types) > 1
         return GroupStatus(
