@@ -114,6 +114,8 @@ class Growth:
             leave_to_cloud(ledger, (basket.orders[name] for name in basket.unnamed))
             record_offerings(ledger, ((basket.orders[name], offering) for name, offering in basket.became.items()))
             self._note_results(basket.group, basket.purchase, basket.results, observed.now)
+            if basket.group not in ledger.purchases:
+                self._record_basket(basket, observed.statuses[basket.group].target_size)
             ordered.difference_update(basket.refused)
         missing = {node.name for node in plan.new_nodes} - ordered
         for removal in plan.remove_nodes:
@@ -130,7 +132,6 @@ class Growth:
 
     def _place(self, basket: _Basket, providers: ProviderSet) -> None:
         purchases, group, purchase = self._store.ledger.purchases, basket.group, basket.purchase
-        before = purchase.seen
         try:
             self._launch_named(basket, providers)
             if purchase.target > purchase.seen:
@@ -145,10 +146,12 @@ class Growth:
             else:
                 self._back_off(group, purchase.at, FIRST_WAIT_AFTER_ERROR, f"could not grow: {error}")
         del purchases[group]
+
+    def _record_basket(self, basket: _Basket, before: int) -> None:
         refused = set(basket.refused)
         if reasons := Counter(node.reason for node in basket.nodes if node.name not in refused):
             why = ", ".join(f"{count} for {why}" for why, count in reasons.items())
-            self._record_order(group, before, before + reasons.total(), why)
+            self._record_order(basket.group, before, before + reasons.total(), why)
 
     def _launch_named(self, basket: _Basket, providers: ProviderSet) -> None:
         """Whatever the provider cannot name after all is left for the size to bring."""

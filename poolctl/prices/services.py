@@ -1,5 +1,6 @@
 """The price services, and which of them a cluster needs."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -94,10 +95,16 @@ def markets_of(nodes: Sequence[Node], config: Config | None, *, only_unpriced: b
             if group.provider and group.provider.type in ("aws", "ec2") and needs(group, group.machine_types or [""]):
                 zones = group.choose.zones if group.choose else group.zones
                 region = getattr(group.provider, "region", "") or region_of_zone(next(iter(zones), ""))
-                yield "aws", region or next((region_of(each) for each in nodes if _cloud_of(each) == "aws"), ""), spot
+                region = region or next((region_of(each) for each in nodes if _cloud_of(each) == "aws"), "")
+                # A group that chooses needs prices for its very first node.
+                yield "aws", region or (_default_aws_region() if group.choose else ""), spot
 
     found = {market for cloud, region, spot in set(places()) for market in markets_in(cloud, region, spot=spot)}
     return sorted(found)[: 2 * MAX_REGIONS]
+
+
+def _default_aws_region() -> str:
+    return os.environ.get("AWS_DEFAULT_REGION") or os.environ.get("AWS_REGION", "")
 
 
 def _cloud_of(node: Node) -> str:

@@ -12,6 +12,7 @@ import yaml
 
 from poolctl.model import keys
 from poolctl.model.offerings import OfferingKey
+from poolctl.prices.services import markets_of
 from poolctl.providers.base import Launch, NotNow, ProviderError
 from poolctl.providers.ec2 import instances, provider
 from poolctl.providers.loading import open_providers
@@ -293,6 +294,12 @@ def test_subnets_by_id_give_the_zones(fake_ec2, fleet_of):
     block = fake_ec2.block("web", subnets=["subnet-00000001", "subnet-deadbeef"])
     [zone] = status(fleet_of(web=block)).catalogue.zones
     assert (zone.name, zone.labels) == (B, {"topology.k8s.aws/zone-id": "use1-azb"})
+
+
+def test_a_cluster_with_no_node_yet_gets_prices_for_the_region_in_use(fake_ec2, monkeypatch):
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    markets = markets_of([], a_config({"web": fake_ec2.block("web")}, **ANY_TYPE))
+    assert markets == [("aws", "eu-west-1"), ("aws-spot", "eu-west-1")]
 
 
 def test_the_manuals_config_is_valid_and_its_policy_has_exactly_the_calls_that_are_made():

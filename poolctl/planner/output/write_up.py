@@ -22,6 +22,8 @@ from poolctl.planner.scale_up.refusals import trying_new_nodes
 from poolctl.planner.scale_up.surges import deferred_rows, is_surge
 from poolctl.planner.state.groups import Choice, Group, total_price
 
+_OFFERINGS_NAMED = 3
+
 
 def write_up(cycle: Cycle) -> Plan:
     planning, slots, waiting, ledger = cycle.planning, cycle.slots, cycle.waiting, cycle.ledger
@@ -192,9 +194,12 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
     for each in planning.memory.group_backoffs:
         if planning.now < each.until:
             yield f"Node group {each.name} does not grow until {format_time(each.until)}: {each.message}"
-    for each in planning.memory.offering_backoffs:
-        if planning.now < each.until:
-            yield f"Until {format_time(each.until)}, an offering is not asked for: {each.message}"
+    resting = [each for each in planning.memory.offering_backoffs if planning.now < each.until]
+    # One launch can find dozens of offerings out of stock.
+    for each in resting[:_OFFERINGS_NAMED]:
+        yield f"Until {format_time(each.until)}, an offering is not asked for: {each.message}"
+    if len(resting) > _OFFERINGS_NAMED:
+        yield f"In all, {len(resting)} offerings are not asked for just now."
     for pool, policy in planning.groups.policies.items():
         if sizes.of_pool(pool) < policy.min_size:
             cause = next(filter(None, map(sizes.obstacle, planning.groups.of_pool(pool))), None)
