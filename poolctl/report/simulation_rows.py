@@ -50,6 +50,8 @@ def verdicts(simulation: Simulation) -> Iterator[str]:
     recorded, first = simulation.recorded, simulation.cost_at_start
     for run in simulation.runs:
         who = "poolctl" if run.config == "poolctl" else f"poolctl with {run.config}"
+        if is_unknown(run):
+            continue
         if recorded:
             paid, would = recorded.cost.estimated_total, run.cost.estimated_total
             yield (
@@ -63,6 +65,11 @@ def verdicts(simulation: Simulation) -> Iterator[str]:
                 f"The cluster costs {_about(first.estimated)}{hourly(first.per_hour)}; under {who} it ends at "
                 f"{_about(run.cost.estimated)}{hourly(last)}{_share(first.per_hour, last, change)}{_caveat(run, None)}."
             )
+
+
+def is_unknown(run: Run) -> bool:
+    """Nothing gives a price or a size for its machines."""
+    return run.cost.estimated and not run.cost.estimated_total
 
 
 def _about(estimated: bool) -> str:
@@ -92,7 +99,8 @@ def remarks(simulation: Simulation) -> Iterator[str]:
             yield f"{under}{counted(run.pods.unfinished, 'pod')} had not finished, so the cost is of part of the work"
         yield from (under + each for each in run.warnings)
     if unpriced := sorted({each.name for run in runs for each in run.node_groups if each.estimated}):
-        yield f"The cost is an estimate, because no price is known for {named(unpriced)}; --prices reads a table"
+        what = "unknown" if all(map(is_unknown, runs)) else "an estimate"
+        yield f"The cost is {what}, because no price is known for {named(unpriced)}; --prices reads a table"
     yield from simulation.notes
 
 
@@ -118,8 +126,8 @@ def sections(runs: Sequence[Run]) -> list[Section]:
 
     found = {
         "Estimated cost" if any(run.cost.estimated for run in runs) else "Cost": [
-            row("total", lambda run: run.cost.estimated_total, dollars, unit="percent"),
-            row("per hour", lambda run: run.cost.estimated_per_hour, dollars),
+            row("total", lambda run: None if is_unknown(run) else run.cost.estimated_total, dollars, unit="percent"),
+            row("per hour", lambda run: None if is_unknown(run) else run.cost.estimated_per_hour, dollars),
         ],
         "Wait for a node": [
             wait("median", lambda run: run.waits.p50),
@@ -182,6 +190,8 @@ def group_rows(runs: Sequence[Run]) -> list[Row]:
         costs = [next((each.estimated_cost for each in run.node_groups if each.name == name), 0.0) for run in runs]
         return _row(name, costs, dollars)
 
-    used = [each for run in runs for each in run.node_groups if each.hours or each.bought]
+    used = [
+        each for run in runs for each in run.node_groups if each.estimated_cost or (each.hours and not each.estimated)
+    ]
     used.sort(key=lambda each: -each.estimated_cost)
     return [row(name) for name in dict.fromkeys(each.name for each in used)]

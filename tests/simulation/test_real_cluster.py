@@ -1,6 +1,7 @@
 """`simulate --from`: dumps, snapshots and recordings. A second of a small node costs a tenth of a cent."""
 
 import json
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -83,6 +84,13 @@ def test_a_clouds_dump_needs_no_config_and_its_estimate_is_marked(cloud):
     assert 0 < replay["timeline"]["costPerHour"][-1] < replay["cost"]["perHour"] < first["perHour"]
     assert (replay["neverRan"], replay["warnings"], result["recorded"]) == ([], [], None)
     assert "costs an estimated $" in run("simulate", "--from", given, "--for", "1s").words
+
+
+def test_a_node_of_no_known_size_is_not_shown_as_free():
+    given = written("dump.json", dump({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}}, a_pod(node="n")))
+    words = run("simulate", "--from", given, "--html", "page.html").words
+    assert "The cost is unknown" in words
+    assert "$0" not in words + Path("page.html").read_text()
 
 
 def test_a_snapshot_and_standard_input_replay_as_their_dump_does():

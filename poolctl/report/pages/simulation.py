@@ -6,7 +6,17 @@ from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.times import parse_time
 from poolctl.report.pages.frame import render
 from poolctl.report.pages.simulation_charts import Chart, Series, chart
-from poolctl.report.simulation_rows import columns, dollars, group_rows, period, remarks, scope, sections, verdicts
+from poolctl.report.simulation_rows import (
+    columns,
+    dollars,
+    group_rows,
+    is_unknown,
+    period,
+    remarks,
+    scope,
+    sections,
+    verdicts,
+)
 from poolctl.simulation.result import Simulation, Timeline
 
 _UNITS = {CPU: ("CPU, in cores", 1), MEMORY: ("Memory, in GiB", 2**30)}
@@ -26,6 +36,7 @@ def simulation_page(simulation: Simulation) -> str:
         charts=list(_charts(simulation)),
         step=period(max(1, simulation.runs[0].timeline.step)),
         dollars=dollars,
+        is_unknown=is_unknown,
         period=period,
     )
 
