@@ -9,15 +9,19 @@ from uuid import uuid4
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
+from poolctl.config.load import parse_config
+from poolctl.kube.decode import cluster_from_objects
 from poolctl.model import keys
 from poolctl.model.offerings import OfferingKey
+from poolctl.planner.planning import plan
 from poolctl.prices.services import markets_of
 from poolctl.providers.base import Launch, NotNow, ProviderError
 from poolctl.providers.ec2 import instances, provider
 from poolctl.providers.loading import open_providers
-from poolctl.testing import a_node
-from tests.providers.configs import a_config, alive, node_of, status
+from poolctl.testing import a_node, a_pod
+from tests.providers.configs import a_config, alive, config_file, node_of, status
 from tests.providers.stand_ins.booting import booted
 from tests.providers.stand_ins.ec2 import NODE_CONFIG, A, B, C, encoded, provider_id, tags_of
 
@@ -300,6 +304,15 @@ def test_a_cluster_with_no_node_yet_gets_prices_for_the_region_in_use(fake_ec2, 
     monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
     markets = markets_of([], a_config({"web": fake_ec2.block("web")}, **ANY_TYPE))
     assert markets == [("aws", "eu-west-1"), ("aws-spot", "eu-west-1")]
+
+
+@pytest.mark.parametrize("machines", [0, 1])
+def test_a_waiting_pod_is_told_of_the_fault_in_the_set_up(fake_ec2, fleet_of, machines):
+    block = fake_ec2.add_group("web", machines)
+    fake_ec2.templates.clear()
+    state = replace(cluster_from_objects([a_pod("big", cpu=64)]), groups=fleet_of(fields=ANY_TYPE, web=block).read())
+    config = parse_config(config_file({"web": block}, **ANY_TYPE) | {"machineTypes": []})
+    assert "launch template web was not found" in plan(state, config, time.time()).unplaced[0].message
 
 
 def test_the_manuals_config_is_valid_and_its_policy_has_exactly_the_calls_that_are_made():

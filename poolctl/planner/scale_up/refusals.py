@@ -8,7 +8,7 @@ from itertools import chain
 from poolctl.config.values import near_match, quoted
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.reasons import Obstacle
-from poolctl.model.resources import PODS, format_amount
+from poolctl.model.resources import CPU, PODS, format_amount
 from poolctl.planner.placement.placer import Demand
 from poolctl.planner.scale_up.choices import needs_of
 from poolctl.planner.scale_up.landing import why_not_launched
@@ -114,7 +114,7 @@ class Refusals:
         verdicts = self.verdicts(pod)
         if not verdicts:
             return Obstacle("NoNodeGroup", "no existing node has room, and there is no node group to grow")
-        unknown = [each for each in verdicts if each.obstacle and each.obstacle.reason == "UnknownMachine"]
+        unknown = [each for each in verdicts if _has_no_known_machine(each)]
         if suitable := [each for each in verdicts if not each.reasons] or unknown:
             obstacles = list(dict.fromkeys(each.obstacle for each in suitable if each.obstacle))
             if not obstacles:
@@ -128,6 +128,12 @@ class Refusals:
             return Obstacle(reason.code, _too_large(reason, nearest, verdicts))
         which = f"on {nearest.group.name}" + (f", the closest of {len(verdicts)} groups" if len(verdicts) > 1 else "")
         return Obstacle(reason.code, f"{reason} ({which})")
+
+
+def _has_no_known_machine(verdict: Verdict) -> bool:
+    """Then what stops the group says more than what its machines seem to lack."""
+    no_catalogue = bool(verdict.group.spec.choose) and not verdict.choice.template.allocatable[CPU]
+    return verdict.obstacle is not None and (no_catalogue or verdict.obstacle.reason == "UnknownMachine")
 
 
 def _distance(verdict: Verdict) -> tuple[int, int, float]:
