@@ -17,6 +17,8 @@ from poolctl.planner.placement.placer import Demand
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import PoolSummary, Reservation
 from poolctl.planner.scale_up.refusals import Refusals, trying_new_nodes
+from poolctl.planner.scale_up.suitability import Suitability
+from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Group, total_price
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -100,17 +102,29 @@ class Survey:
     def _waiting_for(self, pool: str) -> PodSnapshot:
         """A pod that names no pool is offered to those whose labels and taints it accepts."""
         planning = self._planning
-        variants = [variant for group in planning.groups.of_pool(pool) for variant in group.variants]
+        groups = planning.groups.of_pool(pool)
+        variants = [variant for group in groups if not group.spec.choose for variant in group.variants]
+        choosing = [group for group in groups if isinstance(group, ChoosingGroup)]
 
         @cache
         def suits(pod: PodClass) -> bool:
             reasons = (planning.fit.static_reason(pod, variant) for variant in variants)
-            return bool(pod.pools) or any(reason is None or reason.anywhere for reason in reasons)
+            return (
+                bool(pod.pools)
+                or any(reason is None or reason.anywhere for reason in reasons)
+                or any(
+                    Suitability.of(planning.cluster, each).static(pod).any() or planning.fit.own_fault(pod)
+                    for each in choosing
+                )
+            )
 
-        listed, _ = self._waiting.for_pool(pool, gpus=any(has_gpus(variant.allocatable) for variant in variants))
-        return listed.accepting({variant.machine_type for variant in variants}).where(
-            lambda pod: suits(planning.classes.of(pod))
-        )
+        offers = [
+            *(each.allocatable for each in variants),
+            *(one for each in choosing for one in each.table.allocatables),
+        ]
+        types = {each.machine_type for each in variants}.union(*(each.listing.machine_types for each in choosing))
+        listed, _ = self._waiting.for_pool(pool, gpus=any(map(has_gpus, offers)))
+        return listed.accepting(types).where(lambda pod: suits(planning.classes.of(pod)))
 
     def _accounts(self) -> tuple[list[PoolSummary], list[Reservation]]:
         """Only bound pods are charged, and only nodes that are Ready now hold idle slots."""

@@ -69,15 +69,17 @@ def prepaid_use(book: PriceBook) -> list[PrepaidUse]:
     ]
 
 
-def _next_nodes(group: Group) -> Iterable[Node]:
-    return [group.choice(OfferingKey(capacity_type="spot")).template] if group.spec.choose else group.variants
+def _priced_nodes(group: Group) -> Iterable[Node]:
+    if group.spec.choose and "spot" in group.spec.choose.allowed_capacity_types:
+        return [*group.nodes, group.choice(OfferingKey(capacity_type="spot")).template]
+    return group.nodes or ([] if group.spec.choose else group.variants)
 
 
 def spot_warnings(groups: Iterable[Group]) -> Iterator[str]:
     names = [
         group.name
         for group in groups
-        if any(group.prices.of(node, group.spec).on_demand_for_spot for node in group.nodes or _next_nodes(group))
+        if any(group.prices.of(node, group.spec).on_demand_for_spot for node in _priced_nodes(group))
     ]
     if names:
         yield (

@@ -53,9 +53,9 @@ def _shortfalls(cluster: PlannedCluster, row: int, order: Order, demands: Sequen
     others = [(pod, count) for pod, count in trial.residents[row].items() if not pod.pod.stays_with_node]
     for demand in demands:
         pod, cause = demand.pod_class, ""
-        groups = {
-            info.group.name for each in set(demand.rows) if (info := cluster.info(each)).role is Role.NEW and info.group
-        }
+        new = (cluster.expected_as(each) for each in set(demand.rows) if cluster.info(each).role is Role.NEW)
+        # To a group that chooses, another machine type is as good as another group.
+        groups = {(each.group.name, each.key.machine_type * bool(each.group.spec.choose)) for each in new if each}
         with trial.what_if():
             for each, count in others:
                 trial.add(each, row, -count)
@@ -72,5 +72,6 @@ def _shortfalls(cluster: PlannedCluster, row: int, order: Order, demands: Sequen
                 fingerprint=pod.fingerprint,
                 who=f"the idle slots of {demand.pods[0].name}" if demand.is_slot else f"pods like {demand.pods[0].key}",
                 cause=cause,
-                would_recur=unfit and (not groups or order.group in groups),
+                would_recur=unfit
+                and (not groups or (order.group, order.machine_type * bool(order.capacity_type)) in groups),
             )
