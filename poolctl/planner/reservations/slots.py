@@ -86,8 +86,9 @@ class Slots:
             if planning.cluster.outgoing:
                 # The scheduler avoids these, so a slot is safest there, and leaves the others' room to the pods.
                 avoided = ready & ~planning.cluster.lasting(ready)
-                avoided[[planning.trial.rows[n] for n in planning.memory.replacing if n in planning.trial.rows]] = False
-                ways.insert(0, lambda: pack_in_turn(planning.cluster, required, avoided, ready, allowed))
+                later = avoided.copy()
+                later[[planning.trial.rows[n] for n in planning.memory.replacing if n in planning.trial.rows]] = False
+                ways.insert(0, lambda: pack_in_turn(planning.cluster, required, later, avoided, ready, allowed))
             with planning.trial.absent(self._ending_members):
                 best_of(planning.cluster, required, [*ways, *tight_ways(planning.cluster, required, allowed)])
         if spare and self.spare:

@@ -68,7 +68,8 @@ class CandidateSet:
                 outgoing += [row] * cause.rolls
                 ledger.sizes.remove(group, node)
                 ledger.budgets.spend_on_drain(row)
-                going.append(row)
+                # A drain of a rollout that is under way does not give its room up to one that has yet to begin.
+                going += [row] * (only is None or not cause.rolls)
             elif role is Role.BOOTING:
                 ledger.keep(row, Obstacle("Booting", "it is still booting"))
             elif only is None and (old := successions.predecessors.get(node.name)) and self._can_wait(row):

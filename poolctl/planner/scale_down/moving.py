@@ -14,7 +14,7 @@ from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_fir
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.apart import Replicas, now_apart
 from poolctl.planner.scale_down.candidates import Candidate
-from poolctl.planner.scale_down.rehearsal import demands_of, draining, lost_slot, slot_name, stranded
+from poolctl.planner.scale_down.rehearsal import demands_of, draining, lost_slot, room_for_slots, slot_name, stranded
 from poolctl.planner.state.groups import rough_price
 from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.predicates.filters.resources import Resource
@@ -61,10 +61,11 @@ class Mover:
         slots = self._slots
         wanted = {each: len(each.rows) for each in slots.all}
         self.work += len(wanted)
+        room = room_for_slots(self._cluster, slots, self.open, {candidate.row})
         slots.lift()
         if self._move(candidate):
             return False
-        slots.place(self._placer.within_trial(self.open), spare=True)
+        slots.place(room, spare=True)
         for slot in wanted:
             self._note(slot, slot.rows)
         return all(len(each.rows) >= count for each, count in wanted.items())

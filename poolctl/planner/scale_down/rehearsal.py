@@ -42,11 +42,10 @@ def rehearse(
     """Drain these nodes together. The scheduler ignores idle slots, so those must still fit afterwards."""
     placer, rows = Placer(cluster), {each.row for each in leaving}
     wanted = {each: len(each.rows) for each in slots.all}
-    slot_room = placer.within_trial(open_rows) | cluster.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
-    if cluster.outgoing:
-        # In a rollout some node is always on its way. A slot that is free now must not have to wait for it.
-        slot_room = placer.within_trial(open_rows).copy()
-        slot_room[list(slots.rows - rows)] = True
+    slot_room = room_for_slots(cluster, slots, open_rows, rows)
+    # In a rollout some node is always on its way. A slot that is free now must not have to wait for it.
+    if not cluster.outgoing:
+        slot_room |= cluster.having_role(Role.BOOTING, Role.ORDERED, Role.NEW)
     slots.lift()
     evicted = in_eviction_order(pod for each in leaving for pod in each.pods)
     moves = [demand for _, run in groupby(evicted, cluster.classes.of) for demand in demands_of(cluster, run)]
@@ -73,6 +72,14 @@ def rehearse(
         placer.merge(planned, move)
     slots.place(slot_room, spare=True)
     return Rehearsal(moves, next((lost_slot(each) for each, count in wanted.items() if len(each.rows) < count), None))
+
+
+def room_for_slots(cluster: PlannedCluster, slots: Slots, open_rows: Mask, leaving: set[int]) -> Mask:
+    """The open nodes and, in a rollout, those that hold slots now: one that awaits its successors takes no pods."""
+    room = Placer(cluster).within_trial(open_rows).copy()
+    if cluster.outgoing:
+        room[list(slots.rows - leaving)] = True
+    return room
 
 
 def schedule_on_lasting(cluster: PlannedCluster, demands: Sequence[Demand], open_rows: Mask) -> None:

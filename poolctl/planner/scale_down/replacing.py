@@ -112,7 +112,10 @@ class Replacer:
         together = self._with_turns(candidates)
         if len(together) > 1:
             yield from self._in_turn([together], for_saving=False)
-        yield from self._in_turn([[each] for each in candidates if each.row not in self._ledger.rows], for_saving=False)
+        rest = dict.fromkeys(each for each in (*together, *candidates) if each.row not in self._ledger.rows)
+        for each in rest:
+            if self._ledger.pace.is_idle(each.pool) or self._is_in_next_zone(each):
+                yield from self._in_turn([[each]], for_saving=False)
 
     def _may_go(self, candidate: Candidate) -> bool:
         """A node that was only just bought is not given up again, and one that is prepaid would save nothing."""
@@ -142,15 +145,30 @@ class Replacer:
     def _with_turns(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The first of these that the drain limits and the budgets let leave together."""
         ledger, found = self._ledger, list[Candidate]()
+
+        def may_join(each: Candidate) -> bool:
+            waits = (self._limited and ledger.not_its_turn(each)) or ledger.budgets.refusal(each.spending)
+            return not waits and each not in found
+
         with self._planning.trial.what_if():
-            for each in candidates:
-                if not (self._limited and ledger.not_its_turn(each)) and not ledger.budgets.refusal(each.spending):
-                    found.append(each)
-                    ledger.pace.count(each.group, each.row, each.cause)
-                    ledger.budgets.spend(each.spending)
+            while candidates := list(filter(may_join, candidates)):
+                idle = ledger.pace.is_idle(candidates[0].pool)
+                if not (each := next(filter(self._is_in_next_zone, candidates), candidates[0] if idle else None)):
+                    break
+                found.append(each)
+                if _cloud_picks(each):
+                    ledger.sizes.reserve(ledger.sizes.next_machine(each.group))
+                ledger.pace.count(each.group, each.row, each.cause)
+                ledger.budgets.spend(each.spending)
                 if len(found) >= min(_SET_SIZES[-1], ledger.pace.limit(each.pool)):
                     break
         return found
+
+    def _is_in_next_zone(self, candidate: Candidate) -> bool:
+        """Where the cloud picks the zone, a rollout follows it: a successor anywhere else takes machines that miss."""
+        return (
+            not _cloud_picks(candidate) or candidate.node.zone == self._ledger.sizes.next_machine(candidate.group).zone
+        )
 
     def _needs_its_kind(self, candidate: Candidate) -> bool:
         """Whether it has a pod that no other kind of machine in its pool accepts."""
@@ -327,6 +345,11 @@ class Replacer:
             self._ledger.remove(each, cause, each.message if cause.rolls else found.message, successors)
         self._planned_pods += moves
         return Replacement(found.nodes, found.successors, moves)
+
+
+def _cloud_picks(candidate: Candidate) -> bool:
+    group = candidate.group
+    return candidate.cause.rolls and bool(group.zones) and not group.names_zones
 
 
 def _worth_for_price(candidate: Candidate) -> tuple[int, float, str]:
