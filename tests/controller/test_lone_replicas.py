@@ -40,7 +40,7 @@ def test_it_is_never_without_a_ready_pod_under_a_budget_of_none_while_leaders_ar
     serving, counts = {}, []
 
     def follow():
-        for event in map(json.loads, rig.api.watch("Pod", idle=300)):
+        for event in map(json.loads, rig.api.watch("Pod", idle=300, resourceVersion="0")):
             name = event["object"]["metadata"]["name"]
             serving[name] = event["type"] != "DELETED" and is_serving(event["object"])
             counts.append(sum(serving.values()))
@@ -49,7 +49,8 @@ def test_it_is_never_without_a_ready_pod_under_a_budget_of_none_while_leaders_ar
 
     watcher = threading.Thread(target=follow, daemon=True)
     watcher.start()
-    wait_for(lambda: counts)
+    wait_for(lambda: counts or not watcher.is_alive())
+    assert counts
     assassin = Assassin(rig, release=RELEASE, evict=EVICT)
     wait_for(lambda: list(rig.nodes()) == ["new"] and not watcher.is_alive(), timeout=300)
     assert (min(counts), max(counts), assassin.pending) == (1, 2, set())
