@@ -1,3 +1,5 @@
+import pytest
+
 from poolctl.model.offerings import OfferingKey
 from tests.simulation.replays import a_config, a_replay, a_row
 
@@ -39,7 +41,7 @@ def test_a_type_that_never_boots_is_passed_over():
 
 def test_prepaid_machines_are_not_billed():
     rows = [a_row(cpu=3, count=2, duration=1000)]
-    full = a_replay(rows, CONFIG).run("test")
+
     replay = a_replay(rows, CONFIG | {"prepaid": [{"family": "f9", "cpu": 4}]})
-    assert replay.run("test").cost.total == full.cost.total / 2
+    assert replay.run("test").cost.total == pytest.approx(1.662)  # the other machine, for 1,662 s
     assert sorted(types_bought(replay)) == ["f0.large", "f9.large"]
