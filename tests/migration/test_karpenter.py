@@ -59,7 +59,7 @@ def test_yaml_and_json_give_the_same():
 
 def test_what_is_not_carried_over_is_listed():
     lost = init(*objects()).notes.partition("Not carried over from Karpenter")[2]
-    for word in ("minValues", "annotations", "terminationGracePeriod", "Drifted", "capacityReservationSelectorTerms"):
+    for word in ("minValues", "annotations", "terminationGracePeriod", "capacityReservationSelectorTerms"):
         assert word in lost
 
 
@@ -72,6 +72,30 @@ def test_of_budgets_that_are_open_together_the_lowest_counts():
     config = init(*objects(pool={"disruption": {"budgets": budgets}})).config
     moments = (parse_now(f"2026-01-02T{hour}:30:00Z") for hour in ("09", "12", "21", "23"))
     assert [pool_policy(config, config.pools[0], now).max_concurrent_drains.of(50) for now in moments] == [0, 2, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("after", "by_day", "by_night"),
+    [
+        ("1m", {"Drifted": 0, "Underused": 1, "Replaced": 1}, {"Drifted": 2, "Underused": 1, "Replaced": 1}),
+        (
+            "Never",
+            {"Drifted": 0, "Empty": 0, "Underused": 0, "Replaced": 0},
+            {"Drifted": 2, "Empty": 0, "Underused": 0, "Replaced": 0},
+        ),
+    ],
+)
+def test_budgets_for_some_reasons_become_paces_by_cause(after, by_day, by_night):
+    budgets = [
+        {"nodes": "2", "reasons": ["Drifted", "Underutilized"]},
+        {"nodes": "1", "reasons": ["Underutilized"]},
+        {"nodes": "0", "reasons": ["Drifted"], "schedule": "0 9 * * *", "duration": "8h"},
+        {"nodes": "5", "reasons": ["Underutilized"], "schedule": "0 9 * * *", "duration": "8h"},
+    ]
+    config = init(*objects(pool={"disruption": {"budgets": budgets, "consolidateAfter": after}})).config
+    policies = (pool_policy(config, config.pools[0], parse_now(f"2026-01-02T{hour}:00:00Z")) for hour in (12, 22))
+    paces = [{cause: pace.of(50) for cause, pace in each.drains_by_cause.items()} for each in policies]
+    assert paces == [by_day, by_night]
 
 
 def test_arm_and_gpus_get_a_group_only_when_named_or_in_use():

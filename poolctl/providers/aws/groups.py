@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,11 +15,36 @@ _PAGE = 100  # the most names, and records, that one call takes
 _ACTIVE_REFRESH = {"Pending", "InProgress", "Cancelling", "RollbackInProgress", "Baking"}
 
 
+class LaunchedFrom(NamedTuple):
+    id: str
+    name: str
+    version: str
+
+
 @dataclass(frozen=True)
 class Instance:
     id: str
     zone: str
     state: str
+    # What it was launched as, where AWS says.
+    type: str = ""
+    image: str = ""
+    template: LaunchedFrom | None = None
+    configuration: str = ""
+
+    @classmethod
+    def of(cls, record: Record) -> "Instance":
+        spec = record.get("LaunchTemplate")
+        fields = ("LaunchTemplateId", "LaunchTemplateName", "Version")
+        return cls(
+            record["InstanceId"],
+            record["AvailabilityZone"],
+            record["LifecycleState"],
+            record.get("InstanceType", ""),
+            record.get("ImageId", ""),
+            LaunchedFrom(*(spec.get(each, "") for each in fields)) if spec else None,
+            record.get("LaunchConfigurationName", ""),
+        )
 
     @property
     def provider_id(self) -> str:
@@ -47,7 +72,7 @@ class AutoScalingGroup:
         self.name: str = record["AutoScalingGroupName"]
         self.zones: tuple[str, ...] = tuple(sorted(record.get("AvailabilityZones", ())))
         self.instances = [
-            Instance(each["InstanceId"], each["AvailabilityZone"], each["LifecycleState"])
+            Instance.of(each)
             for each in record.get("Instances", ())
             if not each["LifecycleState"].startswith(("Warmed:", "Detach"))
         ]

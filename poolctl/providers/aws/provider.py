@@ -12,6 +12,7 @@ from poolctl.model.groups import GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey
 from poolctl.providers.aws.api import Aws, cause_of
+from poolctl.providers.aws.drift import Drifts
 from poolctl.providers.aws.groups import AutoScalingGroup, Refresh, describe_groups, instance_refresh, launch_failure
 from poolctl.providers.aws.launching import ZoneLauncher
 from poolctl.providers.aws.templates import Launch, Launches
@@ -46,7 +47,7 @@ class AutoScalingGroups(Provider):
         settings = settings_of(groups[0], AwsProvider)
         self._aws = Aws(settings.region, settings.timeout)
         self._names = {group.name: settings_of(group, AwsProvider).auto_scaling_group for group in groups}
-        self._launches = Launches(self._aws)
+        self._launches, self._drifts = Launches(self._aws), Drifts(self._aws)
         # This takes a call for each group, and AWS throttles by account.
         self._refreshes: Recent[Refresh] = Recent(60.0)
         self._grown: Recent[float] = Recent(_FAILURE_AGE)
@@ -131,7 +132,8 @@ class AutoScalingGroups(Provider):
     def _status(self, group: str, asg: AutoScalingGroup) -> GroupStatus:
         launch = self._launches.of(asg)
         refresh = self._refreshes.fetch(group, lambda: self._refresh(group)) if asg.instances else Refresh()
-        warnings = [*launch.warnings, refresh.warning, self._unplanned_types(group, launch)]
+        drift = self._drifts.of(asg)
+        warnings = [*launch.warnings, refresh.warning, drift.warning, self._unplanned_types(group, launch)]
         out_of_stock = ""
         if asg.alive < asg.size:
             since = self._grown.get(group) or time.time() - _FAILURE_AGE
@@ -139,7 +141,7 @@ class AutoScalingGroups(Provider):
                 out_of_stock = launch_failure(self._aws, asg.name, since - _CLOCK_SKEW)
             except ProviderError as error:
                 warnings.append(f"cannot tell whether AWS is out of stock: {cause_of(error)}")
-        status = asg.status(group, launch.template, warnings)
+        status = drift.applied_to(asg.status(group, launch.template, warnings))
         launch_by = ("zone",) if self._launcher.serves(asg) else ()
         return structs.replace(status, out_of_stock=out_of_stock, rolling=refresh.active, launch_by=launch_by)
 
