@@ -67,6 +67,7 @@ class _Gauges(Collector):
             yield from _cluster_gauges(latest.observed)
             yield from _group_gauges(latest.observed, latest.plan)
             yield from _plan_gauges(latest.plan)
+            yield from _rollout_gauges(latest.plan)
             yield from _cost_gauges(self._cost.figures(latest), latest.observed)
 
 
@@ -119,6 +120,19 @@ def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
         for kind, count in (("reserved", each.count), ("idle", each.idle_slots), ("missing", each.missing_slots))
     }
     yield _labelled("reservation_slots", "Slots of a capacity group.", "pool capacity_group kind", slots)
+
+
+def _rollout_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
+    nodes = [(rollout, node) for rollout in plan.rollouts for node in rollout.nodes]
+    due = collections.Counter((rollout.pool, rollout.reason, node.state) for rollout, node in nodes)
+    yield _labelled("rollout_nodes", "Nodes that are due to be replaced.", "pool cause state", due)
+    overdue = collections.Counter((rollout.pool, node.held_by) for rollout, node in nodes if node.overdue)
+    overdue.update({(pool.name, ""): 0 for pool in plan.pools})
+    yield _labelled("overdue_nodes", "Expired or unhealthy nodes that are held.", "pool reason", overdue)
+    stopped = {
+        (pool.name,): any(each.stopped for each in plan.rollouts if each.pool == pool.name) for pool in plan.pools
+    }
+    yield _labelled("rollout_stopped", "1 while a successor that failed stops a pool's rollout.", "pool", stopped)
 
 
 def _cost_gauges(cost: CostFigures, observed: Observation) -> Iterator[GaugeMetricFamily]:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from poolctl.config.schema import Config
-from poolctl.explain.records import Hold, NodeExplanation, Resident
+from poolctl.explain.records import DueIn, Hold, NodeExplanation, Resident
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.evictions import must_move
@@ -22,6 +22,7 @@ from poolctl.planner.scale_down.budgets import Budgets
 from poolctl.planner.scale_down.candidates import Candidate, due_at, examine
 from poolctl.planner.scale_down.causes import grounds_for
 from poolctl.planner.scale_down.holds import Subject, holds_on
+from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -122,6 +123,12 @@ class NodeExplainer:
             estimated_price_per_hour=group.estimate_of(node) or None
             if group and group.price_of(node) is None
             else None,
+            rollouts=[
+                DueIn(rollout.reason, each.message, each.state, rollout.left, rollout.next)
+                for rollout in self._plan.rollouts
+                for each in rollout.nodes
+                if each.name == node.name
+            ],
             pods=list(_residents(planning, self._plan, row)),
         )
 
@@ -138,6 +145,7 @@ class NodeExplainer:
             after = recheck(unmarked, planning.config, planning.now, [kept.name]).get(kept.name)
             free = after is None
             holds += [_hold(Obstacle(after.reason, after.message))] if after else []
+        holds += (_hold(due.put_off) for due in Rollouts.of(planning).due.get(row, {}).values() if due.put_off)
         examined = examine(planning, budgets, row, group) if kept.reason == "Cooldown" else None
         holders = {hold.pod for hold in holds}
         return replace(

@@ -74,6 +74,16 @@ class Resident(_Record, frozen=True):
     moves_to: str = ""
 
 
+class DueIn(_Record, frozen=True):
+    """A rollout that a node is part of."""
+
+    reason: str
+    message: str  # why this node is due
+    state: str
+    left: int
+    next: str | None
+
+
 class NodeExplanation(_Record, frozen=True, kw_only=True):
     api_version: str = "poolctl.io/v1"
     kind: str = "NodeExplanation"
@@ -97,3 +107,4 @@ class NodeExplanation(_Record, frozen=True, kw_only=True):
     # Whether it could go once those holds are lifted. None if that was not tried.
     free_without_holds: bool | None = None
     pods: list[Resident] = []
+    rollouts: list[DueIn] = []

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from poolctl.explain.records import ExistingNodes, GroupVerdict, NodeExplanation, PodExplanation
+from poolctl.explain.records import DueIn, ExistingNodes, GroupVerdict, NodeExplanation, PodExplanation
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 from poolctl.model.times import format_duration
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
@@ -116,6 +116,7 @@ def node_report(node: NodeExplanation, *, everything: bool = False) -> Blocks:
             ("Will save", hourly(node.saves_per_hour) if node.saves_per_hour else ""),
             ("Leaves at", f"{node.leaves_at}, if it stays unneeded" if node.leaves_at else ""),
             ("Waits for", ", ".join(node.waits_for)),
+            *((each.reason, _in_rollout(each)) for each in node.rollouts),
         )
     )
     yield from _holds(node, everything)
@@ -131,6 +132,11 @@ def node_report(node: NodeExplanation, *, everything: bool = False) -> Blocks:
             ),
         )
         yield from rest(pods, shown, "pods")
+
+
+def _in_rollout(due: DueIn) -> str:
+    following = f", and {due.next} is next" if due.next else ""
+    return f"{due.message}. Its pool's rollout has {counted(due.left, 'node')} left{following}."
 
 
 def _use(node: NodeExplanation) -> Iterator[str]:

@@ -9,6 +9,7 @@ from poolctl.planner.result import GroupChange, KeptNode, NewNode, Plan, Removal
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
+from poolctl.report.rollouts import rollouts_report
 from poolctl.report.text import counted, hourly, listed, money, monthly
 from poolctl.report.workloads import Workload, by_workload
 
@@ -37,6 +38,7 @@ def plan_report(
     yield from report.placed()
     yield from report.unplaced()
     yield from report.kept()
+    yield from rollouts_report(plan.rollouts, everything)
     yield from reservations_report(plan.capacity_groups, everything)
     yield from warnings_report(plan.warnings, everything)
     yield from report.summary()

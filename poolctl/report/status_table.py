@@ -7,6 +7,7 @@ from poolctl.model.resources import CPU, MEMORY, Resources, format_amount
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
+from poolctl.report.rollouts import rollouts_report
 from poolctl.report.text import amounts, counted, hourly, money, monthly
 from poolctl.snapshot.pod_facts import has_gpus
 from poolctl.status.records import GroupReport, NodeReport, PoolReport, Status
@@ -28,6 +29,7 @@ def status_report(status: Status, inferred: Sequence[str] = (), *, everything: b
         yield from _groups(status.pools, everything)
     yield from reservations_report(status.capacity_groups, everything)
     yield from _elastic([pool for pool in status.pools if pool.reserved])
+    yield from rollouts_report(status.rollouts, everything)
     yield from warnings_report(status.warnings, everything)
     yield from _summary(status)
 

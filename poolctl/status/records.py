@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from poolctl.planner.result import Reservation
+from poolctl.planner.result import Reservation, Rollout
 
 Quantities = dict[str, str]
 
@@ -102,3 +102,4 @@ class Status(_Record, frozen=True, kw_only=True):
     estimated_cost_per_hour: float  # with an estimate for each price that is unknown
     warnings: list[str]
     nodes: list[NodeReport]
+    rollouts: list[Rollout] = []

@@ -13,9 +13,12 @@ from poolctl.model.resources import PODS, Resources
 from poolctl.model.times import format_duration, format_time
 from poolctl.planner.output.accounts import pool_summaries, reservations
 from poolctl.planner.output.provider_warnings import provider_warnings
+from poolctl.planner.output.rollout_reports import rollout_warnings
 from poolctl.planner.placement.placer import Demand
+from poolctl.planner.planning import plan
 from poolctl.planner.reservations.slots import Slots
-from poolctl.planner.result import PoolSummary, Reservation
+from poolctl.planner.result import Plan, PoolSummary, Reservation, Rollout
+from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.scale_up.refusals import Refusals, trying_new_nodes
 from poolctl.planner.scale_up.suitability import Suitability
 from poolctl.planner.state.choosing import ChoosingGroup
@@ -47,7 +50,9 @@ def requested_on(planning: PlanningState, row: int) -> Resources:
 
 
 class Survey:
-    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
+    def __init__(self, state: ClusterState, config: Config, now: float, made: Plan | None = None) -> None:
+        """`made` is the plan for this state, if the caller has it."""
+        self._plan = made
         self._planning = planning = PlanningState(state, config, now)
         node_pools = {node.name: pool for node in planning.cluster.nodes if (pool := planning.snapshot.pool_of(node))}
         self._requested = {node.name: requested_on(planning, row) for row, node in enumerate(planning.cluster.nodes)}
@@ -69,6 +74,7 @@ class Survey:
         nodes = [
             self._node(node) for node in planning.cluster.nodes if not pools or planning.snapshot.pool_of(node) in pools
         ]
+        rollouts = [each for each in self._rollouts() if not pools or each.pool in pools]
         return Status(
             time=format_time(planning.now),
             pools=reports,
@@ -78,9 +84,17 @@ class Survey:
             estimated_cost_per_hour=_estimated_cost(
                 group for each in shown for group in planning.groups.of_pool(each.name)
             ),
-            warnings=list(dict.fromkeys(self._warnings([each.name for each in shown]))),
+            warnings=list(dict.fromkeys((*self._warnings([each.name for each in shown]), *rollout_warnings(rollouts)))),
             nodes=nodes,
+            rollouts=rollouts,
         )
+
+    def _rollouts(self) -> list[Rollout]:
+        """Only a plan can tell what holds a node, so one is made if any is due."""
+        planning = self._planning
+        if self._plan is None and Rollouts.of(planning).due:
+            self._plan = plan(planning.state, planning.config, planning.now, bound=False)
+        return self._plan.rollouts if self._plan else []
 
     def list_pods(self, variant: PodFormat, pools: Collection[str] = ()) -> list[dict[str, Any]]:
         """The pods of these pools, or all pods, as JSON data."""

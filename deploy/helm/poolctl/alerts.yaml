@@ -167,6 +167,23 @@ groups:
           summary: Capacity group {{ $labels.capacity_group }} lacks room for {{ $value }} of its slots.
           action: The dashboard says what stops its pool from growing; lift that limit or lower the group's count.
 
+      - alert: PoolctlRolloutStopped
+        expr: max by (namespace, pool) (poolctl_rollout_stopped) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A successor in pool {{ $labels.pool }} was not healthy, so its rollout has stopped.
+          action: The dashboard says what was wrong. Mend or roll back the template, which new nodes are still launched from.
+
+      - alert: PoolctlNodesOverdue
+        expr: |
+          max by (namespace, pool) (poolctl_overdue_nodes) > 0
+          unless on (namespace) poolctl_dry_run == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes of pool {{ $labels.pool }} are past maxNodeAge or unhealthy, and cannot be replaced.
+          action: '`poolctl status` names them and what holds each; `poolctl explain node NAME` says what would lift it.'
+
       - alert: PoolctlPaused
         expr: max by (namespace, scope, name) (poolctl_paused) == 1
         for: 12h

@@ -11,6 +11,7 @@ from poolctl.planner.result import Plan, Reservation
 from poolctl.report.pages.frame import render
 from poolctl.report.pages.fullness import Share, node_sets, shares
 from poolctl.report.pages.moves import Moves
+from poolctl.report.rollouts import alike, progress
 from poolctl.snapshot.pod_facts import has_gpus
 from poolctl.status.records import GroupReport, PoolReport
 from poolctl.status.survey import Survey
@@ -30,7 +31,7 @@ class Overview:
     """The page's figures, which are those of `poolctl status` and `poolctl plan`. It holds on to no pod."""
 
     def __init__(self, plan: Plan, state: ClusterState, config: Config, now: float) -> None:
-        status, moves = Survey(state, config, now).status(), Moves(plan, state)
+        status, moves = Survey(state, config, now, plan).status(), Moves(plan, state)
         self.plan = plan
         self.targets = {group.name: group.target for group in plan.node_groups}
         self.pools = [_pool_row(pool, self.targets) for pool in status.pools]
@@ -44,6 +45,7 @@ class Overview:
         self.unplaced_reasons = Counter(pod.reason for pod in plan.unplaced).most_common()
         self.placed_count = sum(len(row.pods) for row in self.placed)
         self.additions, self.removals, self.displaced = moves.additions(), moves.removals(), moves.displaced()
+        self.rollouts = [(each, progress(each), alike(each)) for each in plan.rollouts]
         lacking_first = sorted(status.capacity_groups, key=lambda each: (not each.missing_slots, each.pool, each.name))
         self.reservations = [(each, _use_and_borrowing(each)) for each in lacking_first]
 
