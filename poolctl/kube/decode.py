@@ -177,7 +177,9 @@ class Decoder:
     def _read_object(self, item: Json, name: str, api_version: str | None) -> None:
         self.found = True
         if (name, api_version) == (recording.KIND, snapshot.API_VERSION):
-            raise InputError(f"{self._source}: is a recording; give it by itself to `poolctl simulate --from`")
+            raise InputError(
+                f"{self._source}: is a recording; give it by itself, as written, to `poolctl simulate --from`"
+            )
         if name in _NOT_DUMPS and api_version == _NOT_DUMPS[name]:
             raise ValueError(f"is a {name} with no objects in it; is the dump cut off, or an error that was saved?")
         if kind := _known_kind(name, api_version):

@@ -82,6 +82,7 @@ class Recording:
     changes: list[Change] = field(default_factory=list)
     machines: dict[str, list[Machine]] = field(default_factory=dict)  # by group: those that came later
     gaps: list[tuple[float, float]] = field(default_factory=list)  # changes in these periods were seen late
+    unknown_kinds: set[str] = field(default_factory=set)  # which a later poolctl may record
     listed: bool = False  # `first` is whole
     ended: bool = False  # it was not cut off
 
@@ -206,6 +207,8 @@ class _Reader:
             if not content.strip():
                 continue
             try:
+                if recording is None and b"\r{" in content:
+                    raise InputError(f"{self._name}: its lines end in carriage returns alone; give them line feeds")
                 if recording is None:
                     recording = self._begin(content.removeprefix(codecs.BOM_UTF8))
                 elif recording.ended:
@@ -227,7 +230,7 @@ class _Reader:
     def _begin(self, content: bytes) -> Recording:
         fields = msgspec.json.decode(content, type=dict[str, Any])
         api_version, version = fields.get("apiVersion"), fields.get("formatVersion")
-        if (api_version, version) != (API_VERSION, FORMAT_VERSION):
+        if (api_version, str(version)) != (API_VERSION, str(FORMAT_VERSION)):
             raise InputError(
                 f"{self._name}: is a recording of apiVersion {api_version}, formatVersion {version}, and this poolctl "
                 f"reads {API_VERSION}, {FORMAT_VERSION}; use the newer poolctl that wrote it"
@@ -247,6 +250,8 @@ class _Reader:
             value = self._changed(kind, line)
             if recording.listed:
                 recording.changes.append(Change(now, kind, line.key, value))
+        elif line.kind:
+            recording.unknown_kinds.add(line.kind[:63])
         for group, machines in line.machines.items():
             recording.machines.setdefault(group, []).extend(machines)
         if line.mark == "listed" and not recording.listed:

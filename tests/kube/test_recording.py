@@ -121,6 +121,11 @@ def test_damage_is_named(read, old, new, message):
         read(small().replace(old, new, 1))
 
 
+def test_a_kind_that_a_later_version_records_is_noted(read):
+    found = read(small().replace(b'"kind":"Node"', b'"kind":"Widget"'))
+    assert (found.unknown_kinds, found.first.nodes, len(found.first.pods)) == ({"Widget"}, (), 1)
+
+
 def test_a_vast_file_is_refused(read, monkeypatch):
     monkeypatch.setattr(recording, "MAX_BYTES", 100)
     monkeypatch.setattr(recording, "MAX_OBJECT_BYTES", 500)

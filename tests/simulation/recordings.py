@@ -68,9 +68,10 @@ class Script:
     def drain(self, at, node, gone):
         return self.edit(at, NODE, node, taints=(Taint("ToBeDeletedByClusterAutoscaler"),)).delete(gone, NODE, node)
 
-    def content(self, seconds):
+    def content(self, seconds, groups=(), later=()):
+        """`groups` and `later` are what the providers say at the start, and at the end."""
         stream, objects, listed = io.BytesIO(), {}, False
-        writer = Writer(stream, START)
+        writer = Writer(stream, START, groups)
         for at, kind, key, change in sorted(self._events, key=lambda each: each[0]):
             if at and not listed:
                 writer.mark(0, "listed")
@@ -78,6 +79,7 @@ class Script:
             objects[kind, key] = change(objects.get((kind, key)))
             writer.change(at, kind, key, objects[kind, key])
         writer.mark(0, "listed")
+        writer.machines(seconds, later)
         writer.mark(seconds, "end")
         return stream.getvalue()
 

@@ -11,6 +11,7 @@ from poolctl.kube.decode import cluster_from_objects
 from poolctl.kube.kinds import BY_NAME, NODE, POD
 from poolctl.kube.recording import read_recording
 from poolctl.model import keys
+from poolctl.model.groups import GroupStatus, Machine
 from poolctl.model.prices import Prices
 from poolctl.model.times import format_time
 from poolctl.simulation.real.origin import Origin, RealCluster
@@ -256,6 +257,27 @@ def test_boot_times_come_from_the_recording_and_both_sides_pay_from_the_order(tm
     assert recorded["waits"]["max"] == replay["waits"]["max"] == 315
     assert recorded["cost"]["total"] == replay["cost"]["total"] == pytest.approx(3.6 - 0.12)
     assert both(script, tmp_path, HOUR, "--boot-time", "30s")[1]["waits"]["max"] == 45
+
+
+def test_a_providers_listing_gives_a_nodes_group_and_the_time_of_its_order(tmp_path):
+    script = Script(a_small_node("n1", group=None, providerID="i-1")).pod(0, "a", "n1", cpu=4)
+    script.add(400, a_small_node("n2", group=None, providerID="i-2")).pod(5, "b", "n2", 400)
+    first, both_machines = (Machine("i-1"),), (Machine("i-1"), Machine("i-2", created=START + 200))
+    content = script.content(HOUR, [GroupStatus("small", 1, first)], [GroupStatus("small", 2, both_machines)])
+    (tmp_path / "listed.jsonl").write_bytes(content)
+    result = run("simulate", "--from", "listed.jsonl", "--config", "pools.json", "-o", "json").json
+    assert [(each["name"], each["cost"]) for each in result["recorded"]["nodeGroups"]] == [("small", 7.0)]
+    assert result["runs"][0]["waits"]["max"] == 15 + 200
+
+
+def test_a_pod_that_was_seen_late_arrives_when_it_was_created(tmp_path):
+    script = Script(a_small_node("n1")).pod(1000, "a", "n1")
+    content = script.content(2400).replace(b'{"at":1000,', b'{"at":1500,')
+    content = content.replace(b'"listed"}\n', b'"listed"}\n{"at":900,"mark":"behind"}\n', 1)
+    (tmp_path / "late.jsonl").write_bytes(content.replace(b'{"at":2400', b'{"at":1500,"mark":"current"}\n{"at":2400'))
+    result = run("simulate", "--from", "late.jsonl", "--config", "pools.json", "-o", "json").json
+    assert "lost sight of the cluster for 10m" in result["notes"][0]
+    assert result["runs"][0]["timeline"]["waiting"].index(1) == 100
 
 
 def test_a_group_that_appears_later_is_inferred_too(tmp_path):

@@ -103,7 +103,7 @@ class History:
         if node is None:
             return
         if life is None or life.gone < math.inf:
-            at = self._when_created(at, node.created)
+            at = max(self._when_created(at, node.created), life.gone if life else self.start)
             life = self._nodes[name] = NodeLife(at, initial, [])
             self.nodes.append(life)
             for pod in self._early.pop(name, ()):

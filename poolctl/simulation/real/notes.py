@@ -13,6 +13,8 @@ def input_notes(real: RealCluster) -> Iterator[str]:
         yield "The recording was cut off before it held the whole cluster, so the figures are of a part of it."
     elif not recording.ended:
         yield f"The recording was cut off after {_span(history.end - history.start)}, or is still being written."
+    if recording.unknown_kinds:
+        yield f"Kinds that this poolctl does not know are left out: {named(sorted(recording.unknown_kinds))}."
     if recording.gaps:
         late = _span(sum(until - since for since, until in recording.gaps))
         yield f"The recorder had lost sight of the cluster for {late} in all. Changes of that time are late or missing."
