@@ -15,6 +15,7 @@ from poolctl.actuator.orders import match_orders, with_intent, with_launched
 from poolctl.actuator.parallel import Threads
 from poolctl.model.cluster import ClusterState
 from poolctl.model.offerings import OfferingKey
+from poolctl.planner.result import NewNode
 from poolctl.providers.aws.api import Aws
 from poolctl.providers.base import Launch
 from tests.providers.configs import a_config
@@ -73,11 +74,8 @@ class Controller:
         observed = Observation(config, ClusterState(groups=groups), now)
         match_orders(self.ledger, observed)
         wanted = {f"new-{n}": each for n, each in enumerate(WANTED[len(self.ledger.orders) :])}
-        nodes = [
-            SimpleNamespace(name=n, node_group="web", deferred=False, reason="", fallbacks=w[1:])
-            for n, w in wanted.items()
-        ]
-        bought_for = {n: SimpleNamespace(pattern={n: 1}, offering=w[0], fallbacks=w[1:]) for n, w in wanted.items()}
+        nodes = [NewNode(name=n, node_group="web", zone=w[0].zone, fallbacks=w[1:]) for n, w in wanted.items()]
+        bought_for = {n: SimpleNamespace(pattern={n: 1}, offering=w[0]) for n, w in wanted.items()}
         plan = SimpleNamespace(
             new_nodes=nodes, remove_nodes=[], notes=SimpleNamespace(bought_for=bought_for, surge=False)
         )
