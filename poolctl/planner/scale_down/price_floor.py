@@ -40,13 +40,13 @@ def priced_machines(group: Group) -> Machines:
     prices = np.where(columns.quoted & group.available, columns.per_hour, np.inf)
     for each in amounts:
         prices = np.where(group.weights_in(each) <= each.left + 1e-9, columns.per_hour * PREPAID_RANK, prices)
-    return _unbeaten(group.table, prices.tobytes())
+    table = group.table
+    return group.listing.remembered(_unbeaten, (table, prices.tobytes()), lambda: _unbeaten(table, prices))
 
 
-@lru_cache(maxsize=32)
-def _unbeaten(table: OfferingTable, price_bytes: bytes) -> Machines:
+def _unbeaten(table: OfferingTable, by_offering: Floats) -> Machines:
     """The types that no cheaper one is as large as."""
-    prices = np.minimum.reduceat(np.frombuffer(price_bytes), table.first_of_type) if table.keys else np.zeros(0)
+    prices = np.minimum.reduceat(by_offering, table.first_of_type) if table.keys else np.zeros(0)
     order = np.argsort(prices, kind="stable")[: np.isfinite(prices).sum()]
     names = sorted({name for each in table.allocatables for name in each})
     offers = np.array([[table.allocatables[each][name] for name in names] for each in order.tolist()])

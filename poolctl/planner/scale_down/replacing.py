@@ -229,10 +229,10 @@ class Replacer:
         """The scheduler does not pack, and knows of no slot. A node that must go gets the slack that this takes."""
         sizes = self._ledger.sizes
         for count in range(1, _MOST_SPARES + 1) if found.successors else ():
-            more = Replacement(found.nodes, [*found.successors, *found.successors[:1] * count])
+            more = Replacement(found.nodes, [*found.successors, *[found.successors[0]] * count])
             with self._planning.trial.what_if():
                 for choice in more.successors:
-                    if not sizes.room(choice.group):
+                    if not sizes.room_for(choice):
                         return None
                     sizes.reserve(choice)
             if self._is_safe(more):

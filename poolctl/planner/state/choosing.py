@@ -46,7 +46,7 @@ class ChoosingGroup(Group):
     def table(self) -> OfferingTable:
         told = self.status.template if self.status else None
         parts = self.templates.parts(self.pool, self.spec, self.healthy, self.expected, told, self.listing)
-        return table_of(self.listing, tuple(parts.items()))
+        return table_of(self.listing, parts)
 
     @cached_property
     def price_columns(self) -> PriceColumns:
@@ -116,6 +116,10 @@ class ChoosingGroup(Group):
 
     def weights_in(self, commitment: Commitment) -> Floats:
         """What each offering would take of it; infinite where it is not for that offering."""
+        inputs = self.table, self.price_columns
+        return self.listing.remembered(repr(commitment.spec), inputs, lambda: self._weights_in(commitment))
+
+    def _weights_in(self, commitment: Commitment) -> Floats:
         spec, weights = commitment.spec, np.full(len(self.listing.keys), np.inf)
         for name in self.listing.machine_types:
             if spec.covers(self.name, name, spec.zone or ""):

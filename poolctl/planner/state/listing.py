@@ -4,12 +4,12 @@ It depends on neither nodes nor prices, so it is worked out once and lasts from 
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import filter as matching
 from functools import cached_property, lru_cache
 from itertools import groupby, product
-from typing import Generic, TypeVar, get_args
+from typing import Any, Generic, TypeVar, cast, get_args
 
 from msgspec.structs import replace
 
@@ -58,6 +58,14 @@ class Listing:
         required = [each for each in choose.requirements if each.key in keys.ZONES and each.operator == "In"]
         offered = self._zone_labels or {zone for each in catalogue.machine_types for zone in each.zones}
         self._zones = sorted(choose.zones or offered or (required[0].values if required else seen) or [""])
+        self._last: dict[object, tuple[object, Any]] = {}
+
+    def remembered(self, name: object, inputs: object, make: Callable[[], T]) -> T:
+        """What `make` gave last time, if the inputs are equal. A cluster that is not changing then costs little."""
+        last = self._last.get(name)
+        if last is None or last[0] != inputs:
+            last = self._last[name] = inputs, make()
+        return cast(T, last[1])
 
     @cached_property
     def keys(self) -> list[OfferingKey]:

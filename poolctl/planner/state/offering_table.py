@@ -4,8 +4,8 @@ An offering's template is put together from two parts. One is a node of no type 
 other is its machine type, as live nodes show it or else as it is listed.
 """
 
-from collections.abc import Hashable, Iterable
-from functools import cached_property, lru_cache
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,7 +22,6 @@ from poolctl.predicates.base import NodeView
 from poolctl.snapshot.trial import Counts
 
 Floats = NDArray[np.float64]
-Parts = tuple[tuple[OfferingKey, Node], ...]
 
 
 def numbered(values: Iterable[Hashable]) -> Counts:
@@ -46,14 +45,14 @@ def firsts(numbers: Counts) -> list[int]:
 class OfferingTable:
     """Columns have an entry for each of `keys`. In `parts`, a key names either a place or a type that is learnt."""
 
-    def __init__(self, listing: Listing, parts: Parts) -> None:
+    def __init__(self, listing: Listing, parts: Mapping[OfferingKey, Node]) -> None:
         self.listing, self.keys = listing, listing.keys
-        self._parts = dict(parts)
+        self._parts = parts
         self._templates: dict[OfferingKey, Node] = {}
         self._labels: dict[str, Counts] = {}
         self._views: dict[NodeView, Counts] = {}
         self._resources: dict[str, Counts] = {}
-        self.types, self.zones, self.spot = _key_columns(listing)
+        self.types, self.zones, self.spot = listing.remembered(_key_columns, (), lambda: _key_columns(listing))
         self.places = self.zones * 2 + self.spot
 
     def template(self, key: OfferingKey) -> Node:
@@ -130,11 +129,10 @@ class OfferingTable:
         return self._parts.get(place) or replace(anywhere, labels=Labels(anywhere.labels | self.listing.labels(place)))
 
 
-# A cluster that is not changing has the same parts in every cycle.
-table_of = lru_cache(maxsize=32)(OfferingTable)
+def table_of(listing: Listing, parts: Mapping[OfferingKey, Node]) -> OfferingTable:
+    return listing.remembered(OfferingTable, parts, lambda: OfferingTable(listing, parts))
 
 
-@lru_cache(maxsize=128)
 def _key_columns(listing: Listing) -> tuple[Counts, Counts, NDArray[np.bool_]]:
     zones = {zone: number for number, zone in enumerate(listing.zones)}
     return (

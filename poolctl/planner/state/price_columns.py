@@ -1,7 +1,6 @@
 """The prices of all the offerings of a group that chooses."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,16 +23,8 @@ class PriceColumns:
     doubtful: Mask
 
 
-# Prices change every few minutes at most, and looking thousands up would be most of a quiet cycle.
-_LAST: WeakKeyDictionary[Listing, tuple[object, PriceColumns]] = WeakKeyDictionary()
-
-
 def price_columns(listing: Listing, book: PriceBook, group: NodeGroup, system: str) -> PriceColumns:
-    inputs = book.inputs, system
-    last = _LAST.get(listing)
-    if last is None or last[0] != inputs:
-        last = _LAST[listing] = inputs, _look_up(listing, book, group, system)
-    return last[1]
+    return listing.remembered(PriceColumns, (book.inputs, system), lambda: _look_up(listing, book, group, system))
 
 
 def _look_up(listing: Listing, book: PriceBook, group: NodeGroup, system: str) -> PriceColumns:
