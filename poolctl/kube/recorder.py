@@ -38,12 +38,13 @@ class Recorder:
         writer.mark(0.0, "listed")
 
     def catch_up(self, writer: Writer) -> None:
-        behind, now = bool(self.cache.stale), self.elapsed
+        behind = bool(self.cache.stale)
         if behind and not self._behind:
             writer.mark(self._marked, "behind")
         for _ in range(len(self._queue)):
             moment, kind, key, value = self._queue.popleft()
             self._write(writer, self._at(moment), kind, key, value)
+        now = self.elapsed
         if self._behind and not behind:
             writer.mark(now, "current")
         self._behind = behind
