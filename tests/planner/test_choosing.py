@@ -1,16 +1,16 @@
 from random import Random
 
 import pytest
-from msgspec.structs import replace
 
 from poolctl.config.load import parse_config
 from poolctl.model import keys
 from poolctl.model.catalogue import Catalogue, ListedType, ListedZone, Shortage, type_labels
+from poolctl.model.frozen import Labels
 from poolctl.model.groups import Backoff, ControllerState, GroupStatus, Machine, Order, Pause
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.resources import Resources
 from poolctl.planner.cycle import Cycle
-from poolctl.testing import a_daemon_set, a_pod, a_spread, a_term
+from poolctl.testing import a_claim, a_daemon_set, a_pod, a_spread, a_taint, a_term, a_volume
 from tests.planner.catalogues import GPU, TYPES, ZONES, A, B, C, bought, choosing, chosen, replicas, requires
 from tests.planner.plans import NOW, a_config, a_reservation, planned, removed, state_of, unplaced
 
@@ -103,6 +103,39 @@ def test_a_live_node_lends_no_device_capacity_type_or_zone_to_the_next():
         assert (each.zone, each.labels["eks.amazonaws.com/capacityType"]) == (B, "ON_DEMAND")
 
 
+def test_the_taint_of_gpu_nodes_is_expected_only_on_their_type():
+    nodes = [chosen(name, "g5.xlarge", allocatable={GPU: 1}, taints=[a_taint(GPU)]) for name in "ab"]
+    plan = planned(
+        [*nodes, *replicas(1), *replicas(1, "gpu", requests={GPU: 1})], choosing(settings={"scaleDown": "never"})
+    )
+    assert (bought(plan), unplaced(plan)) == ({"c6i.xlarge": 1}, {"gpu-0": "UntoleratedTaint"})
+
+
+def test_a_volume_decides_the_zone_and_attach_limits_the_type():
+    config = choosing()
+    for each in config["machineTypes"]:
+        each["volumeLimits"] = {"disks": 2 if each["name"] == "m6i.xlarge" else 1}
+    storage = [each for name in "ab" for each in (a_claim(name, volume=name), a_volume(name, driver="disks", zone=C))]
+    plan = planned([*storage, *replicas(1, claims=["a", "b"])], config)
+    assert [each.machine for each in plan.new_nodes] == [f"on-demand m6i.xlarge in {C}"]
+
+
+def test_with_no_zone_named_it_takes_the_clusters_or_none():
+    config = choosing(settings={"scaleDown": "never"})
+    config["pools"][0]["nodeGroups"][0]["choose"] = {}
+    assert [each.machine for each in planned(replicas(1), config).new_nodes] == ["on-demand c6i.xlarge"]
+    assert bought(planned([chosen("n", "c6i.large", B), *replicas(1)], config), "zone") == {B: 1}
+
+
+def test_it_competes_with_other_groups_by_priority_and_then_by_price():
+    fixed = {"name": "fixed", "machineType": "m6i.xlarge", "zone": A}
+    assert bought(planned(replicas(1), choosing(fixed)), "node_group") == {"any": 1}
+    assert bought(planned(replicas(2), choosing(fixed | {"priority": 1, "maxSize": 1})), "node_group") == {
+        "any": 1,
+        "fixed": 1,
+    }
+
+
 def test_a_gpu_is_awaited_only_on_a_type_that_has_one():
     old = chosen("old", "g5.xlarge", allocatable={GPU: 1})
     young = [chosen(name, name, created=NOW - 30) for name in ("g5.xlarge", "c6i.xlarge")]
@@ -116,12 +149,7 @@ def a_catalogue(*names, zones=(A,), complete=True):
         ListedType(name, Resources(cpu=4000, memory=2**33, pods=30), type_labels(name, arch), zones)
         for name, arch in names
     )
-    return Catalogue(tuple(listed), (ListedZone(A, {"topology.k8s.aws/zone-id": "use1-az4"}),), complete)
-
-
-def with_catalogue(catalogue, **fields):
-    zones = tuple(replace(each, labels=type(type_labels(""))(each.labels)) for each in catalogue.zones)
-    return {"groups": [GroupStatus("any", catalogue=replace(catalogue, zones=zones), **fields)]}
+    return Catalogue(tuple(listed), (ListedZone(A, Labels({"topology.k8s.aws/zone-id": "use1-az4"})),), complete)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +163,7 @@ def with_catalogue(catalogue, **fields):
 )
 def test_the_provider_lists_types(catalogue, expected):
     pods = replicas(1, nodeSelector={"topology.k8s.aws/zone-id": "use1-az4"})
-    plan = planned(pods, choosing(), **with_catalogue(catalogue))
+    plan = planned(pods, choosing(), groups=[GroupStatus("any", catalogue=catalogue)])
     assert [each.machine for each in plan.new_nodes] == [f"on-demand {expected} in {A}"]
 
 

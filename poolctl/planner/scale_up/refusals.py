@@ -153,4 +153,6 @@ def _too_large(reason: InsufficientResource, closest: Verdict, verdicts: list[Ve
         return f"needs {needs} {name}; no machine type offers any"
     is_largest = all(each.choice.template.allocatable[name] <= reason.capacity for each in verdicts)
     machine = "the largest machine" if is_largest else f"the closest group that suits it, {closest.group.name},"
+    if closest.group.spec.choose:
+        machine = f"the closest type that suits it, {closest.choice.key.machine_type},"
     return f"needs {needs} {name}; {machine} has {has}" + (" after its daemons" if reason.used else "")

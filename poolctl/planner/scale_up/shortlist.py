@@ -108,8 +108,9 @@ def closest_offerings(cluster: PlannedCluster, sizes: Sizes, group: ChoosingGrou
     needs = cluster.fit.checks(pod).needs
     lacking = np.max([np.maximum(1 - fits.room(supply) / amount, 0) for supply, amount in needs], axis=0)
     unsuited = ~fits.static(pod)
+    # A type that has the pod's device, but refuses the pod, tells more than one that has none.
     order = np.lexsort(
-        (prices.per_hour, prices.doubtful, ~sizes.affordable(group), ~group.available, lacking, unsuited)
+        (prices.per_hour, prices.doubtful, ~sizes.affordable(group), ~group.available, lacking, unsuited, lacking >= 1)
     )
     best = order[np.sort(np.unique(fits.domains([pod])[order], return_index=True)[1])]
     return list(map(group.choice_at, best[:_MOST_DOMAINS].tolist())) or [group.any_offering]

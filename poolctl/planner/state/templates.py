@@ -193,6 +193,10 @@ class Templates:
             given, spot = _listed(shared, listing, key), key.capacity_type == "spot"
             node = self._completed(given, peers, expected, told, spot=spot)
             node = _overruled(node, shared) if nodes and not since_edit else node
+            # A taint named after a device comes with the types that have one, unless all are said to get it.
+            absent = {name for each in peers for name in each.allocatable} - node.allocatable.keys()
+            said = (*shared.taints, *told.taints)
+            node = replace(node, taints=tuple(each for each in node.taints if each.key not in absent or each in said))
             return replace(
                 node,
                 labels=Labels(as_capacity_type(node.labels, spot=spot) | listing.labels(key._replace(machine_type=""))),
