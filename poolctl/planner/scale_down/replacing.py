@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 
+from poolctl.model.offerings import OfferingKey
 from poolctl.model.resources import Resources
 from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
 from poolctl.planner.reservations.slots import Slots
@@ -219,11 +220,34 @@ class Replacer:
             if successors is None:
                 return None
             found = Replacement(nodes, successors)
+            if (
+                len(successors) > len(nodes)
+                and (twins := self._twins(nodes))
+                and twins.saving > found.saving
+                and self._is_safe(twins)
+            ):
+                return twins
             if successors and (found.is_cheaper or not for_saving) and self._is_safe(found):
                 return found
             if not used_room:
                 break
         return None if for_saving or len(nodes) > 1 else self._with_spares(found)
+
+    def _twins(self, nodes: list[Candidate]) -> Replacement | None:
+        """One like each node of a rollout. The optimiser is hurried here, and can miss that this would do."""
+        sizes, successors = self._ledger.sizes, list[Choice]()
+        with self._planning.trial.what_if():
+            for each in nodes:
+                group = each.group
+                own = group.choice(OfferingKey(zone=each.node.zone)) if group.zones else group.any_offering
+                usable = own.offerings and not (
+                    own.unavailable or group.spec.choose or group in Rollouts.of(self._planning).failed
+                )
+                if not (each.cause.rolls and usable and sizes.room(group) and self._is_in_next_zone(each)):
+                    return None
+                sizes.reserve(own)
+                successors.append(own)
+        return Replacement(nodes, successors)
 
     def _with_spares(self, found: Replacement) -> Replacement | None:
         """The scheduler does not pack, and knows of no slot. A node that must go gets the slack that this takes."""
