@@ -15,6 +15,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time
 from poolctl.planner.cycle import Cycle
+from poolctl.planner.markets import avoiding_markets
 from poolctl.planner.output.write_up import write_up
 from poolctl.planner.planning import recheck
 from poolctl.planner.result import KeptNode, Plan
@@ -72,7 +73,7 @@ class NodeExplainer:
     """Knows the real nodes, and those that the plan names: new ones, ordered ones, and machines with no Node."""
 
     def __init__(self, state: ClusterState, config: Config, now: float) -> None:
-        self._cycle = Cycle(state, config, now)
+        self._cycle = Cycle(avoiding_markets(state, config, now), config, now)
         self._cycle.decide(bound=False)
         self._plan = write_up(self._cycle)
 

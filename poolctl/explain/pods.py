@@ -12,6 +12,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.pod import Pod
 from poolctl.model.resources import PODS, format_amount
 from poolctl.planner.cycle import Cycle
+from poolctl.planner.markets import avoiding_markets
 from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import Plan
 from poolctl.planner.scale_up.choices import needs_of
@@ -33,7 +34,7 @@ _ROOM = {
 
 
 def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> PodExplanation:
-    cycle = Cycle(state, config, now)
+    cycle = Cycle(avoiding_markets(state, config, now), config, now)
     planning = cycle.planning
     pod_class = planning.classes.of(pod)
     facts = PodExplanation(

@@ -89,13 +89,17 @@ def fields_of(shape: type[Struct]) -> tuple[FieldInfo, ...]:
     return msgspec.structs.fields(shape)
 
 
+def _default(field: FieldInfo) -> object:
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+
+
 def to_plain(value: Any, omit: Sequence[str] = ()) -> Any:
     """Fields that have their default are left out."""
     if isinstance(value, Struct):
         return {
             field.encode_name: to_plain(content)
             for field in fields_of(type(value))
-            if field.name not in omit and (content := getattr(value, field.name)) != field.default
+            if field.name not in omit and (content := getattr(value, field.name)) != _default(field)
         }
     if isinstance(value, dict):
         return {key: to_plain(content) for key, content in value.items()}

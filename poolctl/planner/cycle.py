@@ -38,6 +38,20 @@ class Cycle:
     def decide(self, *, bound: bool = True) -> None:
         """Broken nodes go first, so that growth can replace them. Other nodes leave once growth has had its share."""
         planning, waiting = self.planning, self.waiting
+        growth = self.grow()
+        buy_probes(planning, self.sizes, growth.buyers)
+        if bound:
+            idle = [*waiting.patient, *self.slots.spare.values()]
+            self.least_price = least_price(
+                planning, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed
+            )
+        shrinking = Shrinking(planning, self.ledger, self.slots, growth.buyers, waiting)
+        shrinking.run()
+        self.moves = [*self.moves, *shrinking.moves]
+
+    def grow(self) -> Growth:
+        """The first half of `decide`."""
+        planning, waiting = self.planning, self.waiting
         make_way_for_probes(planning, self.sizes)
         start, spared = planning.trial.mark(), set[int]()
         for attempt in count(1):
@@ -52,15 +66,8 @@ class Cycle:
             if attempt >= _MOST_ATTEMPTS:
                 spared.update(row for row, _ in broken_nodes(planning) if any(map(must_move, planning.pods.on(row))))
             planning.trial.revert(start)
-        buy_probes(planning, self.sizes, growth.buyers)
-        if bound:
-            idle = [*waiting.patient, *self.slots.spare.values()]
-            self.least_price = least_price(
-                planning, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed
-            )
-        shrinking = Shrinking(planning, self.ledger, self.slots, growth.buyers, waiting)
-        shrinking.run()
-        self.moves = [*displaced, *shrinking.moves]
+        self.moves = displaced
+        return growth
 
     def recheck(self, rows: Collection[int]) -> dict[int, Obstacle]:
         """Why any of these nodes must stay after all, if nothing is bought."""

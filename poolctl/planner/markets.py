@@ -2,11 +2,28 @@
 
 from msgspec.structs import replace
 
+from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.cycle import Cycle
+from poolctl.predicates.registry import Registry
 
 
-def with_markets_closed(state: ClusterState) -> ClusterState:
+def avoiding_markets(state: ClusterState, config: Config, now: float, registry: Registry | None = None) -> ClusterState:
+    """The state to plan on: with those markets closed, unless more would be left unmet that way."""
+    if not state.memory.avoided_markets:
+        return state
+
+    def unmet(given: ClusterState) -> int:
+        cycle = Cycle(given, config, now, registry)
+        cycle.grow()
+        return _unmet(cycle)
+
+    closed = _with_markets_closed(state)
+    without = unmet(closed)
+    return state if without and unmet(state) < without else closed
+
+
+def _with_markets_closed(state: ClusterState) -> ClusterState:
     """An avoided market is a whole group or, if its name has a slash, some of a group's offerings."""
     memory = state.memory
     groups = tuple(each for each in memory.avoided_markets if "/" not in each.name)
@@ -17,7 +34,7 @@ def with_markets_closed(state: ClusterState) -> ClusterState:
     return replace(state, memory=closed)
 
 
-def unmet(cycle: Cycle) -> int:
+def _unmet(cycle: Cycle) -> int:
     """The pods, slots and nodes under a minSize that the cycle has left without."""
     groups, sizes = cycle.planning.groups, cycle.sizes
     return (

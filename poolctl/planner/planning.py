@@ -8,7 +8,7 @@ from poolctl.config.schema import Config
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.cycle import Cycle
-from poolctl.planner.markets import unmet, with_markets_closed
+from poolctl.planner.markets import avoiding_markets
 from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import KeptNode, Plan
 from poolctl.predicates.registry import Registry
@@ -18,16 +18,9 @@ def plan(
     state: ClusterState, config: Config, now: float, *, bound: bool = True, registry: Registry | None = None
 ) -> Plan:
     """What one cycle would do. Without `bound`, no time is spent on the lower bound, which then reads 0."""
-
-    def decided(given: ClusterState) -> Cycle:
-        cycle = Cycle(given, config, now, registry)
-        cycle.decide(bound=bound)
-        return cycle
-
-    if not state.memory.avoided_markets:
-        return write_up(decided(state))
-    avoiding = decided(with_markets_closed(state))
-    return write_up(min(avoiding, decided(state), key=unmet) if unmet(avoiding) else avoiding)
+    cycle = Cycle(avoiding_markets(state, config, now, registry), config, now, registry)
+    cycle.decide(bound=bound)
+    return write_up(cycle)
 
 
 def recheck(state: ClusterState, config: Config, now: float, names: Collection[str]) -> dict[str, KeptNode]:

@@ -98,8 +98,15 @@ def test_a_shadow_can_only_read():
 
 
 def test_the_roles_watch_exactly_the_kinds_that_poolctl_reads():
-    watched = {(group, resource) for _, group, resource, verb in rights(render()) if verb == "watch"}
+    watched = {(group, resource) for _, group, resource, verb in rights(render(successorFirst=True)) if verb == "watch"}
     assert watched == {(kind.group, kind.plural) for kind in KINDS}
+
+
+def test_the_rights_for_lone_replicas_come_only_with_their_value():
+    added = {each[2:] for each in set(rights(render(successorFirst=True))) - set(rights(render()))}
+    assert added == {("pods", "get"), ("pods", "patch"), *(("deployments", verb) for verb in ("get", "list", "watch"))}
+    with pytest.raises(HelmError, match="set successorFirst=true"):
+        render(config={"settings": {"successorFirst": True}, "pools": []})
 
 
 def test_the_role_names_poolctls_own_objects_and_not_its_config():

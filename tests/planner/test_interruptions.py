@@ -2,11 +2,29 @@
 
 import pytest
 
+from poolctl.config.load import parse_config
+from poolctl.explain.nodes import NodeExplainer
+from poolctl.kube.decode import cluster_from_objects
+from poolctl.kube.snapshot import snapshot_document
 from poolctl.model import keys, notices
 from poolctl.model.groups import Backoff, ControllerState, GroupStatus, Machine, Pause
 from poolctl.model.notices import Notice
+from poolctl.model.offerings import OfferingKey
 from poolctl.testing import a_budget, a_claim, a_pod, a_taint, a_volume
-from tests.planner.plans import LONG_AGO, NOW, a_config, a_group, added, kept, member, placed, planned, removed
+from tests.planner.catalogues import A, choosing, replicas, spot_prices
+from tests.planner.plans import (
+    LONG_AGO,
+    NOW,
+    a_config,
+    a_group,
+    added,
+    kept,
+    member,
+    placed,
+    planned,
+    removed,
+    state_of,
+)
 
 HANDLER = "aws-node-termination-handler/"
 SPOT = a_taint(f"{HANDLER}spot-itn")
@@ -134,3 +152,19 @@ def test_an_avoided_market_is_used_only_for_pods_that_nothing_else_suits(selecto
     assert added(planned(pods, config)) == {"spot": 1}
     memory = ControllerState(avoided_markets=(Backoff("spot", NOW + 60),))
     assert added(planned(pods, config, memory=memory)) == {group: 1}
+
+
+def test_a_group_that_chooses_avoids_only_the_type_and_zone_that_keep_interrupting():
+    config, pods, prices = choosing(capacityTypes=["spot"], zones=[A]), replicas(1), spot_prices()
+    [usual] = planned(pods, config, prices=prices).new_nodes
+    avoided = Backoff(OfferingKey(usual.machine_type, A, "spot").stored_name("any"), NOW + 60)
+    [other] = planned(pods, config, prices=prices, memory=ControllerState(avoided_markets=(avoided,))).new_nodes
+    assert (other.machine_type != usual.machine_type, other.capacity_type) == (True, "spot")
+
+
+def test_a_snapshot_keeps_notices_and_explain_gives_the_deadline():
+    memory = ControllerState(notices={"old": Notice.given(notices.SPOT, NOW)})
+    state = state_of([on_aks(f"Reboot Scheduled: {WHEN}"), web(terminationGracePeriodSeconds=5)], memory=memory)
+    again = cluster_from_objects([snapshot_document(state, NOW)])
+    assert (again.memory, again.nodes, again.pods) == (memory, state.nodes, state.pods)
+    assert "2026-01-02T00:02:00Z" in NodeExplainer(again, parse_config(a_config()), NOW).explain("old").message
