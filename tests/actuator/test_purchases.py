@@ -49,7 +49,7 @@ def replayed(arrivals, config, change=lambda node: node, length=HOUR, seed=0, ow
     conditions = Conditions(length, BootTime(40, 80), seed=seed)
     replay = Replay(Workload("test", arrivals, DEFAULT_ORIGIN), parse_config(config), conditions)
     as_configured = replay.cloud.node_of_next_machine
-    replay.cloud.node_of_next_machine = lambda group: change(as_configured(group))
+    replay.cloud.node_of_next_machine = lambda *asked: change(as_configured(*asked))
     replay._scheduler.own_rule = own_rule
     for after, event in events:
         replay.clock.at(DEFAULT_ORIGIN + after, partial(event, replay.cluster))
