@@ -339,6 +339,12 @@ def test_with_room_to_spare_a_replay_runs_the_recorded_demand(tmp_path, seed):
     assert recorded["timeline"]["requested"]["cpu"] == pytest.approx(replay["timeline"]["requested"]["cpu"])
 
 
+@pytest.mark.parametrize(("seconds", "is_said"), [(600, True), (HOUR, False)])
+def test_a_recording_that_is_too_short_to_show_savings_says_so(tmp_path, seconds, is_said):
+    words = run("simulate", "--from", Script(a_small_node("n1")).save(tmp_path, seconds)).words
+    assert ("short beside scaleDownAfter, 10m" in words) == is_said
+
+
 def test_a_recording_that_was_cut_off_says_so(tmp_path):
     content = Script(*two_half_empty_nodes()).pod(100, "c", "n1").pod(200, "d", "n1").content(HOUR)
     for end, said in ((content.rindex(b"default/d"), "cut off after 3m20s"), (content.index(b"default/b"), "a part")):

@@ -6,6 +6,9 @@ from poolctl.model.group_warnings import named
 from poolctl.model.times import format_duration
 from poolctl.simulation.real.origin import Origin, RealCluster
 
+# With fewer, much of a replay is the wait before its first removal.
+_FEW_COOL_DOWNS = 3
+
 
 def input_notes(real: RealCluster) -> Iterator[str]:
     recording, history = real.recording, real.history
@@ -33,7 +36,11 @@ def input_notes(real: RealCluster) -> Iterator[str]:
 
 
 def config_notes(origin: Origin, *, boot_given: bool) -> Iterator[str]:
-    yield from origin.inferred
+    if origin.inferred:
+        yield " ".join(origin.inferred)
+    cool_down = origin.config.settings.scale_down_after
+    if 0 < origin.real.recorded_seconds < _FEW_COOL_DOWNS * cool_down:
+        yield f"The recording is short beside scaleDownAfter, {_span(cool_down)}, so it shows little of what is saved."
     outside = sorted({life.name for life in origin.real.history.nodes} - origin.group_of.keys())
     if outside and not origin.is_inferred:
         yield f"Nodes in no group, which poolctl neither adds nor removes: {named(outside)}."
