@@ -19,7 +19,7 @@ from poolctl.planner.packing.search import MOST_PODS
 from poolctl.planner.packing.simplify import simplify
 from poolctl.planner.packing.work import Work
 
-# On the `choose-*` benchmarks, doubling any of these gains less than half a percent.
+# On the `choose-*` benchmarks, doubling all of these takes up to twice as long and gains nothing.
 _FEW_MACHINES = 48
 _ROUNDS = 4
 _JOINING = 12  # in a round
