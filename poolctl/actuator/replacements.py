@@ -28,7 +28,8 @@ def review_replacements(ledger: Ledger, observed: Observation, plan: Plan, journ
             back_off(ledger.drain_backoffs, name, observed.now, FIRST_WAIT_AFTER_UNDO, message, _LONGEST_WAIT)
             journal.record(Action.DRAIN_UNDONE, observed.group_of.get(name, ""), message, node)
             # The successors came and will not do. The same ones would be bought again, whichever node the pods are on.
-            for pod in observed.state.pods if name in mispredicted else ():
+            # In a rollout they serve the next node, and this one's own back-off bounds the tries.
+            for pod in observed.state.pods if name in mispredicted and name not in ledger.successions else ():
                 if pod.node_name == name and pod.owner and must_move(pod):
                     spare_workload(
                         ledger, workload_of(pod), f"a replacement failed: {mispredicted[name]}", observed.now

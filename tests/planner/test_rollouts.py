@@ -103,6 +103,14 @@ def test_a_fleet_that_was_born_together_does_not_leave_together(settings, count)
     assert (rollout.left, rollout.next, plan.warnings) == (10, f"n{count}", [])
 
 
+def test_consolidation_waits_while_a_rollout_drains():
+    marks = {"taints": [a_taint(keys.SCALING_DOWN[0], "1")], "annotations": {keys.DRAIN_REASON: "Expired"}}
+    others = [*busy("a", 0.5, created=FRESH), *busy("b", 0.5, created=FRESH), member("idle", created=FRESH)]
+    config = aged(settings={"scaleDownAfter": "0s"})
+    assert removed(planned([*busy("old", 1, **marks), *others], config)) == {"idle": "Empty"}
+    assert len(planned(others, config).remove_nodes) == 2
+
+
 def test_the_oldest_goes_first():
     objects = [*busy("a"), *busy("b", created=LONG_AGO - 1)]
     assert removed(planned(objects, aged())) == {"b": "Expired"}

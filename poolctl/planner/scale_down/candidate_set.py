@@ -81,6 +81,9 @@ class CandidateSet:
                 else:
                     found.append(examined)
         if only is None:
+            found = self._not_in_a_rollouts_way(
+                found, [*going, *(each.row for each in found if each.node.name in self.replacing)]
+            )
             planning.cluster.outgoing = [*outgoing, *(each.row for each in found if each.cause.rolls)]
         if found:
             unfit = {*planning.memory.unfit, *(name for name, why in successions.complaints.items() if why)}
@@ -95,6 +98,26 @@ class CandidateSet:
             )
             self._make_room_for(going, [row for row in dead if row not in ledger.rows])
         return found
+
+    def _not_in_a_rollouts_way(self, found: list[Candidate], under_way: list[int]) -> list[Candidate]:
+        """Consolidation would take the slack that a rollout's drains count on, so it waits while any is under way.
+
+        An empty node is no slack unless there are idle slots for it to hold.
+        """
+        cluster = self._planning.cluster
+        rolling = {
+            cluster.info(row).pool
+            for row in under_way
+            if cluster.info(row).group and grounds_for(self._planning, row).cause.rolls
+        }
+        has_slots = any(each.pods for each in self._slots.required)
+        free = []
+        for each in found:
+            if each.cause.cools_down and each.pool in rolling and (each.pods or has_slots):
+                self._ledger.keep(each.row, Obstacle("Rolling", f"pool {each.pool} is replacing nodes that are due"))
+            else:
+                free.append(each)
+        return free
 
     def _awaited(self, name: str, *, booting: bool) -> str:
         successions = Successions.of(self._planning)
