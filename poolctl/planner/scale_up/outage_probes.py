@@ -6,10 +6,12 @@ A probe that fails is removed like any node that never boots, and its group is b
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from poolctl.model.offerings import OfferingKey, emptiest_zones
 from poolctl.planner.placement.placer import Demand, Placer
+from poolctl.planner.scale_up.landing import MOST_TO_LEVEL
 from poolctl.planner.scale_up.shortlist import one_more
 from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice
@@ -39,19 +41,52 @@ def buy_probes(planning: PlanningState, sizes: Sizes, buyers: Sequence[Demand]) 
         choices = [each for each in _choices(planning, sizes, outage) if sizes.room_within_bounds(each.group)]
         tried = any(node.zone == outage.zone and node.created > outage.since for node in planning.cluster.nodes)
         sure = [each for each in choices if each.sure and not tried]
-        if not any(_serves(planning.cluster, sizes, each, buyers) for each in sure) and _turn(
-            planning, outage, choices
-        ):
+        if any(_serves(planning.cluster, sizes, each, buyers) for each in sure):
+            continue
+        if not any(each.sure for each in choices) and _buy_behind_others(planning, sizes, outage, buyers):
+            continue
+        if _turn(planning, outage, choices):
             sizes.buy(choices[0], "OutageProbe")
 
 
-def _choices(planning: PlanningState, sizes: Sizes, outage: Outage) -> list[Choice]:
-    """The machines that would come up in its zone, best first. None while it is too early, or one is on its way."""
+def _buy_behind_others(planning: PlanningState, sizes: Sizes, outage: Outage, buyers: Sequence[Demand]) -> bool:
+    """For a pod that needs the zone, buy a probe together with the machines that the cloud would launch before it.
+
+    The failed nodes keep their zone looking full, so one machine alone might never land there. The next turn is far
+    off, so a tie is left to chance only if there is no room to do better.
+    """
     zone = outage.zone
+    if not any(each.missing for each in buyers) or not _is_time(planning, outage):
+        return False
+    groups = (each for each in planning.groups.values() if not isinstance(each, ChoosingGroup) and zone in each.zones)
+    for choice in sorted((each.choice(OfferingKey(zone=zone)) for each in groups), key=sizes.preference):
+        group = choice.group
+        if group.cannot_grow(planning.memory, {}, planning.now) or not _turn(planning, outage, [choice]):
+            continue
+        machines = Counter(node.zone for node in group.nodes)
+        gaps = [machines[zone] - machines[each] for each in group.zones if each != zone]
+        most = min(sizes.room_within_bounds(group), MOST_TO_LEVEL + len(group.zones))
+        counts = (sum(max(0, gap + beyond) for gap in gaps) for beyond in (1, 0))
+        others = next((count for count in counts if count < most), None)
+        if others is not None and _serves(planning.cluster, sizes, choice, buyers):
+            for _ in range(others):
+                sizes.buy(group.any_offering, "OutageProbe")
+            return True
+    return False
+
+
+def _is_time(planning: PlanningState, outage: Outage) -> bool:
+    """False while it is too early for a probe, or one is on its way."""
     coming = planning.cluster.having_role(Role.BOOTING, Role.ORDERED, Role.NEW).nonzero()[0].tolist()
-    if outage.recovering or any(planning.trial.nodes[row].zone == zone for row in coming):
-        return []
-    if not planning.timeline.has_passed(outage.since + planning.settings.unready_after):
+    if outage.recovering or any(planning.trial.nodes[row].zone == outage.zone for row in coming):
+        return False
+    return planning.timeline.has_passed(outage.since + planning.settings.unready_after)
+
+
+def _choices(planning: PlanningState, sizes: Sizes, outage: Outage) -> list[Choice]:
+    """The machines that would come up in its zone, best first. None unless it is time for a probe."""
+    zone = outage.zone
+    if not _is_time(planning, outage):
         return []
     found: list[Choice] = []
     for group in planning.groups.values():
