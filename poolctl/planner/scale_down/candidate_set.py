@@ -238,8 +238,9 @@ class CandidateSet:
         mask[list(self._ledger.rows)] = False
         return mask
 
-    def mover(self, rank: Floats) -> Mover:
-        return Mover(self._planning.cluster, self._slots, [*self.planned_pods, *self.moves], self.open_rows(), rank)
+    def mover(self, rank: Floats, *, rechecking: bool = False) -> Mover:
+        planned_pods = [*self.planned_pods, *self.moves]
+        return Mover(self._planning.cluster, self._slots, planned_pods, self.open_rows(), rank, rechecking=rechecking)
 
     def replacer(self, rank: Floats, *, limited: bool) -> Replacer:
         planned_pods = [*self.planned_pods, *self.moves]

@@ -30,9 +30,17 @@ class Mover:
     """Empties nodes one after another, packing their pods tightly onto the `open` ones."""
 
     def __init__(
-        self, cluster: PlannedCluster, slots: Slots, planned_pods: Iterable[Demand], open_rows: Mask, rank: Floats
+        self,
+        cluster: PlannedCluster,
+        slots: Slots,
+        planned_pods: Iterable[Demand],
+        open_rows: Mask,
+        rank: Floats,
+        *,
+        rechecking: bool = False,
     ) -> None:
         """`planned_pods` have a place in the plan but are not bound, so they can still be planned elsewhere."""
+        self._rechecking = rechecking
         self._cluster, self._slots, self._placer = cluster, slots, Placer(cluster)
         self.open, self._rank = open_rows.copy(), rank
         self.work = 0  # demands placed so far
@@ -126,6 +134,16 @@ class Mover:
         return None
 
     def _pack(self, moves: list[Demand], apart: list[tuple[Demand, Replicas]]) -> Obstacle | None:
+        """A recheck ranks the nodes otherwise than the plan did, so bad luck in packing must not undo the drain."""
+        start = self._cluster.trial.mark()
+        obstacle = self._pack_tightly(moves, apart)
+        if obstacle and self._rechecking:
+            self._cluster.trial.revert(start)
+            if self._placer.schedule(moves, self.open) and all(replicas.are_apart for _, replicas in apart):
+                return None
+        return obstacle
+
+    def _pack_tightly(self, moves: list[Demand], apart: list[tuple[Demand, Replicas]]) -> Obstacle | None:
         """Tight packing would gather replicas that the scheduler keeps apart, so those go first."""
         placer = self._placer
         for demand, replicas in apart:

@@ -103,7 +103,7 @@ class Shrinking:
         """
         start, chosen = self._planning.trial.mark(), list[Candidate]()
         for _ in range(_ROUNDS):
-            mover = self._candidate_set.mover(rank)
+            mover = self._candidate_set.mover(rank, rechecking=not limited)
             more = list(self._sweep(due, mover, limited=limited, thrifty=thrifty))
             self._work += mover.work
             if not more:
