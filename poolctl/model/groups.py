@@ -109,6 +109,7 @@ class Succession(_Stored, frozen=True):
     count: int
     drifted: bool = False  # so they put a new template to the test
     successors: tuple[str, ...] = ()  # those that have registered
+    reason: str = ""  # the cause for which they were ordered
 
 
 class Verdict(_Stored, frozen=True):

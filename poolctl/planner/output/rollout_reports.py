@@ -102,6 +102,6 @@ def new_successions(planning: PlanningState, ledger: RemovalLedger) -> list[Succ
         groups = [planning.groups[removal.node_group], *(bought[name] for name in removal.waits_for)]
         revisions = {group.name: revision_of(group) for group in groups}
         drifted = removal.name in drifted_nodes(planning)
-        return Succession(removal.name, planning.now, revisions, len(removal.waits_for), drifted)
+        return Succession(removal.name, planning.now, revisions, len(removal.waits_for), drifted, reason=removal.reason)
 
     return [succession(each) for each in ledger.removals if each.waits_for and cause_named(each.reason).rolls]

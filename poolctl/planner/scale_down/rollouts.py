@@ -47,11 +47,12 @@ class Rollouts:
         self._stopped = dict(self._resting()) | {group.pool.name: self._stop(group) for group in self.failed}
         self.due: dict[int, dict[WhyRolled, Due]] = defaultdict(dict)  # by row, in the order of the causes
         replacing = set(planning.memory.replacing)
+        ordered_for = {each.node: each.reason for each in planning.memory.successions if each.node in replacing}
         for row, (node, state) in enumerate(zip(planning.cluster.nodes, planning.cluster.states, strict=True)):
             if (group := planning.cluster.info(row).group) and state is not NodeState.TERMINATED:
                 for reason, due in self._find(row, group):
                     # What has begun is finished, though a window closes or another successor fails meanwhile.
-                    begun = node.name in replacing or node.annotations.get(keys.DRAIN_REASON) == reason
+                    begun = reason in (ordered_for.get(node.name), node.annotations.get(keys.DRAIN_REASON))
                     finishes = begun and due.put_off and due.put_off.reason in ("OutsideWindow", "RolloutStopped")
                     self.due[row][reason] = due._replace(put_off=None) if finishes else due
 

@@ -11,6 +11,7 @@ from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.candidate_set import FEW, CandidateSet
 from poolctl.planner.scale_down.candidates import Candidate, by_merit, due_at, fullest_zone_first
+from poolctl.planner.scale_down.causes import Buying
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.look_ahead import LookAhead
 from poolctl.planner.scale_down.moving import Mover
@@ -126,7 +127,9 @@ class Shrinking:
         for part in queue:
             progress = False
             for each in fullest_zone_first(ledger.sizes, part):
-                obstacle = ledger.cannot_lose(each) or ledger.budgets.refusal(each.spending)
+                needed, refusal = ledger.cannot_lose(each), ledger.budgets.refusal(each.spending)
+                # A successor would make up the pool's size, so it is the budget that holds such a node.
+                obstacle = (refusal or needed) if each.cause.buying is Buying.FIRST else (needed or refusal)
                 if not obstacle and limited:
                     obstacle = ledger.not_its_turn(each)
                 if not obstacle and thrifty:
