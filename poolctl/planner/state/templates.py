@@ -25,7 +25,6 @@ from poolctl.model.prices import capacity_type_of
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
 from poolctl.model.taints import Taint
-from poolctl.planner.state.last_templates import Learnt, as_evidence, learnt_from
 from poolctl.planner.state.listing import Listing, listing_of
 from poolctl.planner.state.live_nodes import LiveNodes, newest, of_type, operating_system
 from poolctl.planner.state.local_storage import LocalStorage
@@ -142,21 +141,6 @@ class Templates:
         self, pool: Pool, group: NodeGroup, nodes: Sequence[Node], expected: Expected, told: MachineTemplate | None
     ) -> Node:
         """`nodes` are the group's healthy ones, and `told` is what its provider says."""
-        inputs = pool, group, as_evidence(nodes, self._config, self.live), expected, told
-        if (known := self._learnt.get(group.name)) and known[0] == inputs:
-            return known[1]
-        template = self._learn(pool, group, nodes, expected, told)
-        if "_in_use" not in vars(self):  # or else it may depend on the pods
-            self._learnt[group.name] = inputs, template
-        return template
-
-    @cached_property
-    def _learnt(self) -> Learnt:
-        return learnt_from(self._state, self._config, self.live)
-
-    def _learn(
-        self, pool: Pool, group: NodeGroup, nodes: Sequence[Node], expected: Expected, told: MachineTemplate | None
-    ) -> Node:
         told, nodes = told or MachineTemplate(), self.live.sample(nodes)
         since_edit = self._since_edit(pool, group, nodes)
         edited = bool(nodes) and not since_edit
