@@ -108,7 +108,9 @@ def lacking_labels(
 
 def config_digest(config: Config, pool: Pool, group: NodeGroup) -> str:
     """Changes with what the config says of the group's nodes. Nodes keep it, so its form has a version."""
-    machines = [(each.name, each.allocatable, each.labels) for each in map(config.machine_type, group.machine_types)]
+    choosable = (each for each in config.machine_types if group.choose and group.choose.names(each.name))
+    types = (*map(config.machine_type, group.machine_types), *choosable)
+    machines = [(each.name, each.allocatable, each.labels) for each in types]
     taints = sorted(map(str, (*pool.taints, *group.taints)))
     text = json.encode((machines, group.zones, pool.labels | group.labels, taints), order="deterministic")
     return f"v1-{hashlib.blake2b(text, digest_size=6).hexdigest()}"
@@ -195,10 +197,14 @@ class Templates:
         }
         parts[OfferingKey()] = replace(anywhere, allocatable=Resources(common | {PODS: anywhere.allocatable[PODS]}))
         system = operating_system(anywhere.labels)
+        described = {each.name: each for each in self._config.machine_types}
         for name in sorted(self.live.machine_types & listing.types.keys()):
             own = of_type(peers, name)
             if own or self.live.comparable(system, name):
                 node = learnt(OfferingKey(name), own or peers)
+                # Each type is learnt apart, so a node of another type that booted since an edit settles nothing.
+                if name in described and not of_type(since_edit, name) and self._twins_predate_an_edit(node):
+                    node = replace(node, allocatable=Resources(node.allocatable | described[name].allocatable))
                 labels = self._labels.of_type_alone(node.labels, anywhere.labels)
                 allocatable = Resources(sorted((common | node.allocatable).items()))
                 parts[OfferingKey(name)] = replace(node, allocatable=allocatable, labels=Labels(labels))
