@@ -21,7 +21,7 @@ def test_an_old_fault_that_is_put_back_is_caught(name):
     assert next(catches(name, range(SEEDS)), None)
 
 
-@pytest.mark.parametrize("seed", [68, 330, 579, 621, 1231])
+@pytest.mark.parametrize("seed", [68, 330, 496, 500, 579, 621, 962, 1231])
 def test_seeds_that_once_found_a_fault(seed):
     assert run_seed(seed).violations == []
 
