@@ -63,7 +63,9 @@ class _Basket:
 
         self.group, self.nodes = status.name, nodes
         orders = {node.name: order(node) for node in nodes}
-        named = batches({n.name: (orders[n.name].offering, *n.fallbacks) for n in nodes if orders[n.name].named})
+        named = batches(
+            {name: (each.offering, *notes.bought_for[name].fallbacks) for name, each in orders.items() if each.named}
+        )
         self.batches = [names for _, names in named]
         self.launches = [Launch("", offerings, len(names)) for offerings, names in named]
         # In the order in which they are placed, since after a crash the first are taken to have been.
@@ -91,7 +93,7 @@ class Growth:
         # A group that chooses has no zones of its own, so each of its nodes is checked.
         paused = {each.name for each in pauses if each.scope == "zone" and not each.only_removals}
         for node in plan.new_nodes:
-            if node.zone in paused or any(each.zone in paused for each in node.fallbacks):
+            if node.zone in paused or any(each.zone in paused for each in plan.notes.bought_for[node.name].fallbacks):
                 continue
             if not (node.deferred and self._defers) and self._may_grow(node.node_group, observed, pauses):
                 wanted[node.node_group].append(node)

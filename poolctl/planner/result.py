@@ -55,9 +55,6 @@ class NewNode(_Record):
     price_per_hour: float | None = None
     prepaid: bool = Field(default=False, exclude_if=not_)  # so it adds nothing to the bill
 
-    # Other offerings of its group that hold the same pods, best first, for when `offering` is out of stock.
-    fallbacks: tuple[OfferingKey, ...] = Field(default=(), exclude=True)
-
     @property
     def machine(self) -> str:
         """In words, as far as it is known."""
@@ -197,10 +194,12 @@ class Delivery(_Record):
 
 
 class BoughtFor(_Record):
-    """What the order for a new node records."""
+    """What the order for a new node asks for."""
 
     pattern: dict[str, int]  # pods and slots, by the fingerprint of their class
     offering: OfferingKey  # what they need the machine to be
+    # Other offerings of its group that hold the same pods, best first, for when that one is out of stock.
+    fallbacks: tuple[OfferingKey, ...] = ()
 
 
 class ActuatorNotes(_Record):
@@ -210,7 +209,7 @@ class ActuatorNotes(_Record):
     unneeded: set[str] = set()  # the kept nodes whose cool-down should be running
     fingerprints: dict[str, str] = {}  # of each waiting pod's class, by pod key
     deliveries: dict[str, Delivery] = {}  # by node name
-    outgoing: set[str] = set()  # the nodes that a rollout is about to replace
+    outgoing: set[str] = set()  # the nodes that a rollout is about to replace, and those at risk
     successions: list[InstanceOf[Succession]] = []  # those that this plan begins
     complaints: dict[str, str] = {}  # by successor: why it is not healthy yet
     surge: bool = False  # stored as Order.surge

@@ -259,18 +259,18 @@ def test_a_node_gives_way_to_several_cheaper_ones():
     ]
     plan = planned(objects, choosing())
     assert (removed(plan), bought(plan)) == ({"big": "Replaced"}, {"c6i.xlarge": 1, "r6i.xlarge": 1})
-    for node in plan.new_nodes:
-        assert {each.machine_type for each in node.fallbacks} == {node.machine_type}
+    for node in plan.notes.bought_for.values():
+        assert {each.machine_type for each in node.fallbacks} == {node.offering.machine_type}
 
 
 def test_fallbacks_hold_the_same_pods_and_keep_their_rules():
     pods = replicas(3, memory="10Gi", spread=[a_spread({"app": "web"})])
-    for node in planned(pods, choosing()).new_nodes:
-        assert node.fallbacks == (OfferingKey("r6i.xlarge", node.zone, "on-demand"),)
-    [node] = planned(replicas(1, memory="10Gi"), choosing(capacityTypes=BOTH)).new_nodes
+    for node in planned(pods, choosing()).notes.bought_for.values():
+        assert node.fallbacks == (OfferingKey("r6i.xlarge", node.offering.zone, "on-demand"),)
+    [node] = planned(replicas(1, memory="10Gi"), choosing(capacityTypes=BOTH)).notes.bought_for.values()
     assert {each.zone for each in node.fallbacks} == set(ZONES)
     assert [each.capacity_type for each in node.fallbacks] == ["spot"] * 5 + ["on-demand"] * 6
-    [node] = planned(replicas(1), choosing(settings={"limits": {"costPerHour": 0.19}})).new_nodes
+    [node] = planned(replicas(1), choosing(settings={"limits": {"costPerHour": 0.19}})).notes.bought_for.values()
     assert {each.machine_type for each in node.fallbacks} == {"c6i.xlarge", "c5.xlarge"}
 
 

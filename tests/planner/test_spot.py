@@ -59,7 +59,7 @@ def test_on_demand_stands_in_while_spot_is_out_and_then_gives_way():
     assert removed(planned(running, config, prices=prices, groups=NO_SPOT)) == {}
     plan = planned(running, config, prices=prices)
     assert (removed(plan), bought(plan, "capacity_type")) == ({"n": "Replaced"}, {"spot": 1})
-    assert {each.capacity_type for each in plan.new_nodes[0].fallbacks} == {"spot"}
+    assert {each.capacity_type for each in plan.notes.bought_for[plan.new_nodes[0].name].fallbacks} == {"spot"}
 
 
 def test_a_pod_that_wants_on_demand_keeps_it():

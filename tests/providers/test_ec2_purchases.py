@@ -74,8 +74,8 @@ class Controller:
         observed = Observation(config, ClusterState(groups=groups), now)
         match_orders(self.ledger, observed)
         wanted = {f"new-{n}": each for n, each in enumerate(WANTED[len(self.ledger.orders) :])}
-        nodes = [NewNode(name=n, node_group="web", zone=w[0].zone, fallbacks=w[1:]) for n, w in wanted.items()]
-        bought_for = {n: SimpleNamespace(pattern={n: 1}, offering=w[0]) for n, w in wanted.items()}
+        nodes = [NewNode(name=n, node_group="web", zone=w[0].zone) for n, w in wanted.items()]
+        bought_for = {n: SimpleNamespace(pattern={n: 1}, offering=w[0], fallbacks=w[1:]) for n, w in wanted.items()}
         plan = SimpleNamespace(
             new_nodes=nodes, remove_nodes=[], notes=SimpleNamespace(bought_for=bought_for, surge=False)
         )

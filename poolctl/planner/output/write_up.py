@@ -125,7 +125,7 @@ def _new_nodes(
                 patterns[row][demand.pod_class.fingerprint] += 1
     bought_for = {
         cycle.planning.trial.nodes[row].name: BoughtFor(
-            pattern=dict(sorted(pattern.items())), offering=wanted.get(row, ANY_OFFERING)
+            pattern=dict(sorted(pattern.items())), offering=wanted.get(row, ANY_OFFERING), fallbacks=others.get(row, ())
         )
         for row, pattern in patterns.items()
     }
@@ -139,7 +139,6 @@ def _new_nodes(
             zone=promised.zone or None,
             capacity_type=each.choice.capacity_type,
             prepaid=each.choice.prepaid is not None,
-            fallbacks=others.get(each.row, ()),
             price_per_hour=0.0 if each.choice.prepaid else _one_price(promised),
         )
         for each in sorted(cycle.sizes.bought, key=lambda each: (each.group.name, each.row))
