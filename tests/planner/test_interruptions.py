@@ -132,6 +132,37 @@ def test_nothing_is_bought_where_the_cloud_is_replacing_the_machine(state):
     assert (added(plan), placed(plan)) == ({}, {"web": "ordered-small-1"})
 
 
+RECOMMENDED = {"old": Notice.given(notices.REBALANCE, NOW, from_queue=True)}
+
+
+@pytest.mark.parametrize(
+    ("node", "stored"),
+    [
+        pytest.param(member("old"), RECOMMENDED, id="rebalance"),
+        pytest.param(member("old"), {"old": Notice(notices.MAINTENANCE, NOW, NOW + 86400, True)}, id="maintenance"),
+        pytest.param(on_aks(f"Reboot Scheduled: {WHEN}"), {}, id="aks-reboot"),
+    ],
+)
+def test_no_pod_is_moved_onto_a_node_at_risk_though_it_is_held(node, stored):
+    others = [web(cpu=1), STRICT, member("other"), web("api", "other", cpu=1, labels={"app": "api"})]
+    config = a_config(settings={"scaleDownAfter": "0s"})
+    assert placed(planned([member("old"), *others], config)) == {"api": "old"}
+    plan = planned([node, *others], config, memory=ControllerState(notices=stored))
+    assert (kept(plan), plan.notes.outgoing) == ({"old": "DisruptionBudget", "other": "NoRoom"}, {"old"})
+
+
+def test_two_nodes_at_risk_do_not_take_each_others_pods():
+    memory = ControllerState(notices=dict.fromkeys(("old", "other"), RECOMMENDED["old"]))
+    plan = planned([member("old"), web(cpu=1), member("other"), web("api", "other", cpu=1)], memory=memory)
+    assert removed(plan) == {"old": "AtRisk", "other": "AtRisk"}
+    assert placed(plan) == {"web": "new-small-1", "api": "new-small-1"}
+
+
+def test_a_paused_node_at_risk_gets_no_taint():
+    memory = ControllerState(notices=RECOMMENDED, pauses=(Pause(only_removals=True),))
+    assert planned([member("old"), web()], memory=memory).notes.outgoing == set()
+
+
 def test_maintenance_becomes_urgent_half_an_hour_before_it_begins():
     memory = ControllerState(notices={"old": Notice(notices.MAINTENANCE, NOW, NOW + 3600, True)})
     objects = [member("old"), web(), STRICT]

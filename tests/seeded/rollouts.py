@@ -11,6 +11,7 @@ from poolctl.model.taints import Taint
 from poolctl.model.workloads import DaemonSet
 from poolctl.planner.planning import plan
 from poolctl.simulation.workload import DEFAULT_ORIGIN
+from poolctl.snapshot.notices import notice_of
 from tests.seeded.faults import change_node, on_some_node
 from tests.seeded.invariants import holds_at
 from tests.seeded.scenario import EVERYTHING, a_template, some_time
@@ -216,6 +217,7 @@ def every_rollout_ends_or_is_held(world):
         if each.held_by not in _LASTING:
             return f"{each.name} is still due, for {each.held_by}: {each.held_because}"
     for name, node in world.cluster.nodes.items():
-        if name not in due and any(taint.key == keys.OUTGOING for taint in node.taints):
+        at_risk = notice_of(node, state.memory.notices, world.clock.now)
+        if name not in due and not at_risk and any(taint.key == keys.OUTGOING for taint in node.taints):
             return f"{name} is left with the taint {keys.OUTGOING}"
     return None

@@ -12,6 +12,7 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.broken import broken_nodes
 from poolctl.planner.scale_down.candidates import Candidate, by_merit, examine
 from poolctl.planner.scale_down.causes import CAUSES, Buying, Waiver, grounds_for
+from poolctl.planner.scale_down.interrupted import nodes_under_notice
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
 from poolctl.planner.scale_down.outgoing import would_move_twice
@@ -20,7 +21,7 @@ from poolctl.planner.scale_down.replacing import Replacer
 from poolctl.planner.scale_down.successions import Successions
 from poolctl.planner.scale_up.landing import missed_nodes
 from poolctl.planner.scale_up.refusals import trying_new_nodes
-from poolctl.planner.state.groups import Group
+from poolctl.planner.state.groups import Group, covering_pause
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
@@ -84,7 +85,7 @@ class CandidateSet:
             found = self._not_in_a_rollouts_way(
                 found, [*going, *(each.row for each in found if each.node.name in self.replacing)]
             )
-            planning.cluster.outgoing = [*outgoing, *(each.row for each in found if each.cause.rolls)]
+            planning.cluster.outgoing = [*outgoing, *(each.row for each in found if each.cause.rolls), *self._at_risk()]
         if found:
             unfit = {*planning.memory.unfit, *(name for name, why in successions.complaints.items() if why)}
             # A node that has its successors is as good as gone, and they were chosen without its room.
@@ -119,6 +120,16 @@ class CandidateSet:
                 free.append(each)
         return free
 
+    def _at_risk(self) -> list[int]:
+        """Held or not, since no hold stops the cloud. Outgoing nodes get a taint, so paused ones are left out."""
+        planning, found = self._planning, []
+        for row in nodes_under_notice(planning).keys() - self._ledger.interrupted:
+            role, group, _ = planning.cluster.info(row)
+            if group and role is Role.READY and not group.frozen():
+                zones = (zone,) if (zone := planning.cluster.nodes[row].zone) else group.spec.zones
+                found += [row] * (not covering_pause(planning.memory.pauses, group.pool, group.spec, zones))
+        return sorted(found)
+
     def _awaited(self, name: str, *, booting: bool) -> str:
         successions = Successions.of(self._planning)
         if name not in successions.by_node:
@@ -146,7 +157,9 @@ class CandidateSet:
     def _holds_slots_for_others(self, candidate: Candidate) -> Obstacle | None:
         cluster = self._planning.cluster
         slot = next((each for each in self._slots.required if candidate.row in each.rows), None)
-        if slot and any(cluster.info(row).pool == candidate.pool for row in set(cluster.outgoing) - self._slots.rows):
+        # A node at risk may be held for days, which no rollout should wait for.
+        others = set(cluster.outgoing) - self._slots.rows - nodes_under_notice(self._planning).keys() if slot else ()
+        if slot and any(cluster.info(row).pool == candidate.pool for row in others):
             return Obstacle(slot.purpose, f"it keeps room for {slot_name(slot)} while the other nodes are replaced")
         return None
 

@@ -7,13 +7,19 @@ from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.notices import notice_of
 
 
-def notice_on(planning: PlanningState, row: int) -> Notice | None:
+def nodes_under_notice(planning: PlanningState) -> dict[int, Notice]:
+    """By row."""
+
     def find() -> dict[int, Notice]:
         nodes, stored = enumerate(planning.cluster.nodes), planning.memory.notices
         found = {each: notice for each, node in nodes if (notice := notice_of(node, stored, planning.now))}
         return {each: notice for each, notice in found.items() if planning.cluster.info(each).group}
 
-    return planning.trial.cached(Notice, find).get(row)
+    return planning.trial.cached(Notice, find)
+
+
+def notice_on(planning: PlanningState, row: int) -> Notice | None:
+    return nodes_under_notice(planning).get(row)
 
 
 def urgent_notice_on(planning: PlanningState, row: int) -> Notice | None:

@@ -47,7 +47,7 @@ class PlannedCluster:
         self._infos = {node.name: info for node, info in zip(nodes, infos, strict=True)}
         self._choices: dict[str, Choice] = {}
         self._closed: list[int] = []
-        # The rows that a rollout is about to replace. Scale-down decides them afresh; these are the last cycle's.
+        # The rows that are due in a rollout, or at risk. Scale-down decides them afresh; these are the last cycle's.
         self.outgoing = [row for row, node in enumerate(nodes) if OUTGOING_TAINT in node.taints]
 
     def info(self, row: int) -> NodeInfo:
