@@ -8,8 +8,6 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.pod import Pod
 from poolctl.model.workloads import Deployment
 
-_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
-
 
 def deployment_name(replica_set: str) -> str:
     """A Deployment names a ReplicaSet after itself and the hash of its template."""
@@ -50,4 +48,9 @@ class LoneReplicas:
 
     @cached_property
     def _shared_claims(self) -> set[tuple[str, str]]:
-        return {(each.namespace, each.name) for each in self._state.claims if _SHARED_MODES & set(each.access_modes)}
+        """A disk that is also ReadWriteOnce may be mounted for writing, and then no second node can attach it."""
+        return {
+            (each.namespace, each.name)
+            for each in self._state.claims
+            if "ReadWriteMany" in each.access_modes or set(each.access_modes) == {"ReadOnlyMany"}
+        }

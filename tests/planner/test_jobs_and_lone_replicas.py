@@ -82,13 +82,14 @@ def test_a_job_holds_nothing_where(objects):
     assert "old" in removed(planned([ROOM, *objects], CONFIG))
 
 
-def lone(status=None, pod=None, access="ReadWriteOnce", **spec):
+def lone(status=None, pod=None, access=("ReadWriteOnce",), **spec):
     deployment = a_deployment("web")
     deployment["spec"] |= spec
     deployment["status"] = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1, **(status or {})}
     options = {"labels": {"app": "web", keys.TEMPLATE_HASH: "abc"}, "annotations": {keys.SUCCESSOR_FIRST: "true"}}
     replica = a_pod("web-abc-1", cpu=1, node="old", owner="ReplicaSet/web-abc", **options | (pod or {}))
-    data = [a_volume("data", claim="default/data", access=access), a_claim("data", volume="data", access=access)]
+    claim = a_claim("data", volume="data", accessModes=list(access))
+    data = [a_volume("data", claim="default/data", access=access[0]), claim]
     return [ROOM, member("old"), deployment, replica, *data, a_budget("web", {"app": "web"}, allowed=0)]
 
 
@@ -102,7 +103,13 @@ def lone(status=None, pod=None, access="ReadWriteOnce", **spec):
         pytest.param(lone(strategy={"rollingUpdate": {"maxSurge": 0}}), "DisruptionBudget", id="no-surge"),
         pytest.param(lone(strategy={"rollingUpdate": {"maxSurge": "0%"}}), "DisruptionBudget", id="no-surge-percent"),
         pytest.param(lone(pod={"claims": ["data"]}), "DisruptionBudget", id="read-write-once"),
-        pytest.param(lone(pod={"claims": ["data"]}, access="ReadWriteMany"), None, id="read-write-many"),
+        pytest.param(lone(pod={"claims": ["data"]}, access=["ReadWriteMany"]), None, id="read-write-many"),
+        pytest.param(lone(pod={"claims": ["data"]}, access=["ReadOnlyMany"]), None, id="read-only-many"),
+        pytest.param(
+            lone(pod={"claims": ["data"]}, access=["ReadWriteOnce", "ReadOnlyMany"]),
+            "DisruptionBudget",
+            id="one-writer",
+        ),
         pytest.param(lone(pod={"apart": [a_term({"app": "web"}, keys.ZONE)]}), "DisruptionBudget", id="one-per-zone"),
         pytest.param(lone(pod={"apart": [a_term({"app": "web"})]}), None, id="one-per-node"),
         pytest.param(lone(paused=True), "LoneReplica", id="paused"),
