@@ -162,15 +162,15 @@ def _warnings(config: Config, cluster: Cluster, record: Record) -> Iterator[str]
 
 
 def _timeline(meter: Meter, *, priced: bool) -> Timeline:
-    def means(sums: Iterable[float], unit: float = 1.0) -> list[float]:
-        return [round(each / meter.width / unit, 3) for each in sums]
+    def means(sums: Iterable[float], unit: float = 1.0, digits: int = 3) -> list[float]:
+        return [round(each / meter.width / unit, digits) for each in sums]
 
     steps = meter.steps
     asked = {CPU, MEMORY, *(name for step in steps for name in step.requested)}
     units = {name: 1000.0 if name == CPU else 1.0 for name in sorted(asked) if any(name in s.offered for s in steps)}
     return Timeline(
         step=meter.width,
-        cost_per_hour=means(step.price for step in steps) if priced else None,
+        cost_per_hour=means((step.price for step in steps), digits=6) if priced else None,
         nodes=means(step.nodes for step in steps),
         waiting=[step.most_waiting for step in steps],
         requested={name: means((s.requested.get(name, 0.0) for s in steps), unit) for name, unit in units.items()},

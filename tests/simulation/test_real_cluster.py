@@ -87,6 +87,12 @@ def test_a_clouds_dump_needs_no_config_and_its_estimate_is_marked(cloud):
     assert "costs an estimated $" in run("simulate", "--from", given, "--for", "1s").words
 
 
+def test_a_bill_that_stays_the_same_shows_no_change():
+    node = a_node("n", cpu=4, memory="16Gi", machine_type="m5.xlarge", created=LONG_AGO)
+    words = run("simulate", "--from", written("dump.json", dump(node, running("a", "n"))), "--for", "1h").words
+    assert "costs an estimated $0.2106/h; under poolctl it ends at an estimated $0.2106/h." in words
+
+
 def test_a_node_of_no_known_size_is_not_shown_as_free():
     given = written("dump.json", dump({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}}, a_pod(node="n")))
     words = run("simulate", "--from", given, "--html", "page.html").words
