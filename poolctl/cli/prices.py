@@ -76,6 +76,9 @@ def prices(
         renewed = {(each.source, each.region) for each in fetched}
         kept = [each for each in state.prices.lists if (each.source, each.region) not in renewed]
         report = node_prices(replace(state, prices=replace(state.prices, lists=(*kept, *fetched))), config, inputs.now)
+    if offline:
+        why = "Nothing was fetched, because of --offline or POOLCTL_OFFLINE."
+        report = report.model_copy(update={"notes": [why, *report.notes]})
     if output is Format.TABLE:
         write_report(prices_report(report, everything=everything))
     else:

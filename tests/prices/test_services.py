@@ -108,6 +108,13 @@ def test_other_commands_read_the_cache_and_contact_nothing(services, on):
     assert services.calls == []
 
 
+@pytest.mark.parametrize(("flags", "variable"), [(["--offline"], ""), ([], "true")])
+def test_prices_says_why_it_fetched_nothing(services, on, monkeypatch, flags, variable):
+    monkeypatch.setenv("POOLCTL_OFFLINE", variable)
+    notes = on(None, aks())("prices", *flags, "-o", "json").json["notes"]
+    assert (notes[0].startswith("Nothing was fetched"), services.calls) == (True, [])
+
+
 def test_a_service_that_is_down_leaves_the_last_prices(services, on):
     poolctl = on(None, aks())
     before = poolctl("prices", "-o", "json").json
