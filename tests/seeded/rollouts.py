@@ -118,12 +118,18 @@ def age_limit(world, random):
 
 
 def agent_reports_a_fault(world, random):
+    condition = "AcceleratedHardwareReady"
+
+    def others(node):
+        """A disk that a bad image broke stays broken."""
+        return tuple(each for each in node.faults if each[0] != condition)
+
     def report(name):
         world.disturb(f"{name} reports a broken accelerator")
-        faults = (("AcceleratedHardwareReady", world.clock.now - random.choice((0, 550))),)
-        change_node(world, name, lambda node: replace(node, faults=faults))
+        fault = condition, world.clock.now - random.choice((0, 550))
+        change_node(world, name, lambda node: replace(node, faults=(*others(node), fault)))
         if random.random() < 0.3:
-            world.clock.after(30, partial(change_node, world, name, lambda node: replace(node, faults=())))
+            world.clock.after(30, partial(change_node, world, name, lambda node: replace(node, faults=others(node))))
 
     for _ in range(random.choice((1, 1, 4))):
         on_some_node(world, random, report)
