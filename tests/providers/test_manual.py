@@ -25,7 +25,10 @@ def test_the_iam_policy_has_exactly_the_calls_that_are_made():
     source = "".join(each.read_text() for each in (ROOT / "poolctl/providers/aws").glob("*.py"))
     called = {name.replace("_", "") for name in re.findall(r'"((?:describe|set|terminate)_\w+)"', source)}
     [policy] = map(json.loads, examples("json"))
-    assert {action.partition(":")[2].lower() for each in policy["Statement"] for action in each["Action"]} == called
+    granted = {action.partition(":")[2].lower() for each in policy["Statement"] for action in each["Action"]}
+    # Only an image behind an SSM parameter needs this one, so the page names it apart.
+    assert "`ec2:DescribeInstances`" in (ROOT / "docs/providers.md").read_text()
+    assert granted == called - {"describeinstances"}
 
 
 def test_the_cluster_api_rules_are_enough(control_plane, management, fleet_of):

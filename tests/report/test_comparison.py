@@ -29,6 +29,7 @@ def test_a_change_is_the_difference_of_the_figures_shown(compare):
     assert all(round(float(after) - float(before), 4) == float(change) for before, after, change in rows)
 
 
-def test_node_groups_with_no_price_get_no_row(compare):
+def test_node_groups_with_no_price_get_a_marked_estimate(compare):
     out = compare({"pricePerHour": None}, {"pricePerHour": None})
-    assert ("The cost is unknown" in out, "Node groups" in out) == (True, False)
+    assert ("estimate" in out, "Node groups" in out) == (True, True)
+    assert not re.search(r"\$0\.00\b", out)
