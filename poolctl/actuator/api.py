@@ -1,9 +1,9 @@
 """Every call that the controller makes to the API server, apart from its watches. The chart's roles follow it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
-from poolctl.actuator.interfaces import Changes, EvictionRefused
+from poolctl.actuator.interfaces import Changes, EvictionRefused, Named
 from poolctl.kube.client import KubeClient, Object, api_path
 from poolctl.kube.decode import decode_object
 from poolctl.kube.errors import ApiError
@@ -185,6 +185,23 @@ class KubeApi:
             if error.status not in (400, 403, 422):
                 raise
             raise EvictionRefused(str(error)) from error
+
+    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any]) -> Object | None:
+        # A merge patch would not do: a custom resource's status ignores the uid in it.
+        steps = [
+            {"op": "test", "path": "/metadata/uid", "value": target.uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        for version in kind.api_versions:
+            path = api_path(version, kind.plural, target.name, namespace=target.namespace, subresource="status")
+            try:
+                return self._client.patch(path, steps, kind="json", timeout=WRITE_TIMEOUT)
+            except ApiError as error:
+                if error.status == 422 and not error.causes:  # the test failed; a status that is invalid has causes
+                    return None
+                if error.status != 404:
+                    raise
+        return None
 
     def put_back(self, pod: Pod) -> None:
         found = self._find(_pod_path(pod, ""), WRITE_TIMEOUT)

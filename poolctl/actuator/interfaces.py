@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from poolctl.actuator.ledger import Ledger
+from poolctl.kube.kinds import Kind
 from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import PoolctlError
 from poolctl.model.groups import Pause
@@ -29,6 +30,19 @@ Written = Mapping[str, Any]  # an object as the API server answered a write with
 
 class EvictionRefused(PoolctlError):
     """The pod stays where it is, for now."""
+
+
+class Named(Protocol):
+    """The model value of a namespaced object."""
+
+    @property
+    def namespace(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def uid(self) -> str: ...
 
 
 class Clock(Protocol):
@@ -99,6 +113,9 @@ class Cluster(Protocol):
 
     def put_back(self, pod: Pod) -> None:
         """Undo `release`."""
+
+    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any]) -> Written | None:
+        """Replace the whole `status` of a custom resource. Returns it as written, or None if it has gone."""
 
 
 class Queue(Protocol):

@@ -111,7 +111,7 @@ def _check_rights(client: KubeClient, config: Config) -> None:
         try:
             client.get(kind.path, query={"limit": 1})
         except ApiError as error:
-            if error.status == 403 and kind is not RUNTIME_CLASS and not kind.optional:
+            if error.status == 403 and kind is not RUNTIME_CLASS and not (kind.optional or kind.custom):
                 raise PoolctlError(explain(kind, "list", error)) from error
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from poolctl.kube.client import KubeClient
-from poolctl.kube.kinds import BY_NAME, DAEMON_SET, NODE, POD, RUNTIME_CLASS, Kind, assemble
+from poolctl.kube.kinds import BY_NAME, DAEMON_SET, NODE, POD, RUNTIME_CLASS, Kind, assemble, kind_of
 from poolctl.kube.live import summarize, wanted_kinds
 from poolctl.kube.mirror import Listener, Mirror, Timing
 from poolctl.model.cluster import ClusterState
@@ -31,6 +31,7 @@ class ClusterCache:
         self._client, self._listener = client, listener
         self._timing = timing or Timing()
         self._mirrors = {kind: Mirror(client, kind, self._timing, self._listener) for kind in wanted_kinds(predicates)}
+        self._require(predicates)
         self._retired_versions = 0
         self._prices = Prices()
         self._last: tuple[int, ClusterState] | None = None
@@ -60,12 +61,17 @@ class ClusterCache:
             kind: before.get(kind) or Mirror(self._client, kind, self._timing, self._listener)
             for kind in wanted_kinds(predicates)
         }
+        self._mirrors = after
+        self._require(predicates)
         for kind in after.keys() - before.keys():
             after[kind].start()
         for kind in before.keys() - after.keys():
             before[kind].stop()
             self._retired_versions += before[kind].version + 1
-        self._mirrors = after
+
+    def _require(self, predicates: Collection[str]) -> None:
+        for kind, mirror in self._mirrors.items():
+            mirror.required = kind.required_by in predicates
 
     def set_prices(self, prices: Prices) -> None:
         """They become part of every later state. Call it from the thread that reads `state`."""
@@ -117,7 +123,8 @@ class ClusterCache:
 
     def wait_until_seen(self, written: Mapping[str, Any], timeout: float) -> bool:
         """Wait until the cache holds a write, given the object that the server answered it with."""
-        return self._mirrors[BY_NAME[written["kind"]]].wait_until_seen(written["metadata"]["resourceVersion"], timeout)
+        kind = kind_of(written["kind"], written.get("apiVersion")) or BY_NAME[written["kind"]]
+        return self._mirrors[kind].wait_until_seen(written["metadata"]["resourceVersion"], timeout)
 
     def _needed(self) -> dict[Kind, Mirror]:
         mirrors = self._mirrors

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from poolctl.kube import recording, snapshot
 from poolctl.kube.collector import Collector
-from poolctl.kube.kinds import BY_NAME, KINDS, POD, Json, Kind
+from poolctl.kube.kinds import BY_NAME, KINDS, POD, Json, Kind, kind_of
 from poolctl.kube.source import OpenList, Value
 from poolctl.kube.wire.common import Object, describe_error
 from poolctl.model.cluster import ClusterState
@@ -23,8 +23,9 @@ Observer = Callable[[Json], None]
 MAX_LIST_DEPTH = 16
 
 _NOT_DUMPS = {"Status": "v1", "Table": "meta.k8s.io/v1", snapshot.KIND: snapshot.API_VERSION}
+_OWN_GROUP = snapshot.API_VERSION.partition("/")[0]
 _KIND_NAME = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
-_MISSPELT = {spelling: kind for kind in KINDS for spelling in (kind.name.lower(), kind.plural)}
+_MISSPELT = {spelling: kind for kind in KINDS if not kind.custom for spelling in (kind.name.lower(), kind.plural)}
 
 
 class NotADump(InputError):
@@ -57,8 +58,8 @@ _read_head = msgspec.json.Decoder(_Head | list[Raw] | None).decode
 
 def decode_object(obj: Mapping[str, Any], kind: str = "") -> Any:
     """One object as its model value, such as a Pod or a Node. An item of a typed list needs `kind`."""
-    known = BY_NAME[kind or obj["kind"]]
-    return known.convert(known.parse(msgspec.json.encode(obj)))
+    name = kind or obj["kind"]
+    return (kind_of(name, obj.get("apiVersion")) or BY_NAME[name]).read(msgspec.json.encode(obj))[1]
 
 
 def cluster_from_objects(objects: Iterable[Mapping[str, Any]]) -> ClusterState:
@@ -83,9 +84,13 @@ def _known_kind(name: str, api_version: str | None) -> Kind | None:
     if not _KIND_NAME.fullmatch(name):
         raise ValueError(f"kind: {name[:70]!r} is not the name of a kind")
     group = (api_version or "").rpartition("/")[0]
+    if custom := BY_NAME.get(f"{name}.{group}"):
+        return custom
     # A slip in the name would otherwise drop the object without a word.
     near = {each.name.lower(): each for each in KINDS if each.api_version == api_version}
     close = difflib.get_close_matches(name.lower(), near, n=1, cutoff=0.85)
+    if close and near[close[0]].custom and group != _OWN_GROUP:  # others' groups have kinds that poolctl does not know
+        close = []
     kind = _MISSPELT.get(name.lower()) or (near[close[0]] if close else None)
     if kind is None or ("." in group and group != kind.group):
         return None
@@ -141,7 +146,7 @@ class Decoder:
             return False
         if (wire.kind or implied) != kind.name or wire.api_version != api_version:
             return False
-        self._add(kind, wire)
+        self._add(kind, wire, kind.convert(wire))
         return True
 
     def _read_any(self, item: Json, within: OpenList, depth: int) -> bool:
@@ -183,16 +188,17 @@ class Decoder:
         if name in _NOT_DUMPS and api_version == _NOT_DUMPS[name]:
             raise ValueError(f"is a {name} with no objects in it; is the dump cut off, or an error that was saved?")
         if kind := _known_kind(name, api_version):
-            wire = kind.parse(item)
-            self._add(kind, wire)
-            self._likely = kind, wire.api_version
+            wire, value = kind.read(item)
+            self._add(kind, wire, value)
+            if not (kind.custom or kind.malformed):
+                self._likely = kind, wire.api_version
         else:
             self.skipped.add(name)
 
-    def _add(self, kind: Kind, wire: Object) -> None:
+    def _add(self, kind: Kind, wire: Object, value: Any) -> None:
         meta = wire.metadata
         key = kind.key(meta.namespace, meta.name)
-        self._collector.add(kind, key, kind.convert(wire), self._source, str(meta.resource_version or ""))
+        self._collector.add(kind, key, value, self._source, str(meta.resource_version or ""))
         self.found = self.used = True
 
     def _read_list(self, listing: OpenList, depth: int) -> None:
@@ -250,13 +256,15 @@ def _describe(place: str, item: Value, implied: str) -> str:
     """An object by kind and name, as far as it has them, and otherwise by its place."""
     if isinstance(item, OpenList):
         return place
-    name = implied
+    name, kind = implied, None
     try:
-        name = msgspec.json.decode(item, type=_Head).kind or implied
+        head = msgspec.json.decode(item, type=_Head)
+        name = head.kind or implied
+        kind = kind_of(name, head.api_version)
         identity = msgspec.json.decode(item, type=_Identified).metadata
     except ValueError:
         identity = _Identity()
     if not identity.name:
         return f"{place} ({name[:100]})" if name else place
-    key = BY_NAME[name].key(identity.namespace, identity.name) if name in BY_NAME else identity.name
+    key = kind.key(identity.namespace, identity.name) if kind else identity.name
     return f"{name[:100] or place} {str(key)[:330]}"

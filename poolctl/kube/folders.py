@@ -15,7 +15,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
 _RESOURCES = "cluster-resources"
 # A bundle has NAME.json or NAME/NAMESPACE.json, and NAME-errors.json if it could not list them. Older bundles do not
 # name their objects' kind.
-_BUNDLED = {kind.plural: kind.name for kind in KINDS} | {
+_BUNDLED = {kind.plural: kind.name for kind in KINDS if not kind.custom} | {
     "pod-disruption-budgets": "PodDisruptionBudget",
     "pvcs": "PersistentVolumeClaim",
     "pvs": "PersistentVolume",

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from poolctl.kube.wire import controllers, daemon_sets, nodes, pods, storage, workloads
-from poolctl.kube.wire.common import Object
+from poolctl.kube.wire.common import Object, describe_error
 from poolctl.model.cluster import ClusterState
 
 Json = bytes | memoryview | msgspec.Raw
@@ -16,19 +16,54 @@ Json = bytes | memoryview | msgspec.Raw
 
 @dataclass(frozen=True, eq=False)
 class Kind:
+    """A kind of object, and how to read it.
+
+    A `custom` kind is one that only some clusters serve. It is known by its API group as well as its name, and may come
+    and go while poolctl runs. While it cannot be read, the objects last seen stay, nothing is removed, and growth goes
+    on. Without the right to list it there are taken to be none, unless some were seen or `required_by` is set.
+    """
+
     name: str
     api_version: str
     plural: str
-    field: str  # of ClusterState
+    field: str  # of ClusterState; no two kinds share one
     wire: type[Object]
     convert: Callable[[Any], Any]  # from `wire` to the model; raises ValueError, naming the field
     namespaced: bool = False
     predicate: str = ""  # the opt-in predicate or setting that alone reads it
     optional: bool = False  # without the right to list it, there are taken to be none
+    custom: bool = False
+    required_by: str = ""  # the setting under which a custom kind that is served must also be readable
+    older_versions: tuple[str, ...] = ()  # of the same group and `wire`, for servers that lack `api_version`
+    # The model value of an object that cannot be read, from its metadata and the problem. With none, such an object is
+    # an error in a dump, and puts a live state in doubt. Give one for each kind that teams write freely.
+    malformed: Callable[[Object, str], Any] | None = None
+    # The model value once this `status` has been written. A simulated cluster needs it of each kind that gets one.
+    with_status: Callable[[Any, Mapping[str, Any]], Any] | None = None
 
     @cached_property
     def parse(self) -> Callable[[Json], Object]:
         return msgspec.json.Decoder(self.wire, strict=False).decode
+
+    def read(self, content: Json) -> tuple[Object, Any]:
+        """An object's metadata and its model value. Raises ValueError, naming the field."""
+        try:
+            wire = self.parse(content)
+            return wire, self.convert(wire)
+        except ValueError as error:
+            if self.malformed is None:
+                raise
+            head = msgspec.json.decode(content, type=Object)
+            return head, self.malformed(head, describe_error(error))
+
+    @property
+    def id(self) -> str:
+        """Its name in `BY_NAME` and in recordings, such as Pod or PodGroup.scheduling.volcano.sh."""
+        return f"{self.name}.{self.group}" if self.custom else self.name
+
+    @property
+    def api_versions(self) -> tuple[str, ...]:
+        return (self.api_version, *(f"{self.group}/{version}" for version in self.older_versions))
 
     @property
     def group(self) -> str:
@@ -37,7 +72,11 @@ class Kind:
     @property
     def path(self) -> str:
         """Where the API server lists it, over all namespaces."""
-        return f"/{'apis' if self.group else 'api'}/{self.api_version}/{self.plural}"
+        return self.paths[0]
+
+    @property
+    def paths(self) -> list[str]:
+        return [f"/{'apis' if self.group else 'api'}/{version}/{self.plural}" for version in self.api_versions]
 
     def key(self, namespace: str | None, name: str) -> str:
         return f"{namespace or 'default'}/{name}" if self.namespaced else name
@@ -83,7 +122,12 @@ KINDS = (
 )
 # fmt: on
 
-BY_NAME = {kind.name: kind for kind in KINDS}
+BY_NAME = {kind.id: kind for kind in KINDS}
+
+
+def kind_of(name: str, api_version: str | None) -> Kind | None:
+    """The custom kind of that name in that group, or else the built-in kind of that name."""
+    return BY_NAME.get(f"{name}.{(api_version or '').rpartition('/')[0]}") or BY_NAME.get(name)
 
 
 def assemble(objects: Mapping[Kind, Iterable[Any]], stale: str = "") -> ClusterState:

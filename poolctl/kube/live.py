@@ -1,10 +1,11 @@
 """One reading of a live cluster."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Raw
 
 from poolctl.kube.client import KubeClient
 from poolctl.kube.errors import ApiError
@@ -24,9 +25,9 @@ class Reading(NamedTuple):
 
 def read_object(kind: Kind, content: Json) -> Reading:
     try:
-        wire = kind.parse(content)
+        wire, value = kind.read(content)
         meta = wire.metadata
-        return Reading(kind.key(meta.namespace, meta.name), str(meta.resource_version or ""), kind.convert(wire))
+        return Reading(kind.key(meta.namespace, meta.name), str(meta.resource_version or ""), value)
     except ValueError as error:
         problem = describe_error(error)
     try:
@@ -42,9 +43,35 @@ def wanted_kinds(predicates: Collection[str]) -> list[Kind]:
     return [kind for kind in KINDS if not kind.predicate or kind.predicate in predicates]
 
 
-def is_absent(kind: Kind, error: ApiError) -> bool:
+def list_kind(client: KubeClient, kind: Kind, read: Callable[[Raw], Reading]) -> tuple[list[Reading], str, str]:
+    """Its objects in the first version that is served, their resourceVersion, and the path that gave them."""
+    *preferred, last = kind.paths
+    for path in preferred:
+        try:
+            return *client.read_list(path, read), path
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    return *client.read_list(last, read), last
+
+
+def is_absent(client: KubeClient, kind: Kind, error: ApiError, required: bool = False) -> bool:
     """The server does not serve this kind, as when its CRD is not installed, or poolctl can do without it."""
+    if error.status == 403 and kind.custom:
+        return not (required and _may_be_served(client, kind))
     return (error.status == 404 and kind not in (NODE, POD)) or (error.status == 403 and kind.optional)
+
+
+def _may_be_served(client: KubeClient, kind: Kind) -> bool:
+    """Rights are checked first, so a refusal does not show that the kind exists. Every user may ask for discovery."""
+    for version in kind.api_versions:
+        try:
+            if any(each.get("name") == kind.plural for each in client.get(f"/apis/{version}").get("resources") or ()):
+                return True
+        except ApiError as error:
+            if error.status != 404:
+                return True
+    return False
 
 
 def explain(kind: Kind, verb: str, error: ApiError) -> str:
@@ -74,12 +101,15 @@ def read_cluster(client: KubeClient, predicates: Collection[str] = ()) -> Cluste
         if kind is RUNTIME_CLASS and not _needs_runtime_classes(found):
             continue
         try:
-            readings, _ = client.read_list(kind.path, partial(read_object, kind))
+            readings, _, _ = list_kind(client, kind, partial(read_object, kind))
         except ApiError as error:
-            if error.status == 403 and not kind.optional:  # go on, so that every missing right is named at once
-                forbidden[kind] = error
-            elif not is_absent(kind, error):
-                raise
+            if not is_absent(client, kind, error, kind.required_by in predicates):
+                if kind.custom:
+                    problems.append(explain(kind, "list", error))
+                elif error.status == 403:  # go on, so that every missing right is named at once
+                    forbidden[kind] = error
+                else:
+                    raise
             readings = []
         problems += (reading.problem for reading in readings if reading.problem)
         found[kind] = [reading.value for reading in readings if not reading.problem]

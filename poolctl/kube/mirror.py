@@ -14,7 +14,7 @@ from msgspec import Raw, Struct
 from poolctl.kube.client import KubeClient, Watch
 from poolctl.kube.errors import ApiError, refusal
 from poolctl.kube.kinds import Kind
-from poolctl.kube.live import Reading, explain, is_absent, read_object
+from poolctl.kube.live import Reading, explain, is_absent, list_kind, read_object
 
 log = structlog.get_logger()
 
@@ -29,7 +29,7 @@ class Timing:
     grace: float = 10.0
     first_retry: float = 0.2
     last_retry: float = 5.0
-    absent_retry: float = 60.0  # how often to look for a kind that is not served
+    absent_retry: float = 20.0  # how often to look for a kind that is not served; as often as a watch is renewed
 
 
 class _Event(Struct):
@@ -61,6 +61,8 @@ class Mirror:
         self._listener = listener
         self._client = client
         self._kind = kind
+        self._path = kind.path
+        self._missing_since: float | None = None  # when the server first denied knowing a kind that has objects here
         self._timing = timing
         self._changed = threading.Condition()
         self._objects: dict[str, Any] = {}
@@ -72,7 +74,8 @@ class Mirror:
         self._watch: Watch | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"watch-{kind.plural}", daemon=True)
-        self.synced = False  # it has been complete at least once
+        self.synced = False  # it has been complete at least once, or is not worth waiting for
+        self.required = False  # see Kind.required_by
         self.version = 0
 
     def start(self) -> None:
@@ -147,17 +150,31 @@ class Mirror:
 
     def _recover(self, error: ApiError) -> float:
         verb = "watch" if self._position else "list"
-        if (verb == "list" or error.status == 403) and is_absent(self._kind, error):
+        if (verb == "list" or error.status == 403) and self._is_absent(error):
             if error.status == 403 and (self._position or not self.synced):
-                log.warning(f"{self._kind.plural} are taken not to exist", error=explain(self._kind, verb, error))
+                # Most clusters have no use for a given custom kind.
+                say = log.info if self._kind.custom else log.warning
+                say(f"{self._kind.plural} are taken not to exist", error=explain(self._kind, verb, error))
             self._replace([], "")
             self._trust(float("inf"))
             return self._timing.absent_retry
         self._set_fault(explain(self._kind, verb, error), expected=error.status == 410)
+        if self._kind.custom and (error.status == 403 or error.outcome_unknown):
+            with self._changed:  # such as a conversion webhook that is down, perhaps for want of a node
+                self.synced = True
+                self._changed.notify_all()
         # 504 says that our position is ahead of the server's, as after etcd is restored from a backup.
-        if error.status in (404, 410, 504):
+        if error.status in (404, 410, 504) or (error.status == 403 and self._kind.custom):
             self._position = ""
         return min(error.retry_after, self._timing.last_retry)
+
+    def _is_absent(self, error: ApiError) -> bool:
+        held = self._kind.custom and bool(self._objects)
+        if held and error.status == 404:
+            # Deleting a definition deletes its objects first, so this is more likely a server that has just started.
+            self._missing_since = self._missing_since or time.monotonic()
+            return time.monotonic() - self._missing_since >= self._timing.absent_retry
+        return is_absent(self._client, self._kind, error, self.required or held)
 
     def _list(self) -> None:
         def read(content: Raw) -> Reading:
@@ -168,7 +185,8 @@ class Mirror:
             # Keeping the old value spares holding the cluster twice.
             return reading._replace(value=known) if reading.problem or known == reading.value else reading
 
-        self._replace(*self._client.read_list(self._kind.path, read))
+        readings, position, self._path = list_kind(self._client, self._kind, read)
+        self._replace(readings, position)
 
     def _replace(self, readings: list[Reading], position: str) -> None:
         objects = {reading.key: reading.value for reading in readings if reading.value is not None}
@@ -177,12 +195,12 @@ class Mirror:
                 before, self._objects = self._objects, objects
                 self._touch(*(key for key in before | objects if before.get(key) is not objects.get(key)))
             self._unreadable = {reading.key: reading.problem for reading in readings if reading.problem}
-            self._position = position
+            self._position, self._missing_since = position, None
             self._changed.notify_all()
 
     def _follow(self) -> None:
         patience = self._timing.watch + self._timing.grace
-        with self._client.watch(self._kind.path, self._position, self._timing.watch, patience) as watch:
+        with self._client.watch(self._path, self._position, self._timing.watch, patience) as watch:
             self._watch = watch
             self._trust(patience)
             if self._stopping.is_set():
@@ -196,7 +214,7 @@ class Mirror:
     def _apply(self, event: _Event) -> None:
         if event.type == "ERROR":
             code = msgspec.json.decode(event.object, type=_Failure).code
-            raise refusal(self._client.server, f"the watch of {self._kind.path}", code, bytes(event.object))
+            raise refusal(self._client.server, f"the watch of {self._path}", code, bytes(event.object))
         if event.type == "BOOKMARK":
             reading = Reading("", msgspec.json.decode(event.object, type=_Bookmark).metadata.resource_version)
         else:

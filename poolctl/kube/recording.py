@@ -40,7 +40,7 @@ _OPENING = b'{"kind":"Recording"'
 _NAMES_ITS_KIND = re.compile(rb'\s*\{[^{\[]*"kind"\s*:\s*"Recording"')
 _SHARED_FIELDS = ("spec", "labels", "annotations", "owner")
 _MOST_SHARED = 100_000  # then the numbers start again, so that a recorder's memory does not grow for ever
-_KINDS = {kind.name: kind for kind in STORED_KINDS}
+_KINDS = {kind.id: kind for kind in STORED_KINDS}
 _SHAPES: dict[str, Any] = {
     each.name: each.type.__args__[0] for each in fields_of(ClusterState) if each.name in {k.field for k in STORED_KINDS}
 }
@@ -105,11 +105,11 @@ class Writer:
             return
         if value is None:
             del self._objects[kind, key]
-            self._write(_Line(at, kind.name, key))
+            self._write(_Line(at, kind.id, key))
         else:
             if len(self._numbers) >= _MOST_SHARED:
                 self._numbers.clear()
-            self._objects[kind, key], line = value, _Line(at, kind.name, key)
+            self._objects[kind, key], line = value, _Line(at, kind.id, key)
             line.set = {}
             for each in fields_of(_SHAPES[kind.field]):
                 content = getattr(value, each.name)

@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from poolctl.actuator.interfaces import Changes, Environment, EvictionRefused, Written
+from poolctl.actuator.interfaces import Changes, Environment, EvictionRefused, Named, Written
 from poolctl.actuator.ledger import Ledger
 from poolctl.kube.errors import ApiError
+from poolctl.kube.kinds import Kind
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import Labels
@@ -158,6 +159,17 @@ class FakeApi:
     def put_back(self, pod: Pod) -> None:
         if (live := self._pod(pod)) and live.key in self._cluster.released:
             self._cluster.put_back(live.key)
+
+    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any]) -> Written | None:
+        assert kind.with_status
+        declared = self._cluster.declared
+        objects = list(getattr(declared, kind.field))
+        for place, each in enumerate(objects):
+            if (each.namespace, each.name, each.uid) == (target.namespace, target.name, target.uid):
+                objects[place] = kind.with_status(each, status)
+                self._cluster.declare(replace(declared, **{kind.field: objects}))
+                return {"apiVersion": kind.api_version, "kind": kind.name}
+        return None
 
     def _node(self, node: Node) -> Node | None:
         live = self._cluster.nodes.get(node.name)
