@@ -35,6 +35,7 @@ class Predicate:
     name: str
     weight = 1
     all_labels = False  # it may read any label of a pod, so `PodClasses` must keep them all
+    all_owners = False  # it reads the owner of any pod, so `PodClasses` must keep them all
 
     def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
         """0 to 100 for each of the `rows` that passed the filters, or None for no opinion."""

@@ -15,6 +15,8 @@ from poolctl.model.traits import SYSTEM_PRIORITIES
 from poolctl.snapshot.fingerprints import fingerprint
 from poolctl.snapshot.storage import Mount, Storage
 
+SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")  # the scheduler spreads their pods by default
+
 
 @dataclass(eq=False)
 class PodClass:
@@ -25,7 +27,7 @@ class PodClass:
     namespace: str
     labels: Labels  # only those that something selects on
     spec: PodSpec
-    owner: Owner | None
+    owner: Owner | None  # only where it affects placement, so a Job's is usually None. Each Pod has its own
     mounts: tuple[Mount, ...]
     deleting: bool
     pools: tuple[str, ...]
@@ -72,9 +74,16 @@ class Priorities:
 
 
 class PodClasses:
-    """Every class in a cluster. With `all_labels`, pods that differ in any label or annotation are kept apart."""
+    """Every class in a cluster. With `all_labels`, pods that differ in any label or annotation are kept apart.
 
-    def __init__(self, state: ClusterState, settings: Settings, *, all_labels: bool = False) -> None:
+    Without `all_owners`, pods of different controllers share a class where no built-in default tells them apart. A
+    queue of one-pod Jobs is then a few classes, and not one for each Job.
+    """
+
+    def __init__(
+        self, state: ClusterState, settings: Settings, *, all_labels: bool = False, all_owners: bool = True
+    ) -> None:
+        self._all_owners = all_owners or all_labels
         self.all: list[PodClass] = []
         self.priorities = Priorities(state, settings)
         self.scheduler = settings.scheduler
@@ -124,13 +133,13 @@ class PodClasses:
             pod.namespace,
             labels,
             spec,
-            pod.owner,
+            pod.owner if self._all_owners or _owner_matters(pod) else None,
             self.storage.mounts(pod),
             pod.deleting,
             pod.pools,
             pod.capacity_group,
         )
-        key = (traits, pod.resized, pod.annotations if selected is None else None)
+        key = (traits, pod.resized, pod.stays_with_node, pod.annotations if selected is None else None)
         known = self._by_value.get(key)
         if known is None:
             requests = spec.requests if pod.resized is None else pod.resized
@@ -148,6 +157,16 @@ class PodClasses:
             for label in labels.items():
                 self._by_label.setdefault(label, []).append(known)
         return known
+
+
+def _owner_matters(pod: Pod) -> bool:
+    """Daemons are known by their owner, and preferences to be apart count the pods that share one."""
+    return pod.owner is not None and (
+        pod.owner.kind in SPREAD_OWNERS
+        or pod.stays_with_node
+        or any(not each.required for each in pod.spec.spread)
+        or any(weight < 0 for weight, _ in pod.spec.preferred_affinity)
+    )
 
 
 def _selected_keys(state: ClusterState) -> frozenset[str]:

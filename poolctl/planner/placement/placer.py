@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -61,6 +62,22 @@ def shortfall(demands: Iterable[Demand]) -> tuple[float, ...]:
     return tuple(round(missing[level], 9) for level in sorted(missing))
 
 
+def _turns(demands: Sequence[Demand]) -> list[tuple[Demand, int]]:
+    """How many pods of which demand come next, if each owner's pods follow its first."""
+    if all(each.pod_class.owner or len(each.pods) == 1 for each in demands):
+        return [(each, each.missing) for each in demands]
+    turns = []
+    for demand in demands:
+        pods = demand.pods[len(demand.rows) :]
+        first = {pod.owner: pod for pod in reversed(pods)}
+        for owner, count in Counter(pod.owner for pod in pods).items():
+            pod = first[owner]
+            # As in `Growth`, the pods of broken nodes come after those that wait.
+            place = -demand.pod_class.priority, bool(pod.node_name), pod.created, pod.namespace, pod.name
+            turns.append((place, demand, count))
+    return [(demand, count) for _, demand, count in sorted(turns, key=itemgetter(0))]
+
+
 class Placer:
     """Places demands on the trial, which can undo it. Rows beyond the end of a mask or rank are open, and last."""
 
@@ -100,6 +117,23 @@ class Placer:
         """Place them in this order, each where the scheduler would. Returns whether all are placed."""
         exact = not quick and sum(each.missing for each in demands) <= _FULLY_SCORED
         return self._laps(demands, allowed, None, exact=exact)
+
+    def schedule_queue(self, demands: Sequence[Demand], allowed: Mask) -> None:
+        """Like `schedule`, for waiting pods. Where a class has several owners, each waits for its turn in the queue."""
+        turns, start = _turns(demands), self._trial.mark()
+        if len(turns) > len(demands):
+            # Class by class is much quicker, and turns matter little where there is room for all.
+            if len(turns) > _FULLY_SCORED and self.schedule(demands, allowed):
+                return
+            self._trial.revert(start)
+            exact, refused = sum(each.missing for each in demands) <= _FULLY_SCORED, set()
+            for demand, count in turns:
+                if demand not in refused:
+                    later = demand.missing - count
+                    self._place(demand, allowed, None, exact=exact, leave=later)
+                    if demand.missing > later:
+                        refused.add(demand)
+        self.schedule(demands, allowed)
 
     def pack(self, demands: Sequence[Demand], allowed: Mask, rank: Floats | None = None) -> bool:
         """Place them in this order, each on the node of lowest rank that takes it: by default, the first."""
@@ -172,6 +206,7 @@ class Placer:
         *,
         exact: bool = False,
         quota: dict[int, int] | None = None,
+        leave: int = 0,
     ) -> None:
         pod, fit = demand.pod_class, self._fit
         checks, allowed = fit.checks(pod), self.within(pod, allowed)
@@ -180,10 +215,10 @@ class Placer:
         for preempting in (False, True) if may_preempt and not demand.is_slot else (True,):
             mask = fit.has_room(pod, preempting=preempting)
             mask &= allowed
-            if not demand.missing or not mask.any():
+            if demand.missing == leave or not mask.any():
                 continue
             cost = np.where(mask, self._cost_by_resources(pod) if rank is None else rank, np.inf)
-            while missing := demand.missing:
+            while missing := demand.missing - leave:
                 row = self._best(pod, cost, exact=exact)
                 if row is None:
                     break

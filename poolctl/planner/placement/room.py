@@ -28,7 +28,7 @@ def use_room(planning: PlanningState, demands: Sequence[Demand]) -> None:
     in_flight = bool((open_rows & ~unordered).any())
 
     def as_expected() -> None:
-        placer.schedule(demands, unordered)
+        placer.schedule_queue(demands, unordered)
         if in_flight:
             placer.follow(_ordered_quotas(planning, demands, open_rows))
             placer.pack(_by_priority(demands), open_rows)

@@ -47,7 +47,12 @@ class PlanningState:
 
         predicates = (registry or Registry.default()).build(self.settings.predicates)
         with_slots = replace(state, pods=[*state.pods, *self.slot_pods.all])
-        self.classes = PodClasses(with_slots, self.settings, all_labels=any(each.all_labels for each in predicates))
+        self.classes = PodClasses(
+            with_slots,
+            self.settings,
+            all_labels=any(each.all_labels for each in predicates),
+            all_owners=any(each.all_owners for each in predicates),
+        )
         nodes = list(self.snapshot)
         states = [self.snapshot.state_of(node) for node in nodes]
         planned = list(map(self._as_planned, nodes, states))

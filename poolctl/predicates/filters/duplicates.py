@@ -41,6 +41,7 @@ def _copies(pod: PodClass) -> list[Copy]:
 
 class PodIsADuplicate(CapacityRule):
     name = "PodIsADuplicate"
+    all_owners = True
 
     def needs(self, pod: PodClass, trial: Trial) -> Iterable[Need]:
         return [Need(copy, 1) for copy in _copies(pod)]

@@ -12,11 +12,10 @@ from poolctl.model.selectors import LabelSelector
 from poolctl.predicates.base import Predicate
 from poolctl.predicates.filters.services import service_labels
 from poolctl.predicates.filters.spread import Scope, spread_selector, spread_tally
-from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.classes import SPREAD_OWNERS, PodClass
 from poolctl.snapshot.trial import Counts, Tally, Trial
 
 _DEFAULTS = (SpreadConstraint(None, keys.HOSTNAME, 3), SpreadConstraint(None, keys.ZONE, 5))
-_SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
 class _Preference(NamedTuple):
@@ -41,7 +40,7 @@ def _default_peers(pod: PodClass, trial: Trial) -> Tally | None:
     """The pods of its Services and its controller. A shared controller stands in for the controller's selector."""
     selector = LabelSelector.of(service_labels(pod, trial))
     owner = pod.owner
-    if owner is None or owner.kind not in _SPREAD_OWNERS:
+    if owner is None or owner.kind not in SPREAD_OWNERS:
         return spread_tally(trial, pod.namespace, selector) if selector.requirements else None
     family = (pod.namespace, owner)
     return trial.tally(
