@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from poolctl.config.schema import Config
 from poolctl.explain.records import DueIn, Hold, NodeExplanation, Resident
+from poolctl.explain.replan import Replan
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.evictions import must_move
@@ -14,9 +15,6 @@ from poolctl.model.frozen import Labels
 from poolctl.model.pod import Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time
-from poolctl.planner.cycle import Cycle
-from poolctl.planner.markets import avoiding_markets
-from poolctl.planner.output.write_up import write_up
 from poolctl.planner.planning import recheck
 from poolctl.planner.result import KeptNode, Plan
 from poolctl.planner.scale_down.budgets import Budgets
@@ -72,10 +70,10 @@ _OPT_OUTS = (*keys.UNREMOVABLE, keys.SCALE_DOWN_DISABLED, keys.DO_NOT_DISRUPT)
 class NodeExplainer:
     """Knows the real nodes, and those that the plan names: new ones, ordered ones, and machines with no Node."""
 
-    def __init__(self, state: ClusterState, config: Config, now: float) -> None:
-        self._cycle = Cycle(avoiding_markets(state, config, now), config, now)
-        self._cycle.decide(bound=False)
-        self._plan = write_up(self._cycle)
+    def __init__(self, state: ClusterState, config: Config, now: float, replan: Replan | None = None) -> None:
+        """`replan` is of this state, if the caller has one."""
+        self._cycle, self._plan = (replan or Replan(state, config, now)).after
+        self._budgets = Budgets(self._cycle.planning)
 
     def names(self) -> list[str]:
         return sorted({*self._cycle.planning.trial.rows, *(each.name for each in self._plan.remove_nodes)})
@@ -106,6 +104,14 @@ class NodeExplainer:
         kept = next((each for each in plan.kept_nodes if each.name == name), None)
         return self._kept(facts, row, group, kept) if group and kept else facts
 
+    def holds(self, name: str) -> list[Hold]:
+        """Those of a node that is kept, short of any that show only once the others are lifted. That takes a plan."""
+        row = self._cycle.planning.trial.rows[name]
+        group = self._cycle.planning.cluster.info(row).group
+        if group is None or row not in self._cycle.ledger.kept:
+            return []
+        return list(dict.fromkeys([*self._holds(row, group), *self._put_off(row)]))
+
     def _described(self, facts: NodeExplanation, row: int) -> NodeExplanation:
         planning = self._cycle.planning
         is_real = row < len(planning.cluster.nodes)
@@ -134,19 +140,14 @@ class NodeExplainer:
         )
 
     def _kept(self, facts: NodeExplanation, row: int, group: Group, kept: KeptNode) -> NodeExplanation:
-        planning = self._cycle.planning
-        budgets = Budgets(planning)
-        found = [] if kept.reason in ("Leaving", "Booting") else list(self._obstacles(row, group, budgets))
-        own = self._cycle.ledger.kept[row].why
-        if not any((each.reason, each.message) == (own.reason, own.message) for each in found):
-            found.insert(0, _with_its_pod(own, _by_key(planning.pods.on(row)), budgets))
-        holds, free = list(map(_hold, found)), None
+        planning, budgets = self._cycle.planning, self._budgets
+        holds, free = self._holds(row, group), None
         if all(hold.reason in _MARKS for hold in holds):
             unmarked = _unmarked(planning, row, budgets)
             after = recheck(unmarked, planning.config, planning.now, [kept.name]).get(kept.name)
             free = after is None
             holds += [_hold(Obstacle(after.reason, after.message))] if after else []
-        holds += (_hold(due.put_off) for due in Rollouts.of(planning).due.get(row, {}).values() if due.put_off)
+        holds += self._put_off(row)
         examined = examine(planning, budgets, row, group) if kept.reason == "Cooldown" else None
         holders = {hold.pod for hold in holds}
         return replace(
@@ -160,6 +161,17 @@ class NodeExplainer:
             free_without_holds=free,
             pods=[replace(each, role="Holds") if each.pod in holders else each for each in facts.pods],
         )
+
+    def _holds(self, row: int, group: Group) -> list[Hold]:
+        own = self._cycle.ledger.kept[row].why
+        found = [] if own.reason in ("Leaving", "Booting") else list(self._obstacles(row, group, self._budgets))
+        if not any((each.reason, each.message) == (own.reason, own.message) for each in found):
+            found.insert(0, _with_its_pod(own, _by_key(self._cycle.planning.pods.on(row)), self._budgets))
+        return list(map(_hold, found))
+
+    def _put_off(self, row: int) -> list[Hold]:
+        due = Rollouts.of(self._cycle.planning).due.get(row, {})
+        return [_hold(each.put_off) for each in due.values() if each.put_off]
 
     def _obstacles(self, row: int, group: Group, budgets: Budgets) -> Iterator[Obstacle]:
         """The plan stops at the first; these are all that hold whatever room there is elsewhere."""

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from poolctl.config.schema import Config
 from poolctl.explain.pod_changes import changes_for, shortage
 from poolctl.explain.records import Cause, ExistingNodes, GroupVerdict, PodExplanation, RuledOut
+from poolctl.explain.replan import Replan
 from poolctl.model.cluster import ClusterState
 from poolctl.model.pod import Pod
 from poolctl.model.resources import PODS, format_amount
 from poolctl.planner.cycle import Cycle
-from poolctl.planner.markets import avoiding_markets
-from poolctl.planner.output.write_up import write_up
-from poolctl.planner.result import Plan
+from poolctl.planner.result import Plan, Unplaced
 from poolctl.planner.scale_up.choices import needs_of
 from poolctl.planner.scale_up.landing import suits_every_zone
 from poolctl.planner.scale_up.refusals import Verdict, trying_new_nodes
@@ -34,8 +33,16 @@ _ROOM = {
 
 
 def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> PodExplanation:
-    cycle = Cycle(avoiding_markets(state, config, now), config, now)
-    planning = cycle.planning
+    return explain_pod_in(Replan(state, config, now), pod)
+
+
+def explain_pod_in(replan: Replan, pod: Pod) -> PodExplanation:
+    existing = None
+    if pod.waiting and _is_compared(replan.before, pod):
+        cluster = replan.before.planning.cluster
+        existing = _existing_nodes(cluster, cluster.classes.of(pod))
+    cycle, plan = replan.after
+    planning, now, compared = cycle.planning, replan.now, existing is not None
     pod_class = planning.classes.of(pod)
     facts = PodExplanation(
         pod=pod.key,
@@ -51,11 +58,6 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
         return replace(facts, outcome="Finished", message=f"it has finished ({pod.phase}), so it holds no room")
     if pod.deleting:
         return facts
-    pinned = pod.stays_with_node or any(pod is each.pods[0] for each in cycle.waiting.nominated)
-    compared = pod.waiting and not pinned and not planning.fit.own_fault(pod_class)
-    existing = _existing_nodes(planning.cluster, pod_class) if compared else None
-    cycle.decide(bound=False)
-    plan = write_up(cycle)
     node = next((each.node for each in plan.placements if each.pod == pod.key), "")
     if pod.node_name:
         return _bound(facts, pod, plan, node)
@@ -84,6 +86,20 @@ def explain_pod(state: ClusterState, config: Config, now: float, pod: Pod) -> Po
     ):
         why += _what_is_expected(cycle, row, choice)
     return replace(facts, outcome="Placed", node=node, message=f"it goes to {node}, {why}")
+
+
+def what_would_help(replan: Replan, pod: Pod, refusal: Unplaced) -> list[str]:
+    """The `changes` of an unplaced pod's explanation, without the work of the rest."""
+    cycle = replan.after.cycle
+    with trying_new_nodes(cycle.planning, cycle.sizes) as refusals:
+        verdicts = refusals.verdicts(cycle.planning.classes.of(pod)) if _is_compared(cycle, pod) else []
+        return changes_for(cycle, pod, refusal, verdicts)
+
+
+def _is_compared(cycle: Cycle, pod: Pod) -> bool:
+    """Whether nodes and node groups could make a difference to this waiting pod."""
+    pinned = pod.stays_with_node or any(pod is each.pods[0] for each in cycle.waiting.nominated)
+    return not pinned and not cycle.planning.fit.own_fault(cycle.planning.classes.of(pod))
 
 
 def _what_is_expected(cycle: Cycle, row: int, choice: Choice) -> str:

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from poolctl.explain.records import DueIn, ExistingNodes, GroupVerdict, NodeExplanation, PodExplanation
+from poolctl.explain.records import DueIn, ExistingNodes, GroupVerdict, NodeExplanation, PodExplanation, Resident
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources, format_amount
 from poolctl.model.times import format_duration
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.text import amounts, counted, hourly, listed, monthly
 
-_POD_OUTCOMES = {
+POD_OUTCOMES = {
     "Placed": "gets a node",
     "Unplaced": "cannot be placed",
     "Stays": "stays where it is",
@@ -18,14 +18,14 @@ _POD_OUTCOMES = {
     "Finished": "has finished",
     "Deleting": "is being deleted",
 }
-_NODE_OUTCOMES = {
+NODE_OUTCOMES = {
     "Kept": "stays",
     "Removed": "is removed",
     "Added": "is added",
     "Ordered": "is on order",
     "Unmanaged": "is not managed by poolctl",
 }
-_ROLES = {
+ROLES = {
     "Holds": "holds the node",
     "Arriving": "is planned onto it",
     "Movable": "may be evicted",
@@ -47,17 +47,20 @@ def _facts(entries: Iterable[tuple[str, str]]) -> Blocks:
     yield from (item(value, mark=name.ljust(width)) for name, value in shown)
 
 
-def pod_report(pod: PodExplanation, *, everything: bool = False) -> Blocks:
-    yield from _answer(f"Pod {pod.pod} {_POD_OUTCOMES[pod.outcome]}", pod.reason, pod.message)
-    yield from _facts(
-        (
-            ("Requests", amounts(pod.requests)),
-            ("Waiting for", "" if pod.waited_seconds is None else format_duration(pod.waited_seconds)),
-            ("Pools", ", ".join(pod.pools)),
-            ("Capacity group", pod.capacity_group),
-            ("Trough pod", "it borrows idle room and buys none" if pod.trough else ""),
-        )
+def pod_facts(pod: PodExplanation) -> Iterable[tuple[str, str]]:
+    """Each with its label. Those that do not apply are empty."""
+    return (
+        ("Requests", amounts(pod.requests)),
+        ("Waiting for", "" if pod.waited_seconds is None else format_duration(pod.waited_seconds)),
+        ("Pools", ", ".join(pod.pools)),
+        ("Capacity group", pod.capacity_group),
+        ("Trough pod", "it borrows idle room and buys none" if pod.trough else ""),
     )
+
+
+def pod_report(pod: PodExplanation, *, everything: bool = False) -> Blocks:
+    yield from _answer(f"Pod {pod.pod} {POD_OUTCOMES[pod.outcome]}", pod.reason, pod.message)
+    yield from _facts(pod_facts(pod))
     if pod.existing_nodes and pod.existing_nodes.total:
         yield from _existing(pod, pod.existing_nodes, everything)
     if pod.node_groups:
@@ -68,26 +71,33 @@ def pod_report(pod: PodExplanation, *, everything: bool = False) -> Blocks:
         yield from (item(change, mark="or") for change in pod.changes[1:])
 
 
+def why_not_taken(pod: PodExplanation) -> str:
+    """A clause on the room that existing nodes have for it."""
+    if not pod.node:
+        return ", but other pods go first"
+    return ", but other pods or idle slots get that room" if pod.node_groups else ""
+
+
 def _existing(pod: PodExplanation, nodes: ExistingNodes, everything: bool) -> Blocks:
     yield heading(f"Existing and ordered nodes ({nodes.total:,})")
     if fitting := nodes.fitting:
-        taken = "" if pod.node else ", but other pods go first"
-        if pod.node_groups and pod.node:
-            taken = ", but other pods or idle slots get that room"
         names = listed(fitting, None if everything else 3)
-        yield item(f"{len(fitting):,} could take it now{taken}: {names}", mark="+", style="green")
+        yield item(f"{len(fitting):,} could take it now{why_not_taken(pod)}: {names}", mark="+", style="green")
     for each in nodes.ruled_out:
         yield item(f"{each.count:,} {each.reason}", mark="x", style="yellow")
         yield item(f"{'closest is ' if each.count > 1 else ''}{each.closest}: {each.message}", indent=4)
 
 
-def _groups(groups: Sequence[GroupVerdict], everything: bool) -> Blocks:
+def alike_groups(groups: Sequence[GroupVerdict]) -> list[list[GroupVerdict]]:
     """Groups with the same answer, such as one machine type in several zones, share an entry."""
     alike: dict[object, list[GroupVerdict]] = defaultdict(list)
     for group in groups:
         alike[group.chosen, tuple(group.causes), None if group.causes else group.price_per_hour].append(group)
-    entries = list(alike.values())
-    shown = first(entries, everything)
+    return list(alike.values())
+
+
+def _groups(groups: Sequence[GroupVerdict], everything: bool) -> Blocks:
+    shown = first(alike_groups(groups), everything)
     yield heading(f"Node groups ({len(groups):,})")
     for members in shown:
         group, names = members[0], listed([each.name for each in members], None if everything else 3)
@@ -100,38 +110,44 @@ def _groups(groups: Sequence[GroupVerdict], everything: bool) -> Blocks:
     yield from rest(groups, [each for members in shown for each in members], "node groups")
 
 
-def node_report(node: NodeExplanation, *, everything: bool = False) -> Blocks:
+def node_facts(node: NodeExplanation) -> Iterable[tuple[str, str]]:
     price, about = node.price_per_hour, ""
     if price is None:
         price, about = node.estimated_price_per_hour, "an estimated "
-    yield from _answer(f"Node {node.node} {_NODE_OUTCOMES[node.outcome]}", node.reason, node.message)
-    yield from _facts(
-        (
-            ("Node group", node.node_group),
-            ("Pool", node.pool),
-            ("Machine", " in ".join(filter(None, (node.machine_type, node.zone)))),
-            ("State", node.state),
-            ("Requested", "; ".join(_use(node))),
-            ("Cost", "unknown" if price is None else f"{about}{hourly(price)}, about {monthly(price)} a month"),
-            ("Will save", hourly(node.saves_per_hour) if node.saves_per_hour else ""),
-            ("Leaves at", f"{node.leaves_at}, if it stays unneeded" if node.leaves_at else ""),
-            ("Waits for", ", ".join(node.waits_for)),
-            *((each.reason, _in_rollout(each)) for each in node.rollouts),
-        )
+    return (
+        ("Node group", node.node_group),
+        ("Pool", node.pool),
+        ("Machine", " in ".join(filter(None, (node.machine_type, node.zone)))),
+        ("State", node.state),
+        ("Requested", "; ".join(_use(node))),
+        ("Cost", "unknown" if price is None else f"{about}{hourly(price)}, about {monthly(price)} a month"),
+        ("Will save", hourly(node.saves_per_hour) if node.saves_per_hour else ""),
+        ("Leaves at", f"{node.leaves_at}, if it stays unneeded" if node.leaves_at else ""),
+        ("Waits for", ", ".join(node.waits_for)),
+        *((each.reason, _in_rollout(each)) for each in node.rollouts),
     )
+
+
+def node_report(node: NodeExplanation, *, everything: bool = False) -> Blocks:
+    yield from _answer(f"Node {node.node} {NODE_OUTCOMES[node.outcome]}", node.reason, node.message)
+    yield from _facts(node_facts(node))
     yield from _holds(node, everything)
     if node.pods:
-        pods = sorted(node.pods, key=lambda each: list(_ROLES).index(each.role))
+        pods = by_role(node.pods)
         shown = first(pods, everything)
         yield heading(counted(len(pods), "pod"))
         yield table(
             ("POD", "REQUESTS", "ROLE"),
             (
-                (each.pod, amounts(each.requests), f"moves to {each.moves_to}" if each.moves_to else _ROLES[each.role])
+                (each.pod, amounts(each.requests), f"moves to {each.moves_to}" if each.moves_to else ROLES[each.role])
                 for each in shown
             ),
         )
         yield from rest(pods, shown, "pods")
+
+
+def by_role(pods: Iterable[Resident]) -> list[Resident]:
+    return sorted(pods, key=lambda each: list(ROLES).index(each.role))
 
 
 def _in_rollout(due: DueIn) -> str:
