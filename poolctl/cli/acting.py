@@ -31,8 +31,8 @@ def writing_config(source: Source, allow_simulated: bool) -> "Config":
     simulated = [group.name for _, group in config.node_groups if group.provider and group.provider.type == "simulated"]
     if simulated and not allow_simulated:
         raise InputError(
-            f"{source.config}: node group {simulated[0]} uses the simulated provider, whose nodes swallow real pods; "
-            "in a test cluster, pass --allow-simulated"
+            f"{source.config}: node group {simulated[0]} uses the simulated provider, whose nodes have no machine, "
+            "so pods that are bound to them never run; in a test cluster, pass --allow-simulated"
         )
     return config
 

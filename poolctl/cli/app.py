@@ -73,7 +73,7 @@ def _show_version(wanted: bool) -> None:
     epilog=examples(
         ("Plan the built-in example", "poolctl plan --dry-run --demo"),
         ("Plan your cluster, with no config", "poolctl plan --dry-run"),
-        ("Plan a dump", "kubectl get pods,nodes,ds,pdb,pvc,pv -A -o json | poolctl plan --from -"),
+        ("Plan a dump", "kubectl get pods,nodes,ds,jobs,pdb,pvc,pv,sc -A -o json | poolctl plan --from -"),
     )
 )
 def _poolctl(

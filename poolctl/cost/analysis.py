@@ -24,7 +24,7 @@ def cost_of(
 ) -> Cost:
     """`say` is told each stage as it begins."""
     bill, effort = bill_of(state, config), Effort()
-    say("Planning until the cluster is at rest")
+    say("Planning until nothing more would change")
     settled = settle(state, config, now, effort)
     shares, idle = split(state, bill, by, settled.first.capacity_groups)
     planned = list(_planned_savings(bill, settled))
@@ -95,9 +95,9 @@ def _notes(bill: Bill, settled: Settled) -> Iterator[str]:
     if settled.state.stale:
         yield f"Nothing is removed, because the state is in doubt: {settled.state.stale}"
     if not settled.at_rest:
-        yield "Planning stopped before the cluster came to rest, so poolctl may save more."
+        yield "Planning stopped before the bill had settled, so poolctl may save more."
     if waiting := len(settled.last.unplaced):
-        yield f"Pods that still wait at rest, and cost nothing: {waiting:,}. `poolctl plan` says why."
+        yield f"The bill leaves out pods that no node can be bought for: {waiting:,}. `poolctl plan` says why."
     if bill and not catalogue(settled):
         yield "No other machine types were tried, since no price list gives their sizes."
 

@@ -136,7 +136,7 @@ class PrepaidUse(_Record):
             f"${each:,.2f}" if self.unit == "perHour" else f"{each:,.0f}" for each in (self.used, self.amount)
         )
         unit = "an hour" if self.unit == "perHour" else self.unit
-        return f"prepaid {self.name}: {used} of {amount} {unit} in use, worth ${self.worth_per_hour:,.2f}/h"
+        return f"prepaid {self.name}: {used} of {amount} {unit} in use now, worth ${self.worth_per_hour:,.2f}/h"
 
 
 class Cost(_Record):

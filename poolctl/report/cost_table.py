@@ -84,13 +84,13 @@ def _summary(cost: Cost, nodes: int) -> Iterator[tuple[str, str]]:
     total, saved = cost.total_per_hour, cost.saved_per_hour
     idle = f", {cost.idle_per_hour / total:.0%} of it idle" if total else ""
     yield "Today:  ", figure(total) + idle
-    growth = f", with {monthly(cost.growth_per_hour)} for nodes that must be added" if cost.growth_per_hour else ""
-    yield "At rest:", figure(cost.settled_per_hour) + growth
+    yield "Settled:", f"{figure(cost.settled_per_hour)}, once poolctl has made its changes"
+    if cost.growth_per_hour:
+        growth = monthly(cost.growth_per_hour)
+        yield "Growth: ", f"{growth} of that is for new nodes that waiting pods, reservations or minimums need"
     if cost.lower_bound_per_hour:
-        yield (
-            "Bound:  ",
-            f"no fleet of these machine types could then cost less than {monthly(cost.lower_bound_per_hour)}",
-        )
+        least = monthly(cost.lower_bound_per_hour)
+        yield "Floor:  ", f"no fleet of these machine types could run the same pods for less than {least}"
     if saved:
         yield "Saving: ", f"poolctl would save {figure(saved)}, or {saved / total:.0%}"
     else:

@@ -166,6 +166,9 @@ class _Report:
         if displaced := self._plan.displaced:
             yield heading(f"Displace {counted(len(displaced), 'trough pod')}")
             yield item(self._workloads(displaced))
+            yield item(
+                "Trough pods are best-effort: they borrow idle room, and no node is bought for them.", style="dim"
+            )
 
     def _placed_row(self, workload: Workload, new: set[str]) -> tuple[str, ...]:
         nodes = [self._destination[pod.key] for pod in workload.pods]

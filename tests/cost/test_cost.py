@@ -214,3 +214,9 @@ def test_csv_adds_up_and_keeps_formulas_as_text(on):
 
 def test_the_readme_has_the_demos_figure():
     assert run("cost", "--demo").out.splitlines()[-1] in (Path(__file__).parents[2] / "README.md").read_text()
+
+
+def test_the_summary_says_why_the_settled_bill_is_above_todays():
+    cost, words = run("cost", "--demo", "-o", "json").json, run("cost", "--demo").words
+    assert cost["settledPerHour"] > cost["totalPerHour"]
+    assert f"Growth: ${cost['growthPerHour'] * 730:,.0f} of that is for new nodes that waiting pods" in words

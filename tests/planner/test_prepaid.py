@@ -76,7 +76,7 @@ def test_the_bill_leaves_out_the_oldest_machines_and_says_so():
     assert (cost.total_per_hour, cost.settled_per_hour) == (0.25, 0.25)
     assert {each.name for each in cost.shares if each.per_hour} <= {"default"}
     assert {each.source: each.nodes for each in cost.prices} == {"config": 1, "prepaid": 2}
-    assert "The bill leaves out what is prepaid r6i: 8 of 8 cpu in use, worth $0.50/h." in cost.notes
+    assert "The bill leaves out what is prepaid r6i: 8 of 8 cpu in use now, worth $0.50/h." in cost.notes
 
 
 @pytest.mark.parametrize(

@@ -72,3 +72,9 @@ def test_a_small_price_move_replaces_nothing(share, moves):
     running = [chosen("n", "c6i.xlarge", A, "spot"), *replicas(1, node="n")]
     plan = planned(running, choosing(capacityTypes=BOTH), prices=spot_prices(0.4, c5=share))
     assert bought(plan) == ({"c5.xlarge": 1} if moves else {})
+
+
+def test_with_no_spot_price_the_advice_suits_a_group_that_chooses():
+    [warning] = planned(replicas(2), choosing(capacityTypes=["on-demand", "spot"])).warnings
+    assert "--prices" in warning
+    assert "pricePerHour" not in warning

@@ -76,13 +76,15 @@ def _priced_nodes(group: Group) -> Iterable[Node]:
 
 
 def spot_warnings(groups: Iterable[Group]) -> Iterator[str]:
-    names = [
-        group.name
+    mispriced = [
+        group
         for group in groups
         if any(group.prices.of(node, group.spec).on_demand_for_spot for node in _priced_nodes(group))
     ]
-    if names:
-        yield (
-            f"Spot machines in {named(names)} are billed at the config's on-demand price. "
-            "Give a spot group its own pricePerHour, or leave prices out to have them looked up."
-        )
+    # A group that chooses has no pricePerHour of its own, so it needs other advice.
+    for chooses, advice in (
+        (False, "Give a spot group its own pricePerHour, or leave prices out to have them looked up."),
+        (True, "`poolctl prices` fetches spot prices, and --prices reads a table of them."),
+    ):
+        if names := [group.name for group in mispriced if bool(group.spec.choose) == chooses]:
+            yield f"Spot machines in {named(names)} are billed at the config's on-demand price. {advice}"
