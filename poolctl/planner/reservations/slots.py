@@ -1,12 +1,12 @@
 """Idle slots: unused reservations and headroom, kept as room that is really free."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from poolctl.model.pod import Pod
 from poolctl.planner.placement.placer import Demand, Placer, Purpose
-from poolctl.planner.placement.room import best_of, pack_in_turn, tight_ways
+from poolctl.planner.placement.room import best_of, exceeds_room, pack_in_turn, tight_ways
 from poolctl.planner.reservations.charges import Charges
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -72,8 +72,11 @@ class Slots:
                 self._placer.lift(demand)
         return LiftedSlots(self, rows)
 
-    def place(self, allowed: Mask, *, spare: bool = False) -> None:
-        """Place them afresh, in a way that depends on the pods alone, so that the next cycle comes to the same."""
+    def place(self, allowed: Mask, *, spare: bool = False, thorough: bool = True) -> None:
+        """Place them afresh, in a way that depends on the pods alone, so that the next cycle comes to the same.
+
+        Unless `thorough`, it stops short of the optimiser.
+        """
         self.lift()
         planning, required = self._planning, [each for each in self.required if each.pods]
         if required:
@@ -89,10 +92,17 @@ class Slots:
                 later = avoided.copy()
                 later[[planning.trial.rows[n] for n in planning.memory.replacing if n in planning.trial.rows]] = False
                 ways.insert(0, lambda: pack_in_turn(planning.cluster, required, later, avoided, ready, allowed))
+            tight = tight_ways(planning.cluster, required, allowed)
             with planning.trial.absent(self._ending_members):
-                best_of(planning.cluster, required, [*ways, *tight_ways(planning.cluster, required, allowed)])
+                best_of(planning.cluster, required, [*ways, *(tight if thorough else tight[:1])])
         if spare and self.spare:
             self._placer.pack(list(self.spare.values()), allowed, self._placer.fullest_first())
+
+    def cannot_fit(self, counts: Mapping[Demand, int], allowed: Mask) -> bool:
+        """A quick proof that `place` could not place so many of each. It leaves all slots unplaced."""
+        self.lift()
+        with self._planning.trial.absent(self._ending_members):
+            return exceeds_room(self._planning.cluster, {each: n for each, n in counts.items() if n}, allowed)
 
     @property
     def rows(self) -> set[int]:

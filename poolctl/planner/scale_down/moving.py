@@ -4,6 +4,7 @@ The scheduler knows nothing of the plan, so one tight packing proves little. Unl
 must also fit when they arrive in several orders and go where the scheduler would put them.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -24,6 +25,10 @@ from poolctl.snapshot.trial import Mask, Tally
 
 # Up to this many nodes, it is worth finding out whether it is an idle slot that is in a pod's way.
 _SMALL_CLUSTER = 500
+# Placing the idle slots afresh takes the optimiser up to 4 ms a slot. Once so many have been placed in vain, a node is
+# not tried that way if an emptier one of its kind has failed twice, and the optimiser is no longer asked.
+_SLOTS_IN_VAIN = 400
+_FAILURES_OF_A_KIND = 2
 
 
 class Mover:
@@ -46,6 +51,8 @@ class Mover:
         self.work = 0  # demands placed so far
         self._planned_pods: dict[int, dict[Demand, None]] = {}
         self._why_stuck: dict[PodClass, tuple[Obstacle, int | None]] = {}
+        self._slots_in_vain = 0
+        self._failures: Counter[object] = Counter()  # to rearrange the slots, by kind of node
         for planned in (*planned_pods, *slots.all):
             self._note(planned, planned.rows)
 
@@ -66,17 +73,27 @@ class Mover:
         return obstacle
 
     def _moves_with_slots_rearranged(self, candidate: Candidate) -> bool:
-        slots = self._slots
+        slots, kind = self._slots, (candidate.pool, candidate.node.allocatable, candidate.node.zone)
+        thorough = self._slots_in_vain < _SLOTS_IN_VAIN
+        if not thorough and self._failures[kind] >= _FAILURES_OF_A_KIND:
+            return False
         wanted = {each: len(each.rows) for each in slots.all}
         self.work += len(wanted)
         room = room_for_slots(self._cluster, slots, self.open, {candidate.row})
         slots.lift()
         if self._move(candidate):
             return False
-        slots.place(room, spare=True)
-        for slot in wanted:
-            self._note(slot, slot.rows)
-        return all(len(each.rows) >= count for each, count in wanted.items())
+        if not slots.cannot_fit(wanted, room):
+            slots.place(room, spare=True, thorough=thorough)
+            for slot in wanted:
+                self._note(slot, slot.rows)
+            if all(len(each.rows) >= count for each, count in wanted.items()):
+                return True
+            self._slots_in_vain += sum(wanted.values())
+        # Even to lift them and add them up takes about a hundredth of that time.
+        self._slots_in_vain += len(wanted) // 10
+        self._failures[kind] += 1
+        return False
 
     def _hopeless(self, candidate: Candidate) -> Obstacle | None:
         """In a full cluster this settles most nodes, before anything is lifted."""
