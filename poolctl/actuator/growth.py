@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import structlog
 
@@ -42,6 +42,7 @@ from poolctl.providers.base import (
     ProviderError,
 )
 from poolctl.providers.provider_set import ProviderSet
+from poolctl.snapshot.workload_names import workload_name
 
 FIRST_WAIT_AFTER_ERROR = 15.0
 
@@ -111,13 +112,14 @@ class Growth:
         self._store.save()
 
         self._workers.write_each(lambda basket: self._place(basket, providers), baskets)
+        served = _workloads_by_node(observed, plan) if baskets else {}
         for basket in baskets:
             drop_orders(ledger, (basket.orders[name] for name in basket.refused))
             leave_to_cloud(ledger, (basket.orders[name] for name in basket.unnamed))
             record_offerings(ledger, ((basket.orders[name], offering) for name, offering in basket.became.items()))
             self._note_results(basket.group, basket.purchase, basket.results, observed.now)
             if basket.group not in ledger.purchases:
-                self._record_basket(basket, observed.statuses[basket.group].target_size)
+                self._record_basket(basket, observed.statuses[basket.group].target_size, served)
             ordered.difference_update(basket.refused)
         missing = {node.name for node in plan.new_nodes} - ordered
         for removal in plan.remove_nodes:
@@ -149,11 +151,14 @@ class Growth:
                 self._back_off(group, purchase.at, FIRST_WAIT_AFTER_ERROR, f"could not grow: {error}")
         del purchases[group]
 
-    def _record_basket(self, basket: _Basket, before: int) -> None:
+    def _record_basket(self, basket: _Basket, before: int, served: Mapping[str, list[str]]) -> None:
         refused = set(basket.refused)
-        if reasons := Counter(node.reason for node in basket.nodes if node.name not in refused):
+        nodes = [node for node in basket.nodes if node.name not in refused]
+        if reasons := Counter(node.reason for node in nodes):
             why = ", ".join(f"{count} for {why}" for why, count in reasons.items())
-            self._record_order(basket.group, before, before + reasons.total(), why)
+            workloads = [each for node in nodes for each in served.get(node.name, ())]
+            machines = [str(basket.became.get(node.name, node.machine)) for node in nodes]
+            self._record_order(basket.group, before, before + len(nodes), why, workloads, machines)
 
     def _launch_named(self, basket: _Basket, providers: ProviderSet) -> None:
         """Whatever the provider cannot name after all is left for the size to bring."""
@@ -237,9 +242,12 @@ class Growth:
             del self._store.ledger.purchases[group]
             self._record_order(group, purchase.seen, purchase.target, "finishing an earlier order")
 
-    def _record_order(self, group: str, before: int, after: int, why: str) -> None:
+    def _record_order(
+        self, group: str, before: int, after: int, why: str, workloads: Sequence[str] = (), machines: Sequence[str] = ()
+    ) -> None:
         with structlog.contextvars.bound_contextvars(added=after - before):
-            self._journal.record(Action.ORDERED, group, f"grew from {before} to {after}: {why}")
+            message = f"grew from {before} to {after}: {why}"
+            self._journal.record_order(group, message, Counter(workloads), Counter(machines))
 
     def cancel_failed(self, observed: Observation, providers: ProviderSet, pauses: Sequence[Pause]) -> bool:
         """Back off from groups that are out of stock or late, and cancel what they owe. Returns whether any was."""
@@ -292,3 +300,14 @@ def _token(group: str, providers: ProviderSet) -> str:
 
 def _has_unfilled(status: GroupStatus) -> bool:
     return status.machines is None or status.target_size > sum(m.state != "deleting" for m in status.machines)
+
+
+def _workloads_by_node(observed: Observation, plan: Plan) -> dict[str, list[str]]:
+    """The workload of each pod that is planned onto a node."""
+    destinations = {each.pod: each.node for each in plan.placements}
+    homes = {"", *(each.name for each in plan.remove_nodes)}
+    found: dict[str, list[str]] = defaultdict(list)
+    for pod in observed.state.pods:
+        if pod.node_name in homes and (node := destinations.get(pod.key)):
+            found[node].append(f"{pod.namespace}/{workload_name(pod)}")
+    return found

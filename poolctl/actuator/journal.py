@@ -1,5 +1,6 @@
 """Saying what was done: one record feeds the log, the metrics, the dashboard and the object's Events."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,6 +9,9 @@ import structlog
 
 from poolctl.actuator.interfaces import Clock, Events
 from poolctl.model.node import Node
+
+# The dashboard keeps a thousand orders, and one for a surge may serve thousands of workloads.
+_MOST_NAMED = 100
 
 log = structlog.get_logger()
 
@@ -41,12 +45,20 @@ class Decision:
     group: str
     node: str  # empty when it concerns the whole group
     message: str
+    workloads: tuple[tuple[str, int], ...] = ()  # of an order: how many pods of each it is for, the largest first
+    machines: tuple[tuple[str, int], ...] = ()  # of an order: how many of each kind, as far as that is known
 
 
 class Journal:
     def __init__(self, clock: Clock, events: Events, listener: Callable[[Decision], None]) -> None:
         self.events = events
         self._clock, self._listener = clock, listener
+
+    def record_order(self, group: str, message: str, workloads: Counter[str], machines: Counter[str]) -> None:
+        largest = workloads.most_common(_MOST_NAMED)
+        log.info(message, action=Action.ORDERED.value, group=group, workloads=dict(largest))
+        kinds = tuple(machines.most_common(_MOST_NAMED))
+        self._listener(Decision(self._clock.time(), Action.ORDERED, group, "", message, tuple(largest), kinds))
 
     def record(self, action: Action, group: str, message: str, node: Node | None = None) -> None:
         about = {"node": node.name} if node else {}

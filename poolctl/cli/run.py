@@ -45,6 +45,7 @@ def run(
     from poolctl.cli.logs import configure_logging
     from poolctl.controller.config_file import ConfigFile
     from poolctl.controller.loop import Loop
+    from poolctl.controller.relay import own_address
     from poolctl.controller.server import Server, parse_address
     from poolctl.report.pages.dashboard import Dashboard
 
@@ -59,8 +60,9 @@ def run(
     client, namespace = connect(source, read_only=dry_run)
     loop, stop, log = Loop(file, client, namespace, duration, dry_run, prices), stop_on_signal(), structlog.get_logger()
     with closing(Server(address, loop.status, loop.metrics.registry, Dashboard().page)) as server:
-        log.info("started", host=server.server_address[0], port=server.server_address[1], dry_run=dry_run)
-        loop.start()
+        host, port = server.socket.getsockname()[:2]
+        log.info("started", host=host, port=port, dry_run=dry_run)
+        loop.start(own_address(host, port))
         stop.wait()
         if not loop.stop(_TIME_TO_STOP):
             log.error("the cycle in hand did not finish in time; the Lease is left to expire")

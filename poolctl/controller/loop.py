@@ -21,7 +21,8 @@ from poolctl.actuator.store import Trouble
 from poolctl.config.schema import Config
 from poolctl.controller.config_file import ConfigFile, opt_in_predicates
 from poolctl.controller.groups_in_use import GroupsInUse
-from poolctl.controller.lease import Lease, NotLeader
+from poolctl.controller.history import Sample
+from poolctl.controller.lease import Address, Lease, NotLeader
 from poolctl.controller.metrics import Metrics
 from poolctl.controller.shadow import Shadow
 from poolctl.controller.status import CREDENTIALS, LEASE, Status
@@ -47,10 +48,10 @@ class Loop:
     def __init__(
         self, file: ConfigFile, client: KubeClient, namespace: str, lease_duration: float, dry_run: bool, prices: Prices
     ) -> None:
-        self.status = Status(dry_run=dry_run)
-        self.metrics = Metrics(self.status)
         self._file, self._namespace = file, namespace
         self._lease = Lease(KubeApi(client), namespace, lease_duration)
+        self.status = Status(dry_run=dry_run, holder=self._lease.current_holder)
+        self.metrics = Metrics(self.status)
         self._term: int | None = None
         self._leading = threading.Event()
         self._client = client.guarded(self._check_lease)
@@ -68,7 +69,8 @@ class Loop:
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
         )
 
-    def start(self) -> None:
+    def start(self, dashboard: Address | None = None) -> None:
+        self._lease.address = dashboard
         # It warns of every step that is skipped while a cycle runs.
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self.metrics.expect_groups(self._file.config)
@@ -142,7 +144,6 @@ class Loop:
 
     def _follow_lease(self) -> bool:
         """Returns whether a term has just begun. Nothing is carried over from an earlier one."""
-        self.status.leader = self._lease.holder
         if (term := self._lease.term) == self._term:
             return False
         if self._leader:
@@ -187,6 +188,9 @@ class Loop:
             _log_failure("the cycle failed", error)
         else:
             self.status.cycle_error, self.status.last_success = "", time.time()
+            self.status.history.add(Sample.of(latest))
+            if self._shadow:
+                self.status.findings = self._shadow.comparison.findings
             plan = latest.plan
             log.info(
                 "cycle finished",

@@ -11,6 +11,7 @@ from poolctl.actuator.plans import Plans
 from poolctl.actuator.store import read_memory
 from poolctl.actuator.unneeded_timers import unneeded_nodes
 from poolctl.config.schema import Config
+from poolctl.controller.comparison import Comparison
 from poolctl.kube.cache import ClusterCache
 from poolctl.kube.client import KubeClient
 from poolctl.model import keys
@@ -27,6 +28,7 @@ class Shadow:
     def __init__(self, client: KubeClient, cache: ClusterCache, namespace: str) -> None:
         self._client, self._cache, self._namespace = client, cache, namespace
         self._plans = Plans(bound=True)
+        self.comparison = Comparison()
         # Kept here instead of on the nodes, or no removal would ever come due.
         self._timers: dict[str, str] = {}
         self._said: set[tuple[str, str, str]] = set()
@@ -41,7 +43,9 @@ class Shadow:
         started = format_time(observed.now)
         self._timers = {name: self._timers.get(name, started) for name in unneeded_nodes(plan)}
         self._say(plan)
-        return Cycle(observed, plan)
+        cycle = Cycle(observed, plan)
+        self.comparison.follow(cycle)
+        return cycle
 
     def _timed(self, node: Node) -> Node:
         if node.name not in self._timers:

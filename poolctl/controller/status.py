@@ -3,14 +3,19 @@
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from poolctl.actuator.cycle import Cycle
-from poolctl.actuator.journal import Decision
+from poolctl.actuator.journal import Action, Decision
 from poolctl.actuator.store import Trouble
+from poolctl.controller.comparison import Findings
+from poolctl.controller.history import History
+from poolctl.controller.lease import Holder
 
-MAX_DECISIONS = 200
+# Of each action, so that the evictions of a large scale-down push out no order.
+MAX_DECISIONS = 1000
 # Far above the slowest healthy cycle, since a failed probe restarts the process.
 STUCK_AFTER = 180.0
 # The default Lease's duration. A failure that is over sooner, such as one lost answer, has changed nothing.
@@ -34,7 +39,7 @@ class Status:
 
     dry_run: bool = False
     leading: bool = False
-    leader: str = ""  # who holds the Lease
+    holder: Callable[[], Holder] = Holder  # it answers even while the loop waits for the API server
     synced: bool = False
     latest: Cycle | None = None  # None on a standby
     config_error: str = ""  # why the file on disk is not the config in use
@@ -43,7 +48,11 @@ class Status:
     last_success: float = 0.0
     heartbeat: float = field(default_factory=time.monotonic)
     _problems: dict[str, _Problem] = field(default_factory=dict)
-    _decisions: deque[Decision] = field(default_factory=lambda: deque(maxlen=MAX_DECISIONS))
+    history: History = field(default_factory=History)
+    findings: Findings = field(default_factory=Findings)  # a shadow's
+    _decisions: dict[Action, deque[Decision]] = field(
+        default_factory=lambda: {action: deque(maxlen=MAX_DECISIONS) for action in Action}
+    )
 
     @property
     def stuck(self) -> bool:
@@ -72,7 +81,8 @@ class Status:
     @property
     def decisions(self) -> list[Decision]:
         """Newest first."""
-        return list(reversed(self._decisions.copy()))
+        found = [each for kept in self._decisions.values() for each in kept.copy()]
+        return sorted(found, key=lambda each: each.at)[::-1]
 
     def note(self, decision: Decision) -> None:
-        self._decisions.append(decision)
+        self._decisions[decision.action].append(decision)

@@ -11,6 +11,7 @@ from poolctl.actuator.cycle import Cycle
 from poolctl.actuator.journal import Action, Decision
 from poolctl.actuator.observation import Observation
 from poolctl.cli import demo
+from poolctl.controller.lease import Holder
 from poolctl.controller.server import Server
 from poolctl.controller.status import STUCK_AFTER, Status
 from poolctl.planner.planning import plan
@@ -86,7 +87,7 @@ def test_an_old_plan_is_never_passed_off_as_current(serve, cycle):
     page = serve(leading=True, latest=cycle, cycle_error=MARKUP)
     assert "The last cycle failed, so this plan is" in page.inner_text("#health")
     assert MARKUP in page.inner_text("#health")
-    page = serve(leading=False, latest=None, leader="poolctl-7d9c-x2_0badf00d")
+    page = serve(leading=False, latest=None, holder=lambda: Holder("poolctl-7d9c-x2_0badf00d"))
     assert page.inner_text("main").strip() == "This replica stands by. The leader, poolctl-7d9c-x2, has the dashboard."
 
 
