@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from poolctl.kube.wire import controllers, daemon_sets, nodes, pods, storage, workloads
+from poolctl.kube.wire import controllers, daemon_sets, gangs, nodes, pod_templates, pods, storage, workloads
 from poolctl.kube.wire.common import Object, describe_error
 from poolctl.model.cluster import ClusterState
 
@@ -100,6 +100,13 @@ JOB = Kind("Job", "batch/v1", "jobs", "jobs", controllers.WireJob, controllers.t
 DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", "deployments",
                   controllers.WireDeployment, controllers.to_deployment,
                   namespaced=True, predicate="successorFirst", optional=True)
+POD_TEMPLATE = Kind("PodTemplate", "v1", "podtemplates", "pod_templates",
+                    pod_templates.WirePodTemplate, pod_templates.to_pod_template,
+                    namespaced=True, optional=True, malformed=pod_templates.unreadable_template)
+PROVISIONING_REQUEST = Kind("ProvisioningRequest", "autoscaling.x-k8s.io/v1", "provisioningrequests",
+                            "provisioning_requests", gangs.WireRequest, gangs.to_request,
+                            namespaced=True, custom=True, older_versions=("v1beta1",),
+                            malformed=gangs.unreadable_request, with_status=gangs.with_status)
 
 KINDS = (
     NODE, POD, DAEMON_SET, RUNTIME_CLASS, SERVICE, TOPOLOGY_POLICY, JOB, DEPLOYMENT,
@@ -119,6 +126,11 @@ KINDS = (
          storage.WireStorageCapacity, storage.to_storage_capacity, namespaced=True),
     Kind("VolumeAttachment", _STORAGE, "volumeattachments", "volume_attachments",
          storage.WireAttachment, storage.to_attachment),
+    POD_TEMPLATE, PROVISIONING_REQUEST,
+    Kind("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups", "pod_groups",
+         gangs.WirePodGroup, gangs.to_pod_group, namespaced=True, custom=True),
+    Kind("PodGroup", "scheduling.volcano.sh/v1beta1", "podgroups", "volcano_groups",
+         gangs.WireVolcanoGroup, gangs.to_volcano_group, namespaced=True, custom=True),
 )
 # fmt: on
 

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 
 from poolctl.kube.client import KubeClient, Watch
 from poolctl.kube.errors import ApiError, refusal
-from poolctl.kube.kinds import Kind
+from poolctl.kube.kinds import POD_TEMPLATE, Kind
 from poolctl.kube.live import Reading, explain, is_absent, list_kind, read_object
 
 log = structlog.get_logger()
@@ -152,8 +152,8 @@ class Mirror:
         verb = "watch" if self._position else "list"
         if (verb == "list" or error.status == 403) and self._is_absent(error):
             if error.status == 403 and (self._position or not self.synced):
-                # Most clusters have no use for a given custom kind.
-                say = log.info if self._kind.custom else log.warning
+                # Most clusters have no use for a given custom kind, nor for the templates that such kinds name.
+                say = log.info if self._kind.custom or self._kind is POD_TEMPLATE else log.warning
                 say(f"{self._kind.plural} are taken not to exist", error=explain(self._kind, verb, error))
             self._replace([], "")
             self._trust(float("inf"))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from poolctl.model.discovered import Findings
+from poolctl.model.gangs import PodGroup, ProvisioningRequest
 from poolctl.model.groups import ControllerState, GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
@@ -16,6 +17,7 @@ from poolctl.model.workloads import (
     DisruptionBudget,
     Job,
     Namespace,
+    PodTemplate,
     PriorityClass,
     Service,
     TopologyPolicy,
@@ -49,3 +51,7 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     prices: Prices = Prices()  # those that are not in the config
     jobs: Sequence[Job] = ()
     deployments: Sequence[Deployment] = ()
+    pod_templates: Sequence[PodTemplate] = ()
+    pod_groups: Sequence[PodGroup] = ()  # Coscheduling's
+    volcano_groups: Sequence[PodGroup] = ()
+    provisioning_requests: Sequence[ProvisioningRequest] = ()

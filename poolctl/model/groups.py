@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from poolctl.model.catalogue import Catalogue, Shortage
+from poolctl.model.gangs import GangAttempt
 from poolctl.model.notices import Notice
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.taints import Taint
@@ -138,3 +139,4 @@ class ControllerState(_Stored, frozen=True):
     successions: tuple[Succession, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
     unfit: dict[str, str] = {}  # successors that never became healthy, with what was wrong
+    gangs: dict[str, GangAttempt] = {}  # by kind and name

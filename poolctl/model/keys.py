@@ -63,6 +63,12 @@ SUCCESSOR_FIRST = "poolctl.io/successor-first"  # annotation
 RELEASED_FROM = "poolctl.io/released-from"  # annotation: the ReplicaSet that is making its successor
 TEMPLATE_HASH = "pod-template-hash"
 JOB_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
+POD_GROUP = "scheduling.x-k8s.io/pod-group"  # label
+VOLCANO_GROUP = "scheduling.k8s.io/group-name"  # annotation
+CONSUMES_REQUEST = (
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+)
 
 # On pods and nodes.
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -87,6 +93,8 @@ POD_ANNOTATIONS = frozenset(
         SUCCESSOR_FIRST,
         RELEASED_FROM,
         JOB_INDEX_FAILURES,
+        VOLCANO_GROUP,
+        *CONSUMES_REQUEST,
     }
 )
 # Likewise for nodes.

@@ -16,6 +16,13 @@ class DaemonSet(Struct, frozen=True):
     pod: Pod
 
 
+class PodTemplate(Struct, frozen=True):
+    namespace: str
+    name: str
+    pod: Pod | None = None  # None if it could not be read
+    problem: str = ""
+
+
 class Job(Struct, frozen=True):
     namespace: str
     name: str

@@ -91,14 +91,15 @@ def test_no_role_has_a_wildcard_or_secrets():
 
 
 def test_a_shadow_can_only_read():
-    manifests = render(CLUSTER_API, dryRun=True, allowSimulated=True)
+    manifests = render(CLUSTER_API, dryRun=True, allowSimulated=True, provisioningRequests=True)
     assert {verb for *_, verb in rights(manifests)} == {"get", "list", "watch"}
     assert "--dry-run" in pod_spec(manifests)["containers"][0]["args"]
     assert only("Deployment", manifests)["spec"]["replicas"] == 1
 
 
 def test_the_roles_watch_exactly_the_kinds_that_poolctl_reads():
-    watched = {(group, resource) for _, group, resource, verb in rights(render(successorFirst=True)) if verb == "watch"}
+    granted = rights(render(successorFirst=True, podGroups=True, provisioningRequests=True))
+    watched = {(group, resource) for _, group, resource, verb in granted if verb == "watch"}
     assert watched == {(kind.group, kind.plural) for kind in KINDS}
 
 
@@ -107,6 +108,15 @@ def test_the_rights_for_lone_replicas_come_only_with_their_value():
     assert added == {("pods", "get"), ("pods", "patch"), *(("deployments", verb) for verb in ("get", "list", "watch"))}
     with pytest.raises(HelmError, match="set successorFirst=true"):
         render(config={"settings": {"successorFirst": True}, "pools": []})
+
+
+def test_the_rights_for_gangs_come_only_with_their_values():
+    def added(**values):
+        return {each[2:] for each in rights(render(**values)) - rights(render())}
+
+    assert added(podGroups=True) == {("podgroups", "list"), ("podgroups", "watch")}
+    reading = {(kind, verb) for kind in ("provisioningrequests", "podtemplates") for verb in ("list", "watch")}
+    assert added(provisioningRequests=True) == {*reading, ("provisioningrequests/status", "patch")}
 
 
 def test_the_role_names_poolctls_own_objects_and_not_its_config():

@@ -33,6 +33,24 @@ rules:
     resources: [deployments]
     verbs: [get, list, watch]
   {{- end }}
+  {{- if .Values.podGroups }}
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if .Values.provisioningRequests }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, watch]
+  {{- if $writes }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests/status]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list, watch]
