@@ -206,8 +206,10 @@ def _notes(
             yield f"Under {', '.join(split)} labels, each machine type and zone is planned as a group of its own."
         if any(len(group.zones) > 1 or len(group.machine_types) > 1 for _, group in config.node_groups):
             yield "Where a group has several machine types or zones, the cloud picks among them."
-        yield "Size limits and groups with no nodes are unknown; `poolctl init` writes a config to fill in."
-        yield "The default settings apply. `poolctl init` carries over your autoscaler's, which may free more nodes."
+        yield (
+            "Size limits and groups with no nodes are unknown, and the default settings apply; "
+            "`poolctl init` writes a config to fill in, with your autoscaler's settings."
+        )
     if outside:
         kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(outside.items()))
         yield f"Nodes in no group, which are room but are never added or removed: {kinds}."

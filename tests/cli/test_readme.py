@@ -17,7 +17,7 @@ FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 def test_the_examples_that_need_no_cluster_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("dump.json").write_text(dump(a_node(machine_type="m6i.xlarge"), *queued_pods(2, cpu=3)))
-    blocks = "\n".join(FENCED.findall(PAGES[0].read_text()))
+    blocks = "\n".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL))
     examples = [shlex.split(each, comments=True) for each in re.findall(r"poolctl (.*--(?:demo|from).*)", blocks)]
     assert {"plan", "simulate"} <= {words[0] for words in examples}
     for words in examples:

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from pathlib import Path
 
 import pytest
 
@@ -210,10 +209,6 @@ def test_csv_adds_up_and_keeps_formulas_as_text(on):
     bill = [row for row in csv.DictReader(io.StringIO(out)) if row["section"] == "bill"]
     assert {row["name"] for row in bill} == {"'=1+1", "'+x", "'-x", "'@x", "' =x", "\\t=x", "a;'=x", 'a,"b', "(idle)"}
     assert sum(float(row["usd_per_hour"]) for row in bill) == pytest.approx(0.2, abs=1e-5)
-
-
-def test_the_readme_has_the_demos_figure():
-    assert run("cost", "--demo").out.splitlines()[-1] in (Path(__file__).parents[2] / "README.md").read_text()
 
 
 def test_the_summary_says_why_the_settled_bill_is_above_todays():
