@@ -91,7 +91,7 @@ class Cluster:
         from poolctl.kube.live import read_cluster
 
         checked = _config(config)
-        enabled = checked.settings.opt_ins if checked else []
+        enabled = checked.opt_ins if checked else []
         return cls(read_cluster(KubeClient.connect(path, context, read_only=True), enabled), checked, registry)
 
     @property

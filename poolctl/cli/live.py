@@ -19,7 +19,7 @@ def read_live(source: Source, config: Config | None, now: float | None, say: Cal
     client = KubeClient.connect(source.kubeconfig, source.context, read_only=True)
     if config is None:
         return read_cluster(client)
-    state = read_cluster(client, config.settings.opt_ins)
+    state = read_cluster(client, config.opt_ins)
     say("Reading the controller's state")
     namespace = find_namespace(client, source.namespace)
     memory = read_memory(client, namespace, now)

@@ -47,7 +47,7 @@ def record_to(path: Path, length: str | None, source: Source) -> None:
     _check_path(path)
     config = checked_config(source.config) if source.config else None
     client = KubeClient.connect(source.kubeconfig, source.context, read_only=True)
-    recorder = Recorder(client, config.settings.opt_ins if config else ())
+    recorder = Recorder(client, config.opt_ins if config else ())
     with ExitStack() as stack:
         with progress("Reading the cluster") as say:
             # A watch retries for ever, so one plain reading comes first, to name a wrong address or a missing right.

@@ -35,9 +35,22 @@ def advice(config: Config) -> Iterator[str]:
         if not config.discovery and _too_large(config, pool, shape):
             yield f"{where} asks for {shape} a slot, which is more than any machine type of its pool has"
     offers = [(f"machineTypes[{each.name}]", each.allocatable) for each in config.machine_types]
+    offers += [
+        (f"pools[{pool.name}].teamReservations.maxPerNamespace", pool.team_reservations.max_per_namespace)
+        for pool in config.pools
+        if pool.team_reservations
+    ]
     for where, amounts in (*offers, *((where, shape) for where, _, shape in shapes)):
         if 0 < amounts[MEMORY] < 2**20:
             yield f"{where} has {amounts[MEMORY]} bytes of memory; give it a unit, like 4Gi"
+
+    for pool in config.pools:
+        ceiling = pool.team_reservations and pool.team_reservations.max_per_namespace
+        if ceiling is not None and not ceiling:
+            yield f"pools[{pool.name}].teamReservations has no maxPerNamespace, so one team may reserve the whole pool"
+    for each in config.capacity_groups:
+        if each.pod_selector and not each.pod_selector.selector.requirements and not each.namespaces:
+            yield f"capacityGroups[{each.name}] has an empty podSelector and no namespaces, so every pod draws on it"
 
     floor = sum(max(pool.min_size, sum(group.min_size for group in pool.node_groups)) for pool in config.pools)
     if (most := config.settings.limits.nodes) is not None and most < floor:

@@ -176,7 +176,9 @@ def _least_size(at: Location, group: NodeGroup) -> _Asked:
 
 
 def _slots_asked_for(config: Config) -> Iterator[_Asked]:
-    yield from (_Asked(each.count, ("capacityGroups", i, "count")) for i, each in enumerate(config.capacity_groups))
+    yield from (
+        _Asked(each.peak_count, ("capacityGroups", i, "count")) for i, each in enumerate(config.capacity_groups)
+    )
     for index, pool in enumerate(config.pools):
         levels = _levels(index, pool)
         if asked := [_Asked(each.headroom.min, (*at, "headroom", "min")) for at, each in levels if each.headroom]:

@@ -2,12 +2,17 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Annotated, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator
 
-from poolctl.config.values import near_match, quoted
+from poolctl.config.values import PositiveDuration, Section, Text, near_match, quoted
+
+MAX_WINDOW = 366 * 86400.0
 
 _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
@@ -50,3 +55,29 @@ def next_start(expression: str, time_zone: str, after: float) -> float:
     moments = CronSim(_fields(expression), datetime.fromtimestamp(after, ZoneInfo(time_zone)))
     # During a repeated hour, a later wall-clock time can be an earlier instant.
     return next((start for start in map(datetime.timestamp, moments) if start > after), math.inf)
+
+
+def _within_a_year(seconds: float) -> float:
+    if seconds > MAX_WINDOW:
+        raise ValueError("must be at most 366d")
+    return seconds
+
+
+class Window(Section):
+    start: Annotated[Text, AfterValidator(check_expression)]
+    duration: Annotated[PositiveDuration, AfterValidator(_within_a_year)]
+    time_zone: Annotated[Text, AfterValidator(check_time_zone)] = "UTC"
+
+
+W = TypeVar("W", bound=Window)
+
+
+def open_windows(windows: Iterable[W], now: float) -> tuple[list[W], float]:
+    """Those that are open, in the order given, and when one next opens or closes."""
+    opened, changes_at = [], math.inf
+    for window in windows:
+        start = next_start(window.start, window.time_zone, now - window.duration)
+        if start <= now:
+            opened.append(window)
+        changes_at = min(changes_at, start + window.duration if start <= now else start)
+    return opened, changes_at

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from poolctl.config import schema
+from poolctl.config import reservations, schema
 from poolctl.config.consistency import Location, Problem
 from poolctl.config.discovery import SECTIONS as DISCOVERY_SECTIONS
 from poolctl.config.providers import GrpcTls, section_for
@@ -26,6 +26,9 @@ _SECTIONS: dict[str, type[Section]] = {
     "schedules": schema.Schedule,
     "nodeGroups": schema.NodeGroup,
     "capacityGroups": schema.CapacityGroup,
+    "teamReservations": reservations.TeamReservations,
+    "podSelector": reservations.PodSelector,
+    "matchExpressions": reservations.LabelRequirement,
     "taints": TaintSection,
     "tolerations": TolerationSection,
     "tls": GrpcTls,
@@ -43,19 +46,21 @@ _EXPECTED = {
 _MAX_HINTS = 200
 
 
-def schema_problems(error: ValidationError, document: Any) -> list[Problem]:
+def schema_problems(error: ValidationError, document: Any, root: type[Section] = schema.Config) -> list[Problem]:
     errors = [each for each in error.errors(include_url=False) if each["type"] != "default_factory_not_called"]
     return [
-        Problem(tuple(step for step in each["loc"] if step != "[key]"), _message(each, document, count < _MAX_HINTS))
+        Problem(
+            tuple(step for step in each["loc"] if step != "[key]"), _message(each, document, root, count < _MAX_HINTS)
+        )
         for count, each in enumerate(errors)
     ]
 
 
-def _message(error: ErrorDetails, document: Any, hints: bool) -> str:
+def _message(error: ErrorDetails, document: Any, root: type[Section], hints: bool) -> str:
     kind, given, context = error["type"], error["input"], error.get("ctx", {})
     match kind:
         case "extra_forbidden":
-            return "unknown key" + (_key_hint(error["loc"], document) if hints else "")
+            return "unknown key" + (_key_hint(error["loc"], document, root) if hints else "")
         case "missing":
             return "is required"
         case "value_error":
@@ -73,10 +78,12 @@ def _message(error: ErrorDetails, document: Any, hints: bool) -> str:
     return error["msg"]
 
 
-def _key_hint(location: Location, document: Any) -> str:
+def _key_hint(location: Location, document: Any, root: type[Section]) -> str:
     *parents, key = location
     holder = next((step for step in reversed(parents) if isinstance(step, str)), "")
-    section: type[Section] = _SECTIONS.get(holder, schema.Config)
+    section: type[Section] = _SECTIONS.get(holder, root)
+    if holder == "schedules" and parents[0] != "pools":
+        section = reservations.ScheduledCount
     if holder in ("provider", "discovery"):
         for step in parents:
             document = document[step]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from poolctl.config.cron import next_start
+from poolctl.config.cron import next_start, open_windows
 from poolctl.config.schema import Config, Headroom, Overrides, Pool, ScaleDown, Schedule, Settings
 from poolctl.config.values import DrainLimit
 
@@ -44,13 +44,7 @@ class PoolPolicy:
 
 
 def pool_policy(config: Config, pool: Pool, now: float) -> PoolPolicy:
-    open_schedules, changes_at = [], math.inf
-    for schedule in pool.schedules:
-        start = next_start(schedule.start, schedule.time_zone, now - schedule.duration)
-        if start <= now:
-            open_schedules.append(schedule)
-        changes_at = min(changes_at, start + schedule.duration if start <= now else start)
-
+    open_schedules, changes_at = open_windows(pool.schedules, now)
     values: dict[str, Any] = {name: getattr(config.settings, name, None) for name in Overrides.model_fields}
     for level in (pool, *open_schedules):
         values.update((name, value) for name in Overrides.model_fields if (value := getattr(level, name)) is not None)

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from poolctl.config.choose import Choose
-from poolctl.config.cron import check_expression, check_time_zone
+from poolctl.config.cron import Window
 from poolctl.config.discovery import DiscoveryEntry
 from poolctl.config.prepaid import Prepaid
 from poolctl.config.providers import ProviderEntry, SimulatedProvider, writes_user_data
+from poolctl.config.reservations import ReservationSpec, TeamReservations
 from poolctl.config.values import (
     Amounts,
     Count,
@@ -33,11 +34,11 @@ from poolctl.config.values import (
 )
 from poolctl.model import keys
 from poolctl.model.frozen import FrozenMap, Labels
+from poolctl.model.reservations import TEAM_RESERVATIONS
 from poolctl.model.resources import Resources
 
 API_VERSION = "poolctl.io/v1"
 KIND = "AutoscalerConfig"
-MAX_WINDOW = 366 * 86400.0
 
 ScaleDown = Literal["never", "empty", "underused", "replace"]
 
@@ -165,16 +166,8 @@ class Overrides(Section):
     drains_by_cause: DrainsByCause | None = None
 
 
-def _within_a_year(seconds: float) -> float:
-    if seconds > MAX_WINDOW:
-        raise ValueError("must be at most 366d")
-    return seconds
-
-
-class Schedule(Overrides):
-    start: Annotated[Text, AfterValidator(check_expression)]
-    duration: Annotated[PositiveDuration, AfterValidator(_within_a_year)]
-    time_zone: Annotated[Text, AfterValidator(check_time_zone)] = "UTC"
+class Schedule(Window, Overrides):
+    """What a pool overrides while a window is open."""
 
 
 class NodeGroup(Section):
@@ -209,19 +202,17 @@ class Pool(Overrides):
     taints: tuple[TaintEntry, ...] = ()
     startup_taints: tuple[LabelKey, ...] = ()
     schedules: tuple[Schedule, ...] = ()
+    team_reservations: TeamReservations | None = None
     node_groups: tuple[NodeGroup, ...] = ()
 
 
-class CapacityGroup(Section):
+class CapacityGroup(ReservationSpec):
     name: Text
-    pool: Name
-    count: Count
-    resources: Shape
     buffer: bool = False
     namespaces: tuple[Name, ...] = ()  # who may draw on it; empty means anyone
-    node_selector: LabelMap = Field(default_factory=Labels)
-    tolerations: tuple[TolerationEntry, ...] = ()
-    zone_balance: bool = False
+
+    def admits(self, namespace: str) -> bool:
+        return not self.namespaces or namespace in self.namespaces
 
 
 class Config(Section):
@@ -249,6 +240,11 @@ class Config(Section):
     @property
     def node_groups(self) -> list[tuple[Pool, NodeGroup]]:
         return [(pool, group) for pool in self.pools for group in pool.node_groups]
+
+    @property
+    def opt_ins(self) -> list[str]:
+        """All that decides which kinds of object must be read."""
+        return self.settings.opt_ins + [TEAM_RESERVATIONS] * any(pool.team_reservations for pool in self.pools)
 
     def machine_type(self, name: str) -> MachineType:
         return next(each for each in self.machine_types if each.name == name)

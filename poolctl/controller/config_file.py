@@ -12,7 +12,7 @@ log = structlog.get_logger()
 
 
 def opt_in_predicates(config: Config) -> list[str]:
-    return config.settings.opt_ins
+    return config.opt_ins
 
 
 class ConfigFile:
