@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 
+from poolctl.kube.kinds import KINDS
 from poolctl.model import keys
 from poolctl.testing import a_deployment, a_node, a_pod
 from tests.support.installed import NAMESPACE, POOLCTL, Replica, grant_chart_rights
@@ -17,6 +18,9 @@ TAINT = rf'^PATCH /api/v1/nodes/.*"key":"{LEAVING}"'
 EVICT = r"^POST \S+/eviction "
 # How the simulated provider grows a group or cancels an order.
 PROVIDER_WRITE = r'^(POST|PUT) \S+/configmaps.*"name":"poolctl-simulated"'
+
+# The chart grants these only with their features, and poolctl finds out by asking.
+_LIST_OPTIONAL = rf"^GET \S+/({'|'.join(each.plural for each in KINDS if each.custom or each.malformed)})\?limit="
 
 
 def a_group(name="small", machine="small", zone="a", steered=False, **provider):
@@ -174,7 +178,8 @@ class Rig:
     def check(self):
         """What must hold in every test."""
         assert self.faults == []
-        assert [each for each in (self.proxy.requests if self.proxy else ()) if each.status == 403] == []
+        refused = (each for each in (self.proxy.requests if self.proxy else ()) if each.status == 403)
+        assert [each for each in refused if not each.matches(_LIST_OPTIONAL)] == []
         assert [name for name, replica in self.replicas.items() if "Traceback" in replica.log.read_text()] == []
 
 
