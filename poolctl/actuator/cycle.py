@@ -55,12 +55,12 @@ class Actuator:
         self._deliveries = Deliveries(self._journal)
         self._new_node_labels = NewNodeLabels(env, self._journal)
         self._terminations = Terminations(env, self._journal)
-        self._drains = Drains(env, self._terminations, self._journal, namespace)
+        self._plans = Plans(bound=once)
+        self._drains = Drains(env, self._terminations, self._journal, namespace, self._plans.index)
         self._rollouts = Rollouts(env, self._journal)
         self._notices = Notices(env, self._journal)
         self.has_new_notice = False  # so the next cycle should not wait for the interval
         self.steering = Steering(env, self._journal)
-        self._plans = Plans(bound=once)
         self._statuses: Sequence[GroupStatus] = ()
         self._pauses: tuple[Pause, ...] = ()
         self._announced: Plan | None = None

@@ -41,6 +41,7 @@ from poolctl.providers.base import NotNow, ProviderError
 from poolctl.providers.provider_set import ProviderSet
 from poolctl.snapshot.lone_replicas import LoneReplicas
 from poolctl.snapshot.notices import INTERRUPTED, is_drained_for_notice
+from poolctl.snapshot.pod_index import PodIndex
 
 TAINT = keys.SCALING_DOWN[0]
 # Long enough for the scheduler to see the taint, and for what it had already placed to be bound.
@@ -74,7 +75,10 @@ class _Progress:
 
 
 class Drains:
-    def __init__(self, env: Environment, terminations: Terminations, journal: Journal, owner: str) -> None:
+    def __init__(
+        self, env: Environment, terminations: Terminations, journal: Journal, owner: str, index: PodIndex
+    ) -> None:
+        self._index = index
         self._api, self._store, self._clock, self._workers = env.cluster, env.store, env.clock, env.workers
         self._terminations, self._journal = terminations, journal
         self._owner = owner  # the Lease's namespace, which tells this controller's drains from another's
@@ -398,7 +402,7 @@ class Drains:
 
     def _pass_recheck(self, nodes: list[Node], state: ClusterState, observed: Observation) -> list[Node]:
         """Ask the planner again, as before every eviction and before a machine is ended."""
-        staying = planning.recheck(state, observed.config, observed.now, [node.name for node in nodes])
+        staying = planning.recheck(state, observed.config, observed.now, [node.name for node in nodes], self._index)
         for node in nodes:
             progress = self._progress[node.uid]
             progress.rechecked = observed.now

@@ -3,11 +3,13 @@
 from poolctl.actuator.observation import Observation
 from poolctl.planner import planning
 from poolctl.planner.result import Plan
+from poolctl.snapshot.pod_index import PodIndex
 
 
 class Plans:
     def __init__(self, *, bound: bool) -> None:
         self._bound = bound
+        self.index = PodIndex()
         self._last: tuple[object, Plan] | None = None
 
     def plan(self, observed: Observation, version: object) -> Plan:
@@ -15,5 +17,8 @@ class Plans:
         state = observed.state
         inputs = (version, observed.config, state.groups, state.memory, state.stale)
         if self._last is None or self._last[0] != inputs or observed.now >= self._last[1].notes.valid_until:
-            self._last = inputs, planning.plan(state, observed.config, observed.now, bound=self._bound)
+            self._last = (
+                inputs,
+                planning.plan(state, observed.config, observed.now, bound=self._bound, index=self.index),
+            )
         return self._last[1]

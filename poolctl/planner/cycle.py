@@ -20,14 +20,22 @@ from poolctl.planner.scale_up.outage_probes import buy_probes, make_way_for_prob
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Sizes
 from poolctl.predicates.registry import Registry
+from poolctl.snapshot.pod_index import PodIndex
 
 # Each costs a whole round of growth. After these, only broken nodes with no pod to move may leave.
 _MOST_ATTEMPTS = 4
 
 
 class Cycle:
-    def __init__(self, state: ClusterState, config: Config, now: float, registry: Registry | None = None) -> None:
-        self.planning = PlanningState(state, config, now, registry)
+    def __init__(
+        self,
+        state: ClusterState,
+        config: Config,
+        now: float,
+        registry: Registry | None = None,
+        index: PodIndex | None = None,
+    ) -> None:
+        self.planning = PlanningState(state, config, now, registry, index)
         self.sizes = Sizes(self.planning)
         self.waiting = Waiting(self.planning)
         self.slots = Slots(self.planning)

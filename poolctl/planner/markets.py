@@ -6,15 +6,18 @@ from poolctl.config.schema import Config
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.cycle import Cycle
 from poolctl.predicates.registry import Registry
+from poolctl.snapshot.pod_index import PodIndex
 
 
-def avoiding_markets(state: ClusterState, config: Config, now: float, registry: Registry | None = None) -> ClusterState:
+def avoiding_markets(
+    state: ClusterState, config: Config, now: float, registry: Registry | None = None, index: PodIndex | None = None
+) -> ClusterState:
     """The state to plan on: with those markets closed, unless more would be left unmet that way."""
     if not state.memory.avoided_markets:
         return state
 
     def unmet(given: ClusterState) -> int:
-        cycle = Cycle(given, config, now, registry)
+        cycle = Cycle(given, config, now, registry, index)
         cycle.grow()
         return _unmet(cycle)
 

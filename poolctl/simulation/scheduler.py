@@ -14,6 +14,7 @@ from poolctl.predicates.registry import Registry
 from poolctl.simulation.backoff import Backoffs
 from poolctl.simulation.cluster import Cluster
 from poolctl.snapshot.classes import PodClass, PodClasses
+from poolctl.snapshot.pod_index import PodIndex
 from poolctl.snapshot.trial import Trial
 
 # Whether a pod may use a node, by a filter that poolctl does not know.
@@ -27,6 +28,7 @@ class Scheduler:
         self._random = Random(seed)
         self._seen = self._openings = -1
         self._backoffs = Backoffs()
+        self._index = PodIndex()
         self.own_rule: OwnRule | None = None
 
     def settle(self) -> None:
@@ -34,7 +36,9 @@ class Scheduler:
         cluster = self._cluster
         while cluster.waiting and cluster.nodes and self._seen != cluster.version:
             self._seen = cluster.version
-            _Pass(cluster, self._settings, self._predicates, self._random, self.own_rule).run(self._backoffs)
+            _Pass(cluster, self._settings, self._predicates, self._random, self.own_rule, self._index).run(
+                self._backoffs
+            )
         self._backoffs.note(cluster.waiting, cluster.now, retried=self._openings != cluster.openings)
         self._openings = cluster.openings
         cluster.mark_unschedulable()
@@ -51,11 +55,15 @@ class _Pass:
         predicates: Sequence[Predicate],
         random: Random,
         own_rule: OwnRule | None,
+        index: PodIndex,
     ) -> None:
         self._cluster, self._random, self._own_rule = cluster, random, own_rule
         state = cluster.state()
-        self._classes = PodClasses(state, settings, all_labels=any(each.all_labels for each in predicates))
-        self._trial = Trial(state, self._classes, state.nodes)
+        index.update(state.pods)
+        self._classes = PodClasses(
+            state, settings, all_labels=any(each.all_labels for each in predicates), samples=index.samples()
+        )
+        self._trial = Trial(state, self._classes, state.nodes, index)
         self._fit = Fit(self._trial, predicates)
         self._lowest = min(each.priority for each in self._classes.all)
 

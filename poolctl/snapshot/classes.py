@@ -13,6 +13,7 @@ from poolctl.model.resources import PODS, Resources
 from poolctl.model.selectors import LabelSelector
 from poolctl.model.traits import SYSTEM_PRIORITIES
 from poolctl.snapshot.fingerprints import fingerprint
+from poolctl.snapshot.pod_index import likeness
 from poolctl.snapshot.storage import Mount, Storage
 
 SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")  # the scheduler spreads their pods by default
@@ -81,8 +82,15 @@ class PodClasses:
     """
 
     def __init__(
-        self, state: ClusterState, settings: Settings, *, all_labels: bool = False, all_owners: bool = True
+        self,
+        state: ClusterState,
+        settings: Settings,
+        *,
+        all_labels: bool = False,
+        all_owners: bool = True,
+        samples: Iterable[Pod] | None = None,
     ) -> None:
+        """`samples` stand for the state's pods, where a caller has one of each set of replicas at hand."""
         self._all_owners = all_owners or all_labels
         self.all: list[PodClass] = []
         self.priorities = Priorities(state, settings)
@@ -90,7 +98,7 @@ class PodClasses:
         self._all_pack = settings.scheduler.scoring_strategy == "MostAllocated"
         self.storage = Storage(state)
         self._indexes: dict[str, tuple[int, dict[Hashable, list[PodClass]]]] = {}
-        self._selected = None if all_labels else _selected_keys(state)
+        self._selected = None if all_labels else _selected_keys(state, state.pods if samples is None else samples)
         self._by_value: dict[Hashable, PodClass] = {}
         self._by_label: dict[tuple[str, str], list[PodClass]] = {}
         # Each entry keeps its pod alive, so that the ids in its key cannot be reused.
@@ -99,9 +107,8 @@ class PodClasses:
             self.of(daemon_set.pod)
 
     def of(self, pod: Pod) -> PodClass:
-        if pod.claims or pod.ephemeral_claims or pod.resized is not None:
+        if (key := likeness(pod)) is None:
             return self._classify(pod)
-        key = (id(pod.spec), id(pod.labels), id(pod.annotations), id(pod.owner), pod.namespace, pod.deleting)
         known = self._by_identity.get(key)
         if known is None:
             known = self._by_identity[key] = (self._classify(pod), pod)
@@ -169,8 +176,8 @@ def _owner_matters(pod: Pod) -> bool:
     )
 
 
-def _selected_keys(state: ClusterState) -> frozenset[str]:
-    specs = {id(pod.spec): pod.spec for pod in state.pods}
+def _selected_keys(state: ClusterState, pods: Iterable[Pod]) -> frozenset[str]:
+    specs = {id(pod.spec): pod.spec for pod in pods}
     selectors = [policy.selector for policy in state.topology_policies]
     found = {keys.TOPOLOGY_POLICY, *(key for service in state.services for key in service.selector)}
     for spec in (*specs.values(), *(each.pod.spec for each in state.daemon_sets)):

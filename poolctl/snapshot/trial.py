@@ -4,10 +4,9 @@ Rules see it through two kinds of column, made on first use and kept up to date 
 something over each node's pods. A partition numbers the nodes that look alike in some respect.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,29 +16,30 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
 from poolctl.model.taints import Taint
 from poolctl.snapshot.classes import PodClass, PodClasses
+from poolctl.snapshot.pod_index import PodIndex
+from poolctl.snapshot.residents import Residents
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]
 
-# Absurdly overcommitted nodes are clamped here rather than overflowing.
-_FLOOR = -(2**62)
-
 
 class Tally:
     """For each node, `base(node)` plus the `weight` of each pod on it."""
 
-    __slots__ = ("_store", "base", "values", "weighed", "weight")
+    __slots__ = ("_store", "base", "cells", "values", "weighed", "weight")
 
     def __init__(self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, start: Counts) -> None:
         self.weight = weight
         self.base = base
         self._store = start
         self.values = start
+        self.cells = start.data  # the same numbers, which are much quicker to change one at a time this way
         self.weighed: Sequence[PodClass] = ()  # the classes that had a weight when it was made
 
     def append(self, node: Node) -> None:
         self._store, self.values = _appended(self._store, len(self.values), self.base(node) if self.base else 0)
+        self.cells = self._store.data
 
 
 class Partition:
@@ -76,39 +76,30 @@ def _appended(store: Counts, size: int, value: int) -> tuple[Counts, Counts]:
 
 
 class Trial:
-    """Starts with `nodes` and the unfinished pods that are bound to them."""
+    """Starts with `nodes` and the unfinished pods that are bound to them. `pods` is an index of the state's."""
 
-    def __init__(self, state: ClusterState, classes: PodClasses, nodes: Iterable[Node]) -> None:
+    def __init__(
+        self, state: ClusterState, classes: PodClasses, nodes: Iterable[Node], pods: PodIndex | None = None
+    ) -> None:
         self.state = state
         self.classes = classes
         self.nodes = list(nodes)
         self.rows = {node.name: row for row, node in enumerate(self.nodes)}
-        self.residents: list[dict[PodClass, int]] = [{} for _ in self.nodes]
+        self.residents = Residents(pods or PodIndex(state.pods), classes, self.nodes)
         self._tallies: dict[Hashable, Tally] = {}
         self._partitions: dict[Hashable, Partition] = {}
         self._cache: dict[Hashable, Any] = {}
         self._per_version: dict[Hashable, Any] = {}
-        self._homes: list[dict[int, int]] = []  # by class id: its count on each row
         self._effects: list[list[tuple[Tally, int]]] = []  # by class id: the tallies that it weighs in
         self._undo: list[tuple[PodClass, int, int] | Callable[[], object]] = []
-        for pod in state.pods:
-            if not pod.finished:
-                pod_class, row = classes.of(pod), self.rows.get(pod.node_name)
-                if row is not None:
-                    counts = self.residents[row]
-                    counts[pod_class] = counts.get(pod_class, 0) + 1
         self._adopt_new_classes()
-        for row, counts in enumerate(self.residents):
-            for pod_class, count in counts.items():
-                self._homes[pod_class.id][row] = count
 
     def __len__(self) -> int:
         return len(self.nodes)
 
     def homes(self, pod_class: PodClass) -> dict[int, int]:
         """How many pods of the class are on each row that has any."""
-        self._adopt_new_classes()
-        return self._homes[pod_class.id]
+        return self.residents.homes(pod_class)
 
     def tally(
         self,
@@ -121,16 +112,11 @@ class Trial:
         tally = self._tallies.get(key)
         if tally is None:
             self._adopt_new_classes()
-            weights = [(each, value) for each in (among() if among else self.classes.all) if (value := weight(each))]
-            sums = defaultdict(int, enumerate(map(base, self.nodes)) if base else ())
-            for pod_class, value in weights:
-                for row, count in self._homes[pod_class.id].items():
-                    sums[row] += value * count
-            start = np.zeros(len(self.nodes), np.int64)
-            start[list(sums)] = [max(value, _FLOOR) for value in sums.values()]
+            weights = {each: value for each in (among() if among else self.classes.all) if (value := weight(each))}
+            start = self.residents.weighed(weights, list(map(base, self.nodes)) if base else None, len(self.nodes))
             tally = self._tallies[key] = Tally(weight, base, start)
-            tally.weighed = [each for each, _ in weights]
-            for pod_class, value in weights:
+            tally.weighed = list(weights)
+            for pod_class, value in weights.items():
                 self._effects[pod_class.id].append((tally, value))
         return tally
 
@@ -147,18 +133,19 @@ class Trial:
         """For what depends on the cluster's objects, but not on the trial's nodes or pods."""
         if key not in self._cache:
             self._cache[key] = make()
-        return cast(T, self._cache[key])
+        found: T = self._cache[key]
+        return found
 
     def cached_for_nodes(self, key: Hashable, make: Callable[[], T]) -> T:
         """For what depends on the trial's nodes, but not on their pods."""
         if key not in self._per_version:
             self._per_version[key] = make()
-        return cast(T, self._per_version[key])
+        found: T = self._per_version[key]
+        return found
 
     def add_node(self, node: Node) -> int:
         row = self.rows[node.name] = len(self.nodes)
         self.nodes.append(node)
-        self.residents.append({})
         for tally in self._tallies.values():
             tally.append(node)
         for partition in self._partitions.values():
@@ -227,18 +214,11 @@ class Trial:
         if pod_class.id >= len(self._effects):
             self._adopt_new_classes()
         for tally, weight in self._effects[pod_class.id]:
-            tally.values[row] += weight * count
-        residents, homes = self.residents[row], self._homes[pod_class.id]
-        total = residents.get(pod_class, 0) + count
-        if total:
-            residents[pod_class] = homes[row] = total
-        else:
-            residents.pop(pod_class, None)
-            homes.pop(row, None)
+            tally.cells[row] += weight * count
+        self.residents.change(pod_class, row, count)
 
     def _drop_last_node(self) -> None:
         del self.rows[self.nodes.pop().name]
-        self.residents.pop()
         for tally in self._tallies.values():
             tally.values = tally.values[:-1]
         for partition in self._partitions.values():
@@ -250,7 +230,6 @@ class Trial:
 
     def _adopt_new_classes(self) -> None:
         for pod_class in self.classes.all[len(self._effects) :]:
-            self._homes.append({})
             self._effects.append(
                 [(each, value) for each in self._tallies.values() if (value := each.weight(pod_class))]
             )

@@ -27,7 +27,7 @@ class Waiting:
         self.trough: list[Demand] = []
         self.patient: list[Demand] = []  # young or backed off: they hold room, but buy none
         self.why_not_buying: dict[Demand, Obstacle] = {}
-        pods = queue_order((pod for pod in planning.state.pods if not pod.node_name and pod.waiting), planning.classes)
+        pods = queue_order((pod for pod in planning.index.unbound if pod.waiting), planning.classes)
         self._sort(pod for pod in pods if not self._honour_nomination(pod))
         self._placer.pack(self.daemons, planning.cluster.open_rows())
         for row in range(len(planning.cluster.nodes)):

@@ -4,7 +4,7 @@ The real nodes come first, in the same order in `nodes`, `states` and the trial.
 then those that the plan buys or only tries. The trial has each node as it will be when pods reach it.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import cached_property
@@ -20,6 +20,7 @@ from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.templates import named
 from poolctl.predicates.fit import Fit
 from poolctl.snapshot.node_states import NodeState
+from poolctl.snapshot.pod_index import NodePods, PodIndex
 from poolctl.snapshot.trial import Counts, Mask, Trial
 
 
@@ -109,17 +110,12 @@ class PlannedCluster:
 class PodsByNode:
     """The pods themselves, where the trial has only counts of their classes."""
 
-    def __init__(self, pods: Sequence[Pod], trial: Trial) -> None:
-        self._pods, self._trial = pods, trial
+    def __init__(self, index: PodIndex, trial: Trial) -> None:
+        self._index, self._trial = index, trial
 
     def on(self, row: int) -> Sequence[Pod]:
         """The unfinished pods that are bound to a real node."""
-        return self._by_name.get(self._trial.nodes[row].name, ())
+        return self.indexed(row).pods
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[Pod]]:
-        found: dict[str, list[Pod]] = defaultdict(list)
-        for pod in self._pods:
-            if pod.node_name and not pod.finished:
-                found[pod.node_name].append(pod)
-        return found
+    def indexed(self, row: int) -> NodePods:
+        return self._index.on(self._trial.nodes[row].name)

@@ -25,13 +25,23 @@ from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.node_snapshot import NodeSnapshot
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.outages import find_outages
+from poolctl.snapshot.pod_index import PodIndex
 from poolctl.snapshot.trial import Trial
 
 
 class PlanningState:
     """The planner's input and what is derived from it. Code that only tries pods on nodes takes just `cluster`."""
 
-    def __init__(self, state: ClusterState, config: Config, now: float, registry: Registry | None = None) -> None:
+    def __init__(
+        self,
+        state: ClusterState,
+        config: Config,
+        now: float,
+        registry: Registry | None = None,
+        index: PodIndex | None = None,
+    ) -> None:
+        self.index = index = index or PodIndex()
+        index.update(state.pods)
         self.state, self.config, self.now = state, config, now
         self.settings, self.memory = config.settings, state.memory
         self.timeline = Timeline(now)
@@ -46,22 +56,22 @@ class PlanningState:
             self.timeline.expires(each.until)
 
         predicates = (registry or Registry.default()).build(self.settings.predicates)
-        with_slots = replace(state, pods=[*state.pods, *self.slot_pods.all])
         self.classes = PodClasses(
-            with_slots,
+            state,
             self.settings,
             all_labels=any(each.all_labels for each in predicates),
             all_owners=any(each.all_owners for each in predicates),
+            samples=[*index.samples(), *self.slot_pods.all],
         )
         nodes = list(self.snapshot)
         states = [self.snapshot.state_of(node) for node in nodes]
         planned = list(map(self._as_planned, nodes, states))
-        self.trial = Trial(state, self.classes, (node for node, _ in planned))
+        self.trial = Trial(state, self.classes, (node for node, _ in planned), index)
         for pod in self.slot_pods.all:
             self.classes.of(pod)
         self.fit = Fit(self.trial, predicates)
         self.cluster = PlannedCluster(self.fit, nodes, states, (info for _, info in planned))
-        self.pods = PodsByNode(state.pods, self.trial)
+        self.pods = PodsByNode(index, self.trial)
         timeout = self.settings.provision_timeout
         self.orders = OrdersInFlight(state, self.groups.values(), self.cluster, self.timeline, timeout)
 

@@ -1,0 +1,47 @@
+"""An index that is kept from cycle to cycle must change no plan."""
+
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from poolctl.config.load import parse_config
+from poolctl.model import keys
+from poolctl.model.frozen import Labels
+from poolctl.model.resources import Resources
+from poolctl.planner.planning import plan, recheck
+from poolctl.snapshot.pod_index import PodIndex
+from tests.planner.plans import NOW, state_of
+from tests.planner.worlds import a_world
+
+
+def changed(pods, first, nodes, random):
+    """Some pods end, come back, or are changed in each way that a watch could show. The others stay the same objects."""
+    changes = [
+        lambda pod: None,
+        lambda pod: replace(pod),
+        lambda pod: replace(pod, node_name=random.choice([*nodes, "", "gone"])),
+        lambda pod: replace(pod, phase=random.choice(["Succeeded", "Running"])),
+        lambda pod: replace(pod, deleting=not pod.deleting),
+        lambda pod: replace(pod, spec=random.choice(first).spec),
+        lambda pod: replace(pod, labels=random.choice(first).labels),
+        lambda pod: replace(pod, owner=random.choice([None, random.choice(first).owner])),
+        lambda pod: replace(pod, annotations=Labels({keys.SAFE_TO_EVICT: random.choice(["true", "false"])})),
+        lambda pod: replace(pod, resized=Resources(cpu=random.randrange(2000))),
+    ]
+    share, names = random.choice([0.05, 0.3, 1]), {pod.key for pod in pods}
+    after = [random.choice(changes)(pod) if random.random() < share else pod for pod in pods]
+    return [*filter(None, after), *(pod for pod in first if pod.key not in names and random.random() < 0.5)]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_kept_index_gives_the_same_plans_as_planning_afresh(seed):
+    world, random, index = a_world(seed), Random(seed), PodIndex()
+    state, config = state_of(world.objects()), parse_config(world.config())
+    first, nodes = list(state.pods), sorted(node.name for node in state.nodes)
+    for _ in range(4):
+        kept, fresh = plan(state, config, NOW, bound=False, index=index), plan(state, config, NOW, bound=False)
+        assert (kept, kept.notes) == (fresh, fresh.notes)
+        assert recheck(state, config, NOW, nodes[:2], index) == recheck(state, config, NOW, nodes[:2])
+        present = [node for node in state_of(world.objects()).nodes if random.random() < 0.9]
+        state = replace(state, pods=changed(state.pods, first, nodes, random), nodes=present)
