@@ -7,9 +7,20 @@ from typing import Any
 
 import msgspec
 
-from poolctl.kube.wire import controllers, daemon_sets, gangs, nodes, pod_templates, pods, storage, workloads
+from poolctl.kube.wire import (
+    controllers,
+    daemon_sets,
+    gangs,
+    nodes,
+    pod_templates,
+    pods,
+    reservations,
+    storage,
+    workloads,
+)
 from poolctl.kube.wire.common import Object, describe_error
 from poolctl.model.cluster import ClusterState
+from poolctl.model.reservations import TEAM_RESERVATIONS
 
 Json = bytes | memoryview | msgspec.Raw
 
@@ -107,6 +118,10 @@ PROVISIONING_REQUEST = Kind("ProvisioningRequest", "autoscaling.x-k8s.io/v1", "p
                             "provisioning_requests", gangs.WireRequest, gangs.to_request,
                             namespaced=True, custom=True, older_versions=("v1beta1",),
                             malformed=gangs.unreadable_request, with_status=gangs.with_status)
+CAPACITY_GROUP = Kind("CapacityGroup", "poolctl.io/v1", "capacitygroups", "team_reservations",
+                      reservations.WireCapacityGroup, reservations.to_team_reservation,
+                      namespaced=True, custom=True, required_by=TEAM_RESERVATIONS,
+                      malformed=reservations.malformed_team_reservation, with_status=reservations.with_status)
 
 KINDS = (
     NODE, POD, DAEMON_SET, RUNTIME_CLASS, SERVICE, TOPOLOGY_POLICY, JOB, DEPLOYMENT,
@@ -131,6 +146,10 @@ KINDS = (
          gangs.WirePodGroup, gangs.to_pod_group, namespaced=True, custom=True),
     Kind("PodGroup", "scheduling.volcano.sh/v1beta1", "podgroups", "volcano_groups",
          gangs.WireVolcanoGroup, gangs.to_volcano_group, namespaced=True, custom=True),
+    CAPACITY_GROUP,
+    Kind("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1", "capacitybuffers", "capacity_buffers",
+         reservations.WireCapacityBuffer, reservations.to_capacity_buffer, namespaced=True, custom=True,
+         older_versions=("v1alpha1",), malformed=reservations.malformed_capacity_buffer),
 )
 # fmt: on
 

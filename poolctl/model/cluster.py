@@ -10,6 +10,7 @@ from poolctl.model.groups import ControllerState, GroupStatus
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.prices import Prices
+from poolctl.model.reservations import CapacityBuffer, TeamReservation
 from poolctl.model.storage import Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume, VolumeAttachment
 from poolctl.model.workloads import (
     DaemonSet,
@@ -55,3 +56,5 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     pod_groups: Sequence[PodGroup] = ()  # Coscheduling's
     volcano_groups: Sequence[PodGroup] = ()
     provisioning_requests: Sequence[ProvisioningRequest] = ()
+    team_reservations: Sequence[TeamReservation] = ()
+    capacity_buffers: Sequence[CapacityBuffer] = ()

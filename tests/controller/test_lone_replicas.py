@@ -85,7 +85,7 @@ def test_a_job_is_spared_and_roles_that_cannot_list_jobs_go_on_working(rig):
     rig.api.create(job | {"spec": {"backoffLimit": 0, "template": template}}, pod)
     assert "JobWouldFail" in rig.succeed("plan", "-o", "json")
 
-    [role] = [each for each in rig.api.list("ClusterRole") if NAMESPACE in each["metadata"]["name"]]
+    role = rig.api.get("ClusterRole", f"poolctl.{NAMESPACE}")
     rules = [rule for rule in role["rules"] if rule["resources"] != ["jobs"]]
     rig.api.patch("ClusterRole", role["metadata"]["name"], {"rules": rules})
     leader = rig.run()

@@ -112,11 +112,21 @@ def test_the_rights_for_lone_replicas_come_only_with_their_value():
 
 def test_the_rights_for_gangs_come_only_with_their_values():
     def added(**values):
-        return {each[2:] for each in rights(render(**values)) - rights(render())}
+        return {
+            each[2:] for each in rights(render(capacityBuffers=False, **values)) - rights(render(capacityBuffers=False))
+        }
 
     assert added(podGroups=True) == {("podgroups", "list"), ("podgroups", "watch")}
     reading = {(kind, verb) for kind in ("provisioningrequests", "podtemplates") for verb in ("list", "watch")}
     assert added(provisioningRequests=True) == {*reading, ("provisioningrequests/status", "patch")}
+
+
+def test_the_rights_for_reservations_and_buffers_go_with_their_values():
+    def dropped(**values):
+        return {each[2] for each in rights(render()) - rights(render(**values))}
+
+    assert dropped(teamReservations=False) == {"capacitygroups", "capacitygroups/status"}
+    assert dropped(capacityBuffers=False) == {"capacitybuffers", "podtemplates"}
 
 
 def test_the_role_names_poolctls_own_objects_and_not_its_config():
@@ -149,7 +159,7 @@ def test_cluster_api_rights_follow_the_config():
     ],
 )
 def test_cluster_api_rights_follow_discovery(entry, namespaces, tmp_path):
-    manifests = render(config={"discovery": [entry]})
+    manifests = render(config={"discovery": [entry]}, teamReservations=False)
     assert {place for place, group, *_ in rights(manifests) if group.endswith("cluster.x-k8s.io")} == namespaces
     roles = sorted((each["kind"], each["metadata"]["name"]) for each in manifests if each["kind"].endswith("Role"))
     assert roles == sorted(

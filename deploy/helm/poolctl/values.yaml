@@ -23,6 +23,11 @@ successorFirst: false
 podGroups: false
 # The rights to read ProvisioningRequests and PodTemplates, and to answer the requests. Give them to one autoscaler only.
 provisioningRequests: false
+# The CapacityGroup resource, the roles with which teams use it, and poolctl's rights to it. A pool takes such
+# reservations only if the config gives it teamReservations.
+teamReservations: true
+# The rights to read Cluster Autoscaler's CapacityBuffers and their PodTemplates, which are then kept as headroom.
+capacityBuffers: true
 verbose: false
 
 serviceAccount:

@@ -42,12 +42,29 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [provisioningrequests]
     verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [podtemplates]
-    verbs: [list, watch]
   {{- if $writes }}
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [provisioningrequests/status]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
+  {{- if .Values.capacityBuffers }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or .Values.capacityBuffers .Values.provisioningRequests }}
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if .Values.teamReservations }}
+  - apiGroups: [poolctl.io]
+    resources: [capacitygroups]
+    verbs: [list, watch]
+  {{- if $writes }}
+  - apiGroups: [poolctl.io]
+    resources: [capacitygroups/status]
     verbs: [patch]
   {{- end }}
   {{- end }}
