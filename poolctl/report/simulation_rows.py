@@ -6,7 +6,7 @@ from typing import NamedTuple
 from poolctl.model.group_warnings import named
 from poolctl.model.times import format_duration
 from poolctl.report.text import counted, hourly, money, monthly
-from poolctl.simulation.result import UNKNOWN_REASON, Reservation, Run, Simulation
+from poolctl.simulation.result import UNKNOWN_REASON, Reservation, Run, Simulation, Waits
 
 Figure = Callable[[Run], float | None]
 
@@ -111,6 +111,15 @@ def sections(runs: Sequence[Run]) -> list[Section]:
     def wait(label: str, figure: Figure) -> Row:
         return row(label, figure, period)
 
+    def wait_rows(first: Callable[[Run], Waits], again: Callable[[Run], Waits]) -> list[Row]:
+        return [
+            wait("median", lambda run: first(run).p50),
+            wait("90th percentile", lambda run: first(run).p90),
+            wait("99th percentile", lambda run: first(run).p99),
+            wait("longest", lambda run: first(run).max),
+            wait("longest after an eviction", lambda run: again(run).max),
+        ]
+
     def use(name: str) -> Row:
         return row(name, lambda run: run.use.get(name), "{:.1%}".format, unit="points")
 
@@ -124,20 +133,15 @@ def sections(runs: Sequence[Run]) -> list[Section]:
             wait("members' longest wait", of(lambda each: each.member_waits.max)),
         ]
 
+    usual_waits = "Wait, without trough pods" if any(run.trough_waits.count for run in runs) else "Wait for a node"
     found = {
         "Estimated cost" if any(run.cost.estimated for run in runs) else "Cost": [
             row("total", lambda run: None if is_unknown(run) else run.cost.estimated_total, dollars, unit="percent"),
             row("per hour", lambda run: None if is_unknown(run) else run.cost.estimated_per_hour, dollars),
         ],
-        "Wait for a node": [
-            wait("median", lambda run: run.waits.p50),
-            wait("90th percentile", lambda run: run.waits.p90),
-            wait("99th percentile", lambda run: run.waits.p99),
-            wait("longest", lambda run: run.waits.max),
-            wait("longest after an eviction", lambda run: run.restart_waits.max),
-            wait("median of trough pods", lambda run: run.trough_waits.p50),
-            row("pods that never ran", lambda run: run.pods.never_ran),
-        ],
+        usual_waits: wait_rows(lambda run: run.waits, lambda run: run.restart_waits),
+        "Wait of trough pods": wait_rows(lambda run: run.trough_waits, lambda run: run.trough_restart_waits),
+        "Pods": [row("pods that never ran", lambda run: run.pods.never_ran)],
         "Use": [use(name) for name in sorted({name for run in runs for name in run.use})],
         "Evictions": [
             row("by drains", lambda run: run.evictions.drained),

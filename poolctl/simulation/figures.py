@@ -58,6 +58,7 @@ def figures(name: str, config: Config, cluster: Cluster, bill: Bill, record: Rec
         waits=waits(each.first_wait for each in started if not is_trough(each.arrival.pod.spec)),
         trough_waits=waits(each.first_wait for each in started if is_trough(each.arrival.pod.spec)),
         restart_waits=waits(wait for each, wait in cluster.evicted if not is_trough(each.arrival.pod.spec)),
+        trough_restart_waits=waits(wait for each, wait in cluster.evicted if is_trough(each.arrival.pod.spec)),
         never_ran=_never_ran([each for each in cluster.replicas if each.first_wait is None]),
         use={name: _share(meter, name) for name in timeline.allocatable},
         nodes=Nodes(

@@ -97,6 +97,7 @@ class Run(_Record):
     waits: Waits  # from arrival to first start, of the pods that ran; trough pods apart
     trough_waits: Waits
     restart_waits: Waits  # from an eviction to the next start; trough pods apart
+    trough_restart_waits: Waits
     never_ran: list[NeverRan]
     use: dict[str, float]  # by resource: the share of what was paid for that running pods requested
     nodes: Nodes

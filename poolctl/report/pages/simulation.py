@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.model.times import parse_time
+from poolctl.report.pages.charts import Chart, Series, chart
 from poolctl.report.pages.frame import render
-from poolctl.report.pages.simulation_charts import Chart, Series, chart
 from poolctl.report.simulation_rows import (
     columns,
     dollars,

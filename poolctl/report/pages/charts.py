@@ -1,12 +1,10 @@
-"""The geometry of charts over time. The template draws it."""
+"""The geometry of charts over time. It is in percent of the plot, and `templates/charts.html` draws it."""
 
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-# The plot, inside the template's view box.
-LEFT, RIGHT, TOP, BOTTOM = 52, 560, 10, 176
 _DAY = 86400
 _TIME_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200)
 _DAY_STEPS = (1, 2, 7, 14, 28, 56, 112, 224)
@@ -48,11 +46,11 @@ def _round_step(least: float) -> float:
 
 
 def _x(share: float) -> float:
-    return round(LEFT + share * (RIGHT - LEFT), 1)
+    return round(100 * share, 2)
 
 
 def _y(share: float) -> float:
-    return round(BOTTOM - share * (BOTTOM - TOP), 1)
+    return round(100 * (1 - share), 1)
 
 
 def _path(series: Series, top: float) -> str:
@@ -63,7 +61,7 @@ def _path(series: Series, top: float) -> str:
         for index, height in enumerate(heights)
         if index and height != heights[index - 1]
     )
-    return f"M{LEFT} {heights[0]}{stairs}H{RIGHT}" + (f"V{BOTTOM}H{LEFT}Z" if series.filled else "")
+    return f"M0 {heights[0]}{stairs}H100" + ("V100H0Z" if series.filled else "")
 
 
 def _times(start: float, seconds: float) -> list[Tick]:
