@@ -1,4 +1,4 @@
-"""What the Lease holder remembers between cycles, and its stored form. docs/operations.md describes the format."""
+"""What the Lease holder remembers between cycles, and its stored form. docs/architecture.md has the format."""
 
 from collections import defaultdict
 from typing import Any
