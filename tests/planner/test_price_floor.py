@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from poolctl.model.resources import Resources
-from poolctl.planner.scale_down.price_floor import price_floor
+from poolctl.planner.scale_down.price_floor import costs_more, price_floor
 
 
 def a_machine(price, **allocatable):
@@ -34,6 +34,23 @@ def test_for_few_pods_it_is_the_best_packing(seed):
     kinds = [Resources(cpu=random.randint(1, 5), memory=random.randint(1, 9), gpu=random.random() < 0.2) for _ in "abc"]
     pods = random.choices(kinds, k=random.randint(0, 5))
     assert price_floor(pods, MACHINES) == pytest.approx(by_trying_everything(pods))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_price_of_the_best_packing_is_never_ruled_out(seed):
+    random = Random(seed)
+    kinds = [Resources(cpu=random.randint(1, 4), memory=random.randint(1, 8)) for _ in "abc"]
+    pods = random.choices(kinds, k=random.randint(1, 6))
+    best, counted = by_trying_everything(pods), [(each, 1) for each in pods]
+    assert not costs_more(counted, MACHINES, best + 1e-9)
+    assert costs_more(counted, MACHINES, best - 0.01)
+
+
+def test_many_pods_need_whole_machines_with_enough_of_both_resources():
+    # In fractions of machines, these 36 cores and 54 units of memory cost 7.65.
+    pods = [(Resources(cpu=1, memory=1), 18), (Resources(cpu=1, memory=2), 18)]
+    assert costs_more(pods, MACHINES, 7.7)
+    assert not costs_more(pods, MACHINES, 7.81)
 
 
 def test_for_many_pods_it_goes_by_the_cheapest_rate():

@@ -5,21 +5,20 @@ packed for each set's pods, and the set that saves most is kept if its drain pas
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from poolctl.model.offerings import OfferingKey
-from poolctl.model.resources import Resources
 from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.scale_down.causes import REPLACED, Buying
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
-from poolctl.planner.scale_down.price_floor import Machines, price_floor, priced_machines
+from poolctl.planner.scale_down.price_floor import Machines, costs_more, priced_machines
 from poolctl.planner.scale_down.rehearsal import demands_of, rehearse
 from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.scale_up.buying import buy
@@ -88,6 +87,7 @@ class Replacer:
         self._planning, self._ledger, self._slots, self._placer = planning, ledger, slots, Placer(planning.cluster)
         self._planned_pods, self._open, self._rank, self._limited = list(planned_pods), open_rows, rank, limited
         self._purchases = 0
+        self._growable: dict[tuple[str, float], list[Group]] = {}  # by pool and least priority
 
     def replace(self, candidates: Sequence[Candidate]) -> Iterator[Replacement]:
         planning = self._planning
@@ -132,8 +132,11 @@ class Replacer:
         ordered[:_MOST_SETS] = sorted(ordered[:_MOST_SETS], key=self._needs_its_kind)
         most = self._most_at_once(ordered[0].pool)
         sizes = sorted({min(size, most, len(ordered)) for size in (1, *_SET_SIZES)})
-        options = [found for size in sizes if size > 0 and (found := self._find(ordered[:size], for_saving=True))]
-        if best := max(options, key=lambda each: round(each.saving, 9), default=None):
+        best = None
+        # Large sets tend to save most, and their saving then rules out the smaller ones at little cost.
+        for size in (size for size in reversed(sizes) if size > 0):
+            best = self._find(ordered[:size], for_saving=True, least_saving=best.saving if best else 0.0) or best
+        if best:
             best = self._without_twins(best)
             yield self._make(best)
         rest = [each for each in ordered if each not in best.nodes] if best else ordered[1:]
@@ -208,13 +211,13 @@ class Replacer:
             if not hosts_pods and (found := self._find(nodes, for_saving=for_saving)):
                 yield self._make(found)
 
-    def _find(self, nodes: list[Candidate], *, for_saving: bool) -> Replacement | None:
+    def _find(self, nodes: list[Candidate], *, for_saving: bool, least_saving: float = 0.0) -> Replacement | None:
         """First with the room on other nodes, which needs less to be bought; then without, which is safer."""
         spending = sum((each.spending for each in nodes), Counter())
         if self._ledger.budgets.refusal(spending):
             return None
-        policy = nodes[0].group.policy
-        most = sum(each.price for each in nodes) * (1 - policy.minimum_saving) + 1e-9 if for_saving else np.inf
+        policy, price = nodes[0].group.policy, sum(each.price for each in nodes)
+        most = min(price * (1 - policy.minimum_saving), price - least_saving) + 1e-9 if for_saving else np.inf
         for use_room in (True, False):
             successors, used_room = self._successors(nodes, most, use_room=use_room)
             if successors is None:
@@ -267,13 +270,7 @@ class Replacer:
         """The nodes to buy, if they cost at most `most`; and whether any pod was left to existing nodes."""
         planning, sizes, placer = self._planning, self._ledger.sizes, self._placer
         lowest = max(each.group.spec.priority for each in nodes) if most < np.inf else -np.inf
-        groups = [
-            group
-            for group in planning.groups.of_pool(nodes[0].pool)
-            if group.spec.priority >= lowest and sizes.room(group)
-            if most == np.inf or any(price <= most for _, price in self._machines(group))
-            if group not in Rollouts.of(planning).failed
-        ]
+        groups, machines = self._on_sale(nodes[0].pool, lowest, most)
         if not groups or self._purchases >= _MOST_PURCHASES:
             return None, False
         demands = demands_of(planning.cluster, (pod for each in nodes for pod in each.pods))
@@ -281,7 +278,9 @@ class Replacer:
         # A slot is not evicted, so it may wait on a node that is about to be replaced. A pod would move twice.
         room = planning.cluster.lasting(any_room)
         displaced = (each for each in demands if not (planning.fit.has_room(each.pod_class) & room).any())
-        if self._costs_more((each.pod_class.requests for each in displaced for _ in each.pods), groups, most):
+        if most < np.inf and costs_more(
+            ((each.pod_class.requests, len(each.pods)) for each in displaced), machines, most
+        ):
             return None, False
         with planning.trial.what_if():
             for demand in demands:
@@ -292,9 +291,7 @@ class Replacer:
             placer.pack(largest_first(demands), room, self._rank)
             placer.pack([each for each in demands if each.is_slot], any_room, self._rank)
             used_room = any(each.rows for each in demands)
-            if self._costs_more(
-                (each.pod_class.requests for each in demands for _ in range(each.missing)), groups, most
-            ):
+            if most < np.inf and costs_more(((d.pod_class.requests, d.missing) for d in demands), machines, most):
                 return None, False
             self._purchases += 1
             for each in nodes:
@@ -309,8 +306,19 @@ class Replacer:
             fails = any(each.missing for each in demands) or sum(each.rank_price for each in successors) > most
             return None if fails else successors, used_room
 
-    def _costs_more(self, pods: Iterable[Resources], groups: Sequence[Group], most: float) -> bool:
-        return most < np.inf and price_floor(pods, Machines().union(*map(self._machines, groups))) > most
+    def _on_sale(self, pool: str, lowest: float, most: float) -> tuple[list[Group], Machines]:
+        """The groups of that priority or above that can grow for that price, and the machines that they sell."""
+        if (key := (pool, lowest)) not in self._growable:
+            self._growable[key] = [
+                group
+                for group in self._planning.groups.of_pool(pool)
+                if group.spec.priority >= lowest and self._ledger.sizes.room(group)
+                if group not in Rollouts.of(self._planning).failed
+            ]
+        if most == np.inf:
+            return self._growable[key], Machines()
+        groups = [each for each in self._growable[key] if any(price <= most for _, price in self._machines(each))]
+        return groups, Machines().union(*map(self._machines, groups))
 
     def _machines(self, group: Group) -> Machines:
         return self._planning.trial.cached((priced_machines, group), lambda: priced_machines(group))
@@ -368,6 +376,7 @@ class Replacer:
             cause = REPLACED if each.cause.buying is Buying.IF_CHEAPER else each.cause
             self._ledger.remove(each, cause, each.message if cause.rolls else found.message, successors)
         self._planned_pods += moves
+        self._growable.clear()
         return Replacement(found.nodes, found.successors, moves)
 
 
