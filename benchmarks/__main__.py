@@ -53,8 +53,8 @@ def _print_table(table, patterns, options):
     met = True
     for row in rows:
         result = row.measure(options)
-        _print_line([f"`{row.name}`", *result.cells, "yes" if result.met else "**no**"])
-        met &= result.met
+        _print_line([f"`{row.name}`", *result.cells, "" if result.met is None else "yes" if result.met else "**no**"])
+        met &= result.met is None or bool(result.met)
     return met
 
 

@@ -73,7 +73,7 @@ def _measure(make, target, options, *, steered, boot_seconds=15, qps=STOCK_QPS):
     bound, most = linear_bound(workload), target and target.dollars(workload)
     cells = [f"${worst.first_price:.2f}", f"${worst.price:.2f}", f"${bound:.2f}", f"{worst.price / bound - 1:.1%}"]
     return Result(
-        [*cells, f"${most:.2f}" if most else "none", f"{worst.seconds:.0f} s"], not most or worst.price <= most
+        [*cells, f"${most:.2f}" if most else "none", f"{worst.seconds:.0f} s"], worst.price <= most if most else None
     )
 
 

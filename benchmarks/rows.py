@@ -15,7 +15,7 @@ class Options:
 @dataclass(frozen=True)
 class Result:
     cells: Sequence[str]  # one for each of the table's columns
-    met: bool = True  # whether the target was met
+    met: bool | None = None  # whether the target was met; None if the row has none
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ def _result(work, run, seconds=None, mebibytes=None, target=""):
     limits = [f"{round(most, 1)} {unit}" for most, unit in ((seconds, "s"), (mebibytes, "MiB")) if most]
     met = run.seconds <= (seconds or run.seconds) and run.mebibytes <= (mebibytes or run.mebibytes)
     return Result(
-        [work, f"{run.seconds:.2f} s", f"{run.mebibytes:.0f} MiB", (", ".join(limits) + target) or "none"], met
+        [work, f"{run.seconds:.2f} s", f"{run.mebibytes:.0f} MiB", (", ".join(limits) + target) or "none"],
+        met if limits else None,
     )
 
 
