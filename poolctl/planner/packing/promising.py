@@ -11,7 +11,16 @@ from dataclasses import replace
 import numpy as np
 
 from poolctl.planner.packing.arithmetic import dot
-from poolctl.planner.packing.fleet import Bools, Floats, Ints, with_machines
+from poolctl.planner.packing.fleet import (
+    Bools,
+    Floats,
+    Ints,
+    machines_of,
+    pods_in,
+    purchasable,
+    sizes_of,
+    with_machines,
+)
 from poolctl.planner.packing.lp_relaxation import LpRelaxation
 from poolctl.planner.packing.patterns import fill
 from poolctl.planner.packing.problem import Bin, Problem
@@ -25,16 +34,35 @@ _ROUNDS = 4
 _JOINING = 12  # in a round
 _OF_EACH_SIZE = 2
 _MOST_ITEMS = 150  # that machines are filled with
+_WORTH_NARROWING = 0.75  # a judgement: with more of the machines kept, little time is saved
 
 
 def on_promising(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list[Bin]:
     """A few pods keep all machines, since the search for them proves its answer."""
     simple = simplify(problem)
-    if len(simple.problem.price) <= _FEW_MACHINES or simple.problem.count.sum() <= MOST_PODS:
+    if _is_small(simple.problem):
         return simple.restore(pack(simple.problem))
-    kept = promising(simple.problem)
-    bins = pack(with_machines(simple.problem, kept))
-    return simple.restore(replace(node, machine=kept.item(node.machine)) for node in bins)
+    return simple.restore(_on_some(simple.problem, promising(simple.problem), pack))
+
+
+def on_promising_if_plentiful(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list[Bin]:
+    """For groups of one machine each. Where their bounds bind, the machines that were left out are wanted after all."""
+    if not _is_small(problem) and not _is_small((simple := simplify(problem)).problem):
+        kept = promising(simple.problem)
+        if len(kept) <= _WORTH_NARROWING * len(simple.problem.price):
+            bins = _on_some(simple.problem, kept, pack)
+            more = purchasable(simple.problem, sizes_of(simple.problem, bins))[machines_of(bins)]
+            if more.all() and pods_in(bins) == simple.problem.count.sum():
+                return simple.restore(bins)
+    return pack(problem)
+
+
+def _is_small(problem: Problem) -> bool:
+    return len(problem.price) <= _FEW_MACHINES or bool(problem.count.sum() <= MOST_PODS)
+
+
+def _on_some(problem: Problem, machines: Ints, pack: Callable[[Problem], list[Bin]]) -> list[Bin]:
+    return [replace(node, machine=machines.item(node.machine)) for node in pack(with_machines(problem, machines))]
 
 
 def promising(problem: Problem) -> Ints:

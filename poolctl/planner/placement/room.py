@@ -1,7 +1,7 @@
 """Using the room that is already paid for."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from poolctl.planner.placement.placer import Demand, Placer, largest_first, shor
 from poolctl.planner.placement.problems import Item, is_local, packing_problem, pattern_of, per_node, quotas_of
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
-from poolctl.snapshot.trial import Mask, Tally
+from poolctl.snapshot.trial import Mask
 
 # The optimiser's table of items by nodes.
 _MOST_CELLS = 400_000
@@ -69,27 +69,6 @@ def best_of(cluster: PlannedCluster, demands: Sequence[Demand], ways: Sequence[C
 
 def _has_any_room(cluster: PlannedCluster, demand: Demand, start: int) -> bool:
     return cluster.trial.mark() > start and bool(cluster.fit.static(demand.pod_class).any())
-
-
-def exceeds_room(cluster: PlannedCluster, counts: Mapping[Demand, int], allowed: Mask) -> bool:
-    """Whether so many of each ask for more, all added up, than their nodes have left. No packing holds them then.
-
-    The sum is taken over each pool's demands, and over those that suit the same nodes, as the slots of one zone do.
-    """
-    placer, fit = Placer(cluster), cluster.fit
-    asked: dict[object, Counter[Tally]] = {}
-    usable: dict[object, Mask] = {}
-    for demand, count in counts.items():
-        pod = demand.pod_class
-        checks, rows = fit.checks(pod), fit.has_room(pod) & placer.within(pod, allowed)
-        for together in (pod.pools, (pod.pools, checks.static)):
-            usable[together] = usable.get(together, rows) | rows
-            asked.setdefault(together, Counter()).update({tally: amount * count for tally, amount in checks.left})
-    return any(
-        amount > tally.values[usable[together]].clip(0).sum(dtype=np.float64)
-        for together, amounts in asked.items()
-        for tally, amount in amounts.items()
-    )
 
 
 def _by_priority(demands: Sequence[Demand]) -> list[Demand]:

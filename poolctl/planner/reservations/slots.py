@@ -1,17 +1,22 @@
 """Idle slots: unused reservations and headroom, kept as room that is really free."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from poolctl.model.pod import Pod
 from poolctl.planner.placement.placer import Demand, Placer, Purpose
-from poolctl.planner.placement.room import best_of, exceeds_room, pack_in_turn, tight_ways
+from poolctl.planner.placement.room import best_of, pack_in_turn, tight_ways
 from poolctl.planner.reservations.charges import Charges
+from poolctl.planner.reservations.fitting import exceeds_room, pack_sparing_zones
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Mask
+
+# Counted in slots. The optimiser takes up to 4 ms for each, and a second in all, so this is four of its longest runs.
+_TENTATIVE_WORK = 1_000
+_MOST_WORK_OF_A_RUN = 250
 
 
 class LiftedSlots(NamedTuple):
@@ -26,6 +31,7 @@ class Slots:
 
     def __init__(self, planning: PlanningState) -> None:
         self._planning, self._placer = planning, Placer(planning.cluster)
+        self._tentative_work = 0
         self.charges = Charges(planning.config, ())
         self.reserved: dict[str, list[Demand]] = {}
         self.headroom: dict[str, Demand] = {}  # by pool, up to `min`
@@ -72,10 +78,10 @@ class Slots:
                 self._placer.lift(demand)
         return LiftedSlots(self, rows)
 
-    def place(self, allowed: Mask, *, spare: bool = False, thorough: bool = True) -> None:
+    def place(self, allowed: Mask, *, spare: bool = False, tentative: bool = False) -> None:
         """Place them afresh, in a way that depends on the pods alone, so that the next cycle comes to the same.
 
-        Unless `thorough`, it stops short of the optimiser.
+        A cycle makes many `tentative` placings, to see whether a node could go. Only the first few get the optimiser.
         """
         self.lift()
         planning, required = self._planning, [each for each in self.required if each.pods]
@@ -92,11 +98,22 @@ class Slots:
                 later = avoided.copy()
                 later[[planning.trial.rows[n] for n in planning.memory.replacing if n in planning.trial.rows]] = False
                 ways.insert(0, lambda: pack_in_turn(planning.cluster, required, later, avoided, ready, allowed))
-            tight = tight_ways(planning.cluster, required, allowed)
+            quick, *optimiser = tight_ways(planning.cluster, required, allowed)
+            ways.append(quick)
+            if optimiser:
+                ways.append(lambda: pack_sparing_zones(planning.cluster, required, allowed))
+                if not tentative:
+                    ways += optimiser
+                elif self._tentative_work < _TENTATIVE_WORK:
+                    ways.append(lambda: self._counted(*optimiser))
             with planning.trial.absent(self._ending_members):
-                best_of(planning.cluster, required, [*ways, *(tight if thorough else tight[:1])])
+                best_of(planning.cluster, required, ways)
         if spare and self.spare:
             self._placer.pack(list(self.spare.values()), allowed, self._placer.fullest_first())
+
+    def _counted(self, optimiser: Callable[[], object]) -> None:
+        self._tentative_work += min(sum(len(each.pods) for each in self.required), _MOST_WORK_OF_A_RUN)
+        optimiser()
 
     def cannot_fit(self, counts: Mapping[Demand, int], allowed: Mask) -> bool:
         """A quick proof that `place` could not place so many of each. It leaves all slots unplaced."""

@@ -25,9 +25,9 @@ from poolctl.snapshot.trial import Mask, Tally
 
 # Up to this many nodes, it is worth finding out whether it is an idle slot that is in a pod's way.
 _SMALL_CLUSTER = 500
-# Placing the idle slots afresh takes the optimiser up to 4 ms a slot. Once so many have been placed in vain, a node is
-# not tried that way if an emptier one of its kind has failed twice, and the optimiser is no longer asked.
-_SLOTS_IN_VAIN = 400
+# To rearrange the idle slots takes about 0.1 ms for each of their demands. Once so many have been lifted in vain, a
+# node is not tried that way if two emptier ones of its kind have failed.
+_LIFTED_IN_VAIN = 1_000
 _FAILURES_OF_A_KIND = 2
 
 
@@ -51,7 +51,7 @@ class Mover:
         self.work = 0  # demands placed so far
         self._planned_pods: dict[int, dict[Demand, None]] = {}
         self._why_stuck: dict[PodClass, tuple[Obstacle, int | None]] = {}
-        self._slots_in_vain = 0
+        self._lifted_in_vain = 0
         self._failures: Counter[object] = Counter()  # to rearrange the slots, by kind of node
         for planned in (*planned_pods, *slots.all):
             self._note(planned, planned.rows)
@@ -74,8 +74,7 @@ class Mover:
 
     def _moves_with_slots_rearranged(self, candidate: Candidate) -> bool:
         slots, kind = self._slots, (candidate.pool, candidate.node.allocatable, candidate.node.zone)
-        thorough = self._slots_in_vain < _SLOTS_IN_VAIN
-        if not thorough and self._failures[kind] >= _FAILURES_OF_A_KIND:
+        if self._lifted_in_vain > _LIFTED_IN_VAIN and self._failures[kind] >= _FAILURES_OF_A_KIND:
             return False
         wanted = {each: len(each.rows) for each in slots.all}
         self.work += len(wanted)
@@ -84,14 +83,12 @@ class Mover:
         if self._move(candidate):
             return False
         if not slots.cannot_fit(wanted, room):
-            slots.place(room, spare=True, thorough=thorough)
+            slots.place(room, spare=True, tentative=True)
             for slot in wanted:
                 self._note(slot, slot.rows)
             if all(len(each.rows) >= count for each, count in wanted.items()):
                 return True
-            self._slots_in_vain += sum(wanted.values())
-        # Even to lift them and add them up takes about a hundredth of that time.
-        self._slots_in_vain += len(wanted) // 10
+        self._lifted_in_vain += len(wanted)
         self._failures[kind] += 1
         return False
 

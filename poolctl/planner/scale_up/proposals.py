@@ -9,7 +9,7 @@ import numpy as np
 
 from poolctl.planner.packing.fleet import load_of
 from poolctl.planner.packing.problem import Bin
-from poolctl.planner.packing.promising import on_promising
+from poolctl.planner.packing.promising import on_promising, on_promising_if_plentiful
 from poolctl.planner.packing.solve import cheapest, cheapest_unsteered
 from poolctl.planner.placement.placer import Demand, Placer, largest_first
 from poolctl.planner.placement.problems import Pattern, host_mates, pattern_of
@@ -40,7 +40,7 @@ def optimised(cluster: PlannedCluster, sizes: Sizes, offer: PackingInput, effort
     )
     pack = partial(cheapest_unsteered if left_to_scheduler else cheapest, effort=effort)
     from_catalogue = any(choice.group.spec.choose for choice in offer.choices)
-    bins = on_promising(offer.problem, pack) if from_catalogue else pack(offer.problem)
+    bins = (on_promising if from_catalogue else on_promising_if_plentiful)(offer.problem, pack)
     chosen = _in_emptiest_zones(cluster, sizes, offer, bins)
     return [
         Proposed(choice, pattern_of(node, offer.items), node.deferred)
