@@ -2,7 +2,7 @@
 
 The first line is a header. Each later one stands by itself, so whatever precedes a cut can be read. Objects are the
 model's, written as in a snapshot, so nothing else can leak. A change holds only the fields that changed, and what pods
-have in common is written once and then referred to by number. docs/simulate.md describes the lines.
+have in common is written once and then referred to by number. docs/architecture.md has the lines.
 """
 
 import codecs

@@ -1,4 +1,4 @@
-"""poolctl against the real kube-scheduler, on random clusters. docs/predicates.md has the longer runs."""
+"""poolctl against the real kube-scheduler, on random clusters. docs/architecture.md has longer runs."""
 
 from collections import Counter
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""The whole controller against seeded clusters and faults, in virtual time. See docs/simulate.md."""
+"""The whole controller against seeded clusters and faults, in virtual time. See docs/architecture.md."""
