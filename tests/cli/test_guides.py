@@ -29,7 +29,7 @@ def test_a_group_chooses_by_its_pods_with_no_warning(memory, chosen, tmp_path):
 
 def test_a_new_image_is_reported_as_shown(tmp_path):
     group = a_group("small", provider={"type": "simulated", "image": "v2"})
-    (config := tmp_path / "pools.json").write_text(json.dumps(a_config(group).to_mapping()))
+    (config := tmp_path / "pools.json").write_text(json.dumps(a_config(group)))
     nodes = [member(f"node-{number}", annotations={keys.SIMULATED_IMAGE: "v1"}) for number in range(1, 5)]
     pods = [a_pod(f"p{number}", cpu=3, node=f"node-{number}") for number in range(1, 5)]
     out = run("plan", "--config", config, "--from", "-", stdin=dump(*nodes, *pods), columns=200).out
