@@ -19,6 +19,7 @@ Counts = NDArray[np.int64]
 _FLOOR = -(2**62)
 # Up to this many classes, adding each apart is quicker than one pass over all pods.
 _FEW_CLASSES = 8
+_FEW_PODS = 16  # up to this many, a loop is quicker than a call to numpy
 
 
 class Residents:
@@ -64,15 +65,22 @@ class Residents:
         self._views.pop(row, None)
 
     def weighed(self, weights: dict[PodClass, int], bases: list[int] | None, rows: int) -> Counts:
-        """For each of so many rows, its base plus the weights of its pods."""
+        """For each of so many rows, its base, if it has one, plus the weights of its pods."""
         moved = [(each, value) for each, value in weights.items() if self._moved_of.get(each)]
         most = self._most_on_a_row + sum(max(map(abs, self._moved_of[each].values())) for each, _ in moved)
         largest = max(map(abs, weights.values()), default=0) * (most + 1) + max(bases or (0,))
         kind = np.int64 if largest < -_FLOOR else object
-        sums = np.array(bases, kind) if bases else np.zeros(rows, kind)
+        sums = np.zeros(rows, kind)
+        if bases:
+            sums[: len(bases)] = bases
         if len(weights) <= _FEW_CLASSES:
             for each, value in weights.items():
-                np.add.at(sums, _part(self._rows_by_class, self._class_starts, each.id), np.array(value, kind))
+                homes = _part(self._rows_by_class, self._class_starts, each.id)
+                if len(homes) > _FEW_PODS:
+                    np.add.at(sums, homes, np.array(value, kind))
+                else:
+                    for row in homes.tolist():
+                        sums[row] += value
         else:
             by_id = np.zeros(len(self._classes), kind)
             by_id[[each.id for each in weights]] = list(weights.values())

@@ -27,19 +27,31 @@ Counts = NDArray[np.int64]
 class Tally:
     """For each node, `base(node)` plus the `weight` of each pod on it."""
 
-    __slots__ = ("_store", "base", "cells", "values", "weighed", "weight")
+    __slots__ = ("_nodes", "_store", "_values", "base", "cells", "weighed", "weight")
 
-    def __init__(self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, start: Counts) -> None:
+    def __init__(
+        self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, store: Counts, nodes: list[Node]
+    ) -> None:
+        """`store` has a number for each of the trial's `nodes`, and then zeros for nodes to come."""
         self.weight = weight
         self.base = base
-        self._store = start
-        self.values = start
-        self.cells = start.data  # the same numbers, which are much quicker to change one at a time this way
         self.weighed: Sequence[PodClass] = ()  # the classes that had a weight when it was made
+        self._nodes = nodes
+        self._keep(store)
 
-    def append(self, node: Node) -> None:
-        self._store, self.values = _appended(self._store, len(self.values), self.base(node) if self.base else 0)
-        self.cells = self._store.data
+    @property
+    def values(self) -> Counts:
+        # Cut to length only when read: there is a tally for each workload's rule, and nodes come and go often.
+        if len(self._values) != len(self._nodes):
+            self._values = self._store[: len(self._nodes)]
+        return self._values
+
+    def make_room(self, rows: int) -> None:
+        self._keep(np.concatenate([self._store, np.zeros(rows - len(self._store), np.int64)]))
+
+    def _keep(self, store: Counts) -> None:
+        self._store = self._values = store
+        self.cells = store.data  # the same numbers, which are much quicker to change one at a time this way
 
 
 class Partition:
@@ -87,6 +99,8 @@ class Trial:
         self.rows = {node.name: row for row, node in enumerate(self.nodes)}
         self.residents = Residents(pods or PodIndex(state.pods), classes, self.nodes)
         self._tallies: dict[Hashable, Tally] = {}
+        self._with_base: list[tuple[Tally, Callable[[Node], int]]] = []
+        self._most_rows = len(self.nodes)  # that the tallies have room for
         self._partitions: dict[Hashable, Partition] = {}
         self._cache: dict[Hashable, Any] = {}
         self._per_version: dict[Hashable, Any] = {}
@@ -113,8 +127,10 @@ class Trial:
         if tally is None:
             self._adopt_new_classes()
             weights = {each: value for each in (among() if among else self.classes.all) if (value := weight(each))}
-            start = self.residents.weighed(weights, list(map(base, self.nodes)) if base else None, len(self.nodes))
-            tally = self._tallies[key] = Tally(weight, base, start)
+            start = self.residents.weighed(weights, list(map(base, self.nodes)) if base else None, self._most_rows)
+            tally = self._tallies[key] = Tally(weight, base, start, self.nodes)
+            if base:
+                self._with_base.append((tally, base))
             tally.weighed = list(weights)
             for pod_class, value in weights.items():
                 self._effects[pod_class.id].append((tally, value))
@@ -146,8 +162,13 @@ class Trial:
     def add_node(self, node: Node) -> int:
         row = self.rows[node.name] = len(self.nodes)
         self.nodes.append(node)
-        for tally in self._tallies.values():
-            tally.append(node)
+        if row == self._most_rows:
+            self._most_rows += row // 4 + 64
+            for tally in self._tallies.values():
+                tally.make_room(self._most_rows)
+        # The others are at 0 already, since a row's pods are undone before the row is.
+        for tally, base in self._with_base:
+            tally.cells[row] = base(node)
         for partition in self._partitions.values():
             partition.append(node)
         self._nodes_changed()
@@ -219,8 +240,6 @@ class Trial:
 
     def _drop_last_node(self) -> None:
         del self.rows[self.nodes.pop().name]
-        for tally in self._tallies.values():
-            tally.values = tally.values[:-1]
         for partition in self._partitions.values():
             partition.ids = partition.ids[:-1]
         self._nodes_changed()
