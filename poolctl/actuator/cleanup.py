@@ -10,7 +10,7 @@ from poolctl.model import keys
 from poolctl.model.evictions import is_released
 from poolctl.model.node import Node
 
-_TAINTS = (keys.SCALING_DOWN[0], keys.HOLD, keys.OUTGOING)
+_TAINTS = (keys.SCALING_DOWN[0], keys.HOLD, keys.OUTGOING, keys.NEXT_TO_LEAVE)
 _ANNOTATIONS = (keys.UNNEEDED_SINCE, keys.DRAIN_REASON, keys.DRAINED_BY, keys.BOOTED, keys.BOOTED_AS)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from poolctl.model.groups import MAX_COUNT, Backoff, ControllerState, Order, Pause, Succession, Verdict
+from poolctl.model.groups import MAX_COUNT, Backoff, ControllerState, Order, Pause, RecentEvictions, Succession, Verdict
 from poolctl.model.notices import Notice
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Owner
@@ -79,6 +79,7 @@ class EvictionCount(_Stored):
     since: float
     count: int = 0
     replicas: int = 1  # the most that it has had since then
+    last: float = 0.0  # 0 in what 0.1.0 stored
 
 
 class Penalty(_Stored):
@@ -157,6 +158,11 @@ class Ledger(_Facts):
                 for name, each in sorted(self.eviction_counts.items())
                 if each.count >= EVICTIONS_PER_REPLICA * each.replicas and now < each.since + EVICTION_WINDOW
             ),
+            recent_evictions=tuple(
+                RecentEvictions(name, each.count / max(each.replicas, 1), max(each.since, each.last), until)
+                for name, each in sorted(self.eviction_counts.items())
+                if now < (until := each.since + EVICTION_WINDOW)
+            ),
             offering_backoffs=_in_force(self.offering_backoffs, now),
             successions=tuple(each for _, each in sorted(self.successions.items())),
             verdicts=tuple(each for _, each in sorted(self.verdicts.items())),
@@ -171,6 +177,7 @@ class Ledger(_Facts):
         counts = self.eviction_counts
         entry = counts.setdefault(workload, EvictionCount(move.at))
         entry.count, entry.replicas = entry.count + len(move.pods), max(entry.replicas, move.bound)
+        entry.last = move.at
         if len(counts) > _MOST_COUNTED_WORKLOADS:
             del counts[min(counts, key=lambda name: (counts[name].count / counts[name].replicas, counts[name].since))]
 

@@ -26,6 +26,7 @@ class PoolPolicy:
     max_concurrent_drains: DrainLimit | None
     drain_timeout: float
     minimum_saving: float
+    eviction_price: float
     evictable_local_volumes: tuple[str, ...]
     evict_system_pods: bool
     max_node_age: float | None

@@ -41,6 +41,7 @@ API_VERSION = "poolctl.io/v1"
 KIND = "AutoscalerConfig"
 
 ScaleDown = Literal["never", "empty", "underused", "replace"]
+EvictionPrice = Annotated[Price, Field(le=100)]  # in what an average pod of the pool costs an hour
 
 
 class Trough(Section):
@@ -117,6 +118,7 @@ class Settings(Section):
     max_concurrent_drains: Drains | None = None
     drain_timeout: PositiveDuration = 900.0
     minimum_saving: Share = 0.15
+    eviction_price: EvictionPrice = 1.0
     evictable_local_volumes: tuple[Text, ...] = ()
     evict_system_pods: bool = False
     max_node_age: PositiveDuration | None = None
@@ -159,6 +161,7 @@ class Overrides(Section):
     max_concurrent_drains: Drains | None = None
     drain_timeout: PositiveDuration | None = None
     minimum_saving: Share | None = None
+    eviction_price: EvictionPrice | None = None
     evictable_local_volumes: tuple[Text, ...] | None = None
     evict_system_pods: bool | None = None
     max_node_age: PositiveDuration | None = None

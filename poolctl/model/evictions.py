@@ -11,6 +11,7 @@ from poolctl.model.taints import PREFER_NO_SCHEDULE, Taint
 # The real one's value is when the drain began, which no toleration can know.
 DRAIN_TAINT = Taint(keys.SCALING_DOWN[0], "0")
 OUTGOING_TAINT = Taint(keys.OUTGOING, effect=PREFER_NO_SCHEDULE)
+NEXT_TO_LEAVE_TAINT = Taint(keys.NEXT_TO_LEAVE, effect=PREFER_NO_SCHEDULE)
 
 
 def must_move(pod: Pod) -> bool:

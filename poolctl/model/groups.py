@@ -121,6 +121,15 @@ class Verdict(_Stored, frozen=True):
     failure: str = ""  # empty if they were healthy
 
 
+class RecentEvictions(_Stored, frozen=True):
+    """What one workload has been through within the last hour."""
+
+    workload: str
+    per_replica: float
+    last: Instant
+    until: Instant  # when the count starts afresh
+
+
 class ControllerState(_Stored, frozen=True):
     """The part of the controller's stored state that a plan depends on."""
 
@@ -140,3 +149,4 @@ class ControllerState(_Stored, frozen=True):
     verdicts: tuple[Verdict, ...] = ()
     unfit: dict[str, str] = {}  # successors that never became healthy, with what was wrong
     gangs: dict[str, GangAttempt] = {}  # by kind and name
+    recent_evictions: tuple[RecentEvictions, ...] = ()

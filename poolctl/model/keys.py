@@ -29,6 +29,7 @@ SIMULATED_IMAGE = "poolctl.io/simulated-image"  # annotation: what the simulated
 
 # Taints.
 OUTGOING = "poolctl.io/outgoing"  # PreferNoSchedule: it is due to be replaced
+NEXT_TO_LEAVE = "poolctl.io/next-to-leave"  # PreferNoSchedule: consolidation would remove it first
 HOLD = "poolctl.io/hold"
 SCALING_DOWN = ("poolctl.io/scaling-down", "node.titus.netflix.com/scaling-down")
 UNINITIALIZED = ("poolctl.io/uninitialized", "node.titus.netflix.com/uninitialized")
@@ -61,6 +62,7 @@ CONFIG_SOURCE = "kubernetes.io/config.source"
 TOPOLOGY_POLICY = "topology-scheduling-policy.scheduling.sigs.k8s.io"
 SUCCESSOR_FIRST = "poolctl.io/successor-first"  # annotation
 RELEASED_FROM = "poolctl.io/released-from"  # annotation: the ReplicaSet that is making its successor
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 TEMPLATE_HASH = "pod-template-hash"
 JOB_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 POD_GROUP = "scheduling.x-k8s.io/pod-group"  # label
@@ -93,6 +95,7 @@ POD_ANNOTATIONS = frozenset(
         SUCCESSOR_FIRST,
         RELEASED_FROM,
         JOB_INDEX_FAILURES,
+        DELETION_COST,
         VOLCANO_GROUP,
         *CONSUMES_REQUEST,
     }

@@ -46,6 +46,7 @@ _PASSING_TAINT_PREFIXES = (
     "node.kubernetes.io/",
     keys.STATUS_TAINT_PREFIX,
     keys.OUTGOING,
+    keys.NEXT_TO_LEAVE,
     "DeletionCandidateOfClusterAutoscaler",
     "aws-node-termination-handler/",
     "cloud.google.com/impending-node-termination",
