@@ -19,6 +19,7 @@ from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import match_orders, with_first_seen, with_intent, with_launched
 from poolctl.actuator.plans import Plans
 from poolctl.actuator.replacements import review_replacements
+from poolctl.actuator.reservations import ReservationStatuses
 from poolctl.actuator.rollouts import Rollouts
 from poolctl.actuator.steering import Steering
 from poolctl.actuator.terminations import Terminations
@@ -59,6 +60,7 @@ class Actuator:
         self._drains = Drains(env, self._terminations, self._journal, namespace, self._plans.index)
         self._rollouts = Rollouts(env, self._journal)
         self._notices = Notices(env, self._journal)
+        self._reservations = ReservationStatuses(env, namespace)
         self.has_new_notice = False  # so the next cycle should not wait for the interval
         self.steering = Steering(env, self._journal)
         self._statuses: Sequence[GroupStatus] = ()
@@ -98,7 +100,9 @@ class Actuator:
             or ledger.successions
         )
         outdated = observed.state.stale or ledger.memory(self._pauses, observed.now) != observed.state.memory
-        return -math.inf if under_way or outdated or plan.new_nodes or plan.remove_nodes else plan.notes.valid_until
+        if under_way or outdated or plan.new_nodes or plan.remove_nodes:
+            return -math.inf
+        return min(plan.notes.valid_until, self._reservations.due)
 
     def expects_held_nodes(self, config: Config) -> bool:
         steered = {group.name for _, group in config.node_groups if group.steered}
@@ -123,6 +127,7 @@ class Actuator:
         self._announce(observed, plan, ordered)
         self._report_held(observed, plan)
         self._rollouts.announce(observed, plan)
+        self._reservations.write(observed, plan)
         self._finished = Cycle(observed, plan)
         return self._finished
 

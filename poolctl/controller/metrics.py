@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels come only from the config and from fixed words, but for a bounded number of namespaces."""
+"""Prometheus metrics. Labels come from the config and fixed words, but for a bounded number of teams' names."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -11,10 +11,11 @@ from prometheus_client.registry import Collector
 from poolctl.actuator.journal import Action, Decision
 from poolctl.actuator.observation import Observation, is_held, is_leaving
 from poolctl.config.schema import Config
-from poolctl.controller.cost_metrics import CostFigures, CostMeter
+from poolctl.controller.cost_metrics import OTHERS, CostFigures, CostMeter
 from poolctl.controller.status import PARTS, Status
 from poolctl.planner.result import Plan
 
+MAX_TEAM_GROUPS = 100
 _BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 
 
@@ -114,12 +115,24 @@ def _plan_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
     yield _labelled("kept_nodes", "Nodes that stay, by what keeps them.", "reason", kept)
     costs = {("current",): plan.cost.current_per_hour, ("target",): plan.cost.target_per_hour}
     yield _labelled("cost_per_hour", "The price of the fleet, where it is known.", "kind", costs)
-    slots = {
-        (each.pool, each.name, kind): count
-        for each in plan.capacity_groups
-        for kind, count in (("reserved", each.count), ("idle", each.idle_slots), ("missing", each.missing_slots))
-    }
+    yield from _reservation_gauges(plan)
+
+
+def _reservation_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:
+    """Teams choose their groups' names, so only so many get a series: those that lack slots, then the largest."""
+    statuses = plan.notes.team_statuses
+    teams = (each for each in plan.capacity_groups if each.name in statuses)
+    ranked = sorted(teams, key=lambda each: (not each.missing_slots, -each.count, each.name))
+    unnamed = {each.name for each in ranked[MAX_TEAM_GROUPS:]}
+    slots = collections.Counter[tuple[str, str, str]]()
+    for each in plan.capacity_groups:
+        for kind, count in (("reserved", each.count), ("idle", each.idle_slots), ("missing", each.missing_slots)):
+            slots[each.pool, OTHERS if each.name in unnamed else each.name, kind] += count
     yield _labelled("reservation_slots", "Slots of a capacity group.", "pool capacity_group kind", slots)
+    reasons = collections.Counter((each.reason,) for each in statuses.values())
+    yield _labelled(
+        "team_reservations", "CapacityGroup resources, by their Ready condition's reason.", "reason", reasons
+    )
 
 
 def _rollout_gauges(plan: Plan) -> Iterator[GaugeMetricFamily]:

@@ -156,12 +156,17 @@ HOLDS = (
         ("NodeOptedOut",), "marks on nodes", "Remove their unremovable or scale-down-disabled marks.", _nodes_opted_in
     ),
     Hold(("MinSize",), "minimum sizes", "Lower minSize.", _no_minimums),
-    Hold(("Headroom",), "headroom slots", "Lower the pool's headroom.", _setting(headroom=None)),
+    Hold(
+        ("Headroom",),
+        "headroom slots",
+        "Lower the pool's headroom.",
+        lambda state, config: (replace(state, capacity_buffers=()), overridden(config, headroom=None)),
+    ),
     Hold(
         ("Reservation",),
         "unused reservations",
         "Lower the capacity groups' counts.",
-        lambda state, config: (state, config.model_copy(update={"capacity_groups": ()})),
+        lambda state, config: (replace(state, team_reservations=()), config.model_copy(update={"capacity_groups": ()})),
     ),
     Hold(("ZoneBalance",), "balanced zones", "Set zoneBalance: false.", _setting(zone_balance=False)),
     Hold(

@@ -51,7 +51,7 @@ def explain_pod_in(replan: Replan, pod: Pod) -> PodExplanation:
         current_node=pod.node_name,
         requests=held_resources(pod).to_quantities(),
         pools=list(pod.pools),
-        capacity_group=pod.capacity_group,
+        capacity_group=pod_class.capacity_group or pod.capacity_group,
         trough=pod_class.trough,
     )
     if pod.finished:

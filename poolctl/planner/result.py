@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from poolctl.model.groups import Succession
 from poolctl.model.offerings import OfferingKey
+from poolctl.model.reservations import ReservationStatus
 
 Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement", "OutageProbe"]
 WhyRolled = Literal["Unhealthy", "Drifted", "Expired"]
@@ -212,6 +213,7 @@ class ActuatorNotes(_Record):
     outgoing: set[str] = set()  # the nodes that a rollout is about to replace, and those at risk
     successions: list[InstanceOf[Succession]] = []  # those that this plan begins
     complaints: dict[str, str] = {}  # by successor: why it is not healthy yet
+    team_statuses: dict[str, InstanceOf[ReservationStatus]] = {}  # by the CapacityGroup's key
     surge: bool = False  # stored as Order.surge
     # If the cluster, providers and config stay as they are, planning again before this time decides the same.
     valid_until: float = float("inf")

@@ -22,6 +22,7 @@ from poolctl.simulation.result import (
     Timeline,
     Waits,
 )
+from poolctl.snapshot.capacity_groups import CapacityGroups
 from poolctl.snapshot.classes import Priorities
 
 NO_GROUP = "(no group)"
@@ -40,6 +41,7 @@ def figures(name: str, config: Config, cluster: Cluster, bill: Bill, record: Rec
     # Programs that replay from an empty cluster tell by a null that a price is missing.
     from_empty = cluster.declared.taken is None
     timeline = _timeline(meter, priced=not (estimated and from_empty))
+    groups = CapacityGroups(cluster.declared, config, end)
     return Run(
         config=name,
         cost=Cost(
@@ -69,9 +71,9 @@ def figures(name: str, config: Config, cluster: Cluster, bill: Bill, record: Rec
             removed=dict(sorted(bill.removed.items())),
         ),
         evictions=Evictions(drained=cluster.evictions["Drain"], preempted=cluster.evictions["Preemption"]),
-        reservations=list(_reservations(config, meter, started)),
+        reservations=list(_reservations(groups, meter, started)),
         node_groups=list(_groups(config, bill, end, from_empty=from_empty)),
-        warnings=list(_warnings(config, cluster, record)),
+        warnings=list(_warnings(groups, cluster, record)),
         plans=record.plans,
         timeline=timeline,
     )
@@ -121,15 +123,19 @@ def _never_ran(replicas: Sequence[Replica]) -> list[NeverRan]:
     ]
 
 
-def _reservations(config: Config, meter: Meter, ran: Sequence[Replica]) -> Iterator[Reservation]:
-    for group in config.capacity_groups:
+def _reservations(groups: CapacityGroups, meter: Meter, ran: Sequence[Replica]) -> Iterator[Reservation]:
+    members: dict[str, list[Replica]] = {}
+    for each in ran:
+        for name in groups.drawn_on_by(each.arrival.pod):
+            members.setdefault(name, []).append(each)
+    for name, count in meter.reserved.items():
         yield Reservation(
-            name=group.name,
-            count=group.count,
-            unmet_seconds=round(meter.short_seconds.get(group.name, 0.0), 1),
-            missing_slot_hours=round(meter.missing_slot_seconds.get(group.name, 0.0) / _HOUR, 3),
-            most_missing=meter.most_missing[group.name],
-            member_waits=waits(each.first_wait for each in ran if each.arrival.pod.capacity_group == group.name),
+            name=name,
+            count=count,
+            unmet_seconds=round(meter.short_seconds.get(name, 0.0), 1),
+            missing_slot_hours=round(meter.missing_slot_seconds.get(name, 0.0) / _HOUR, 3),
+            most_missing=meter.most_missing[name],
+            member_waits=waits(each.first_wait for each in members.get(name, ())),
         )
 
 
@@ -151,9 +157,10 @@ def _groups(config: Config, bill: Bill, end: float, *, from_empty: bool) -> Iter
         )
 
 
-def _warnings(config: Config, cluster: Cluster, record: Record) -> Iterator[str]:
-    named = {each.arrival.pod.capacity_group for each in cluster.replicas}
-    for name in sorted(named - {"", *(group.name for group in config.capacity_groups)}):
+def _warnings(groups: CapacityGroups, cluster: Cluster, record: Record) -> Iterator[str]:
+    yield from (f"The CapacityGroup {each.reservation.key} is refused: {each.message}." for each in groups.refused)
+    named = {each.arrival.pod.capacity_group for each in cluster.replicas if not groups.named_by(each.arrival.pod)}
+    for name in sorted(named - {"", *groups.by_name}):
         yield f"Pods name the capacity group {name}, which is not in the config."
     if stranded := [each for each in cluster.waiting.values() if each.first_wait is not None]:
         yield f"Evicted and still waiting at the end: {len(stranded)}, such as {stranded[0].arrival.pod.key}."

@@ -26,6 +26,7 @@ class Meter:
         self.width = (end - start) / STEPS
         self.steps = [Step() for _ in range(STEPS)]
         self.most_nodes = 0
+        self.reserved: dict[str, int] = {}  # the slots of each capacity group that has been in force, at its peak
         self.missing: Mapping[str, int] = {}  # reserved slots with no room, by capacity group
         self.short_seconds: dict[str, float] = {}
         self.missing_slot_seconds: dict[str, float] = {}

@@ -22,6 +22,7 @@ from poolctl.simulation.reservations import missing_slots
 from poolctl.simulation.result import Run
 from poolctl.simulation.scheduler import Scheduler
 from poolctl.simulation.workload import Workload
+from poolctl.snapshot.capacity_groups import CapacityGroups
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Replay:
         env = fake_environment(self.clock, self.cluster, skipping=conditions.skipping)
         self._loop = Loop(lambda: config, env, InlineProviders([self.cloud]), self._record.note_decision)
         self._meter = Meter(self.cluster, self.cloud.bill, workload.start, self.end)
-        self._measured = -1
+        self._measured, self._measured_until = -1, 0.0
         for arrival in workload.arrivals:
             self.clock.at(arrival.start, partial(self.cluster.admit, arrival))
 
@@ -80,6 +81,8 @@ class Replay:
             after_step(self)
 
     def _measure_reservations(self) -> None:
-        if self._measured != self.cluster.version:
-            self._measured = self.cluster.version
+        if self._measured != self.cluster.version or self.clock.now >= self._measured_until:
+            groups = CapacityGroups(self.cluster.declared, self._config, self.clock.now)
+            self._measured, self._measured_until = self.cluster.version, groups.changes_at
+            self._meter.reserved.update((name, each.peak_count) for name, each in groups.by_name.items())
             self._meter.missing = missing_slots(self.cluster, self._config, self.clock.now)

@@ -14,7 +14,7 @@ _PAUSED = ControllerState(pauses=(Pause(),))
 
 def missing_slots(cluster: Cluster, config: Config, now: float) -> dict[str, int]:
     """By capacity group."""
-    if not config.capacity_groups:
+    if not (config.capacity_groups or cluster.declared.team_reservations):
         return {}
     state = replace(
         cluster.declared,

@@ -32,12 +32,16 @@ class PodClass:
     mounts: tuple[Mount, ...]
     deleting: bool
     pools: tuple[str, ...]
-    capacity_group: str
+    capacity_groups: tuple[str, ...]  # those that it may draw on, by seniority
     requests: Resources  # what a member holds on a node, its one pod included
     priority: int
     preempts: bool
     trough: bool
     packs: bool  # its scheduler prefers full nodes to empty ones
+
+    @property
+    def capacity_group(self) -> str:
+        return self.capacity_groups[0] if self.capacity_groups else ""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -89,9 +93,11 @@ class PodClasses:
         all_labels: bool = False,
         all_owners: bool = True,
         samples: Iterable[Pod] | None = None,
+        capacity_groups: Callable[[Pod], tuple[str, ...]] = lambda _: (),
     ) -> None:
         """`samples` stand for the state's pods, where a caller has one of each set of replicas at hand."""
         self._all_owners = all_owners or all_labels
+        self._capacity_groups = capacity_groups
         self.all: list[PodClass] = []
         self.priorities = Priorities(state, settings)
         self.scheduler = settings.scheduler
@@ -144,9 +150,15 @@ class PodClasses:
             self.storage.mounts(pod),
             pod.deleting,
             pod.pools,
-            pod.capacity_group,
+            self._capacity_groups(pod),
         )
-        key = (traits, pod.resized, pod.stays_with_node, pod.annotations if selected is None else None)
+        key = (
+            traits,
+            pod.capacity_group,
+            pod.resized,
+            pod.stays_with_node,
+            pod.annotations if selected is None else None,
+        )
         known = self._by_value.get(key)
         if known is None:
             requests = spec.requests if pod.resized is None else pod.resized

@@ -91,6 +91,23 @@ class Outside(_Record, frozen=True):
     waiting_pods: int
 
 
+class RefusedGroup(_Record, frozen=True):
+    """A CapacityGroup resource whose present spec is not in force."""
+
+    name: str
+    reason: str
+    message: str
+
+
+class UnknownGroup(_Record, frozen=True):
+    """A capacity group that some pods of one namespace name, and cannot draw on."""
+
+    name: str
+    namespace: str
+    message: str
+    pods: list[str]
+
+
 class Status(_Record, frozen=True, kw_only=True):
     api_version: str = "poolctl.io/v1"
     kind: str = "Status"
@@ -103,3 +120,5 @@ class Status(_Record, frozen=True, kw_only=True):
     warnings: list[str]
     nodes: list[NodeReport]
     rollouts: list[Rollout] = []
+    refused_capacity_groups: list[RefusedGroup] = []
+    unknown_capacity_groups: list[UnknownGroup] = []

@@ -14,9 +14,10 @@ from poolctl.model.times import format_duration, format_time
 from poolctl.planner.output.accounts import pool_summaries, reservations
 from poolctl.planner.output.provider_warnings import provider_warnings
 from poolctl.planner.output.rollout_reports import rollout_warnings
+from poolctl.planner.output.teams import team_warnings
 from poolctl.planner.placement.placer import Demand
 from poolctl.planner.planning import plan
-from poolctl.planner.reservations.slots import Slots
+from poolctl.planner.reservations.seniority import as_they_stand
 from poolctl.planner.result import Plan, PoolSummary, Reservation, Rollout
 from poolctl.planner.scale_down.rollouts import Rollouts
 from poolctl.planner.scale_up.refusals import Refusals, trying_new_nodes
@@ -31,6 +32,7 @@ from poolctl.snapshot.node_snapshot import idle_room
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.pod_facts import PodFormat, PodState, format_pod, has_gpus, trough_name
 from poolctl.snapshot.pod_snapshot import PodSnapshot, summed_requests
+from poolctl.status.members import member_warnings, refused_groups, unknown_groups
 from poolctl.status.records import (
     GroupReport,
     HeadroomReport,
@@ -75,6 +77,13 @@ class Survey:
             self._node(node) for node in planning.cluster.nodes if not pools or planning.snapshot.pool_of(node) in pools
         ]
         rollouts = [each for each in self._rollouts() if not pools or each.pool in pools]
+        unknown = unknown_groups(planning, {pod.key for pool in pools for pod in self._pods[pool]} if pools else None)
+        warnings = (
+            *self._warnings([each.name for each in shown]),
+            *rollout_warnings(rollouts),
+            *team_warnings(planning),
+            *member_warnings(unknown),
+        )
         return Status(
             time=format_time(planning.now),
             pools=reports,
@@ -84,9 +93,11 @@ class Survey:
             estimated_cost_per_hour=_estimated_cost(
                 group for each in shown for group in planning.groups.of_pool(each.name)
             ),
-            warnings=list(dict.fromkeys((*self._warnings([each.name for each in shown]), *rollout_warnings(rollouts)))),
+            warnings=list(dict.fromkeys(warnings)),
             nodes=nodes,
             rollouts=rollouts,
+            refused_capacity_groups=refused_groups(planning),
+            unknown_capacity_groups=unknown,
         )
 
     def _rollouts(self) -> list[Rollout]:
@@ -141,12 +152,9 @@ class Survey:
         return listed.accepting(types).where(lambda pod: suits(planning.classes.of(pod)))
 
     def _accounts(self) -> tuple[list[PoolSummary], list[Reservation]]:
-        """Only bound pods are charged, and only nodes that are Ready now hold idle slots."""
         planning = self._planning
         with planning.trial.what_if():
-            slots, ready = Slots(planning), planning.cluster.having_role(Role.READY)
-            slots.charge(())
-            slots.place(ready, spare=True)
+            slots, ready = as_they_stand(planning), planning.cluster.having_role(Role.READY)
             with trying_new_nodes(planning, Sizes(planning)) as refusals:
                 missing = {each: _why_missing(refusals, each) for each in slots.required if each.missing}
             lifted = slots.lift()

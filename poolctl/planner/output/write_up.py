@@ -10,10 +10,23 @@ from poolctl.planner.output.accounts import pool_summaries, reservations, why_mi
 from poolctl.planner.output.plan_cost import plan_cost, spot_warnings
 from poolctl.planner.output.provider_warnings import provider_warnings
 from poolctl.planner.output.rollout_reports import new_successions, rollout_reports, rollout_warnings
+from poolctl.planner.output.teams import team_statuses, team_warnings, why_not_admitted
 from poolctl.planner.output.trough import settle_trough
 from poolctl.planner.placement.placer import Demand, Placer
-from poolctl.planner.result import ActuatorNotes, BoughtFor, GroupChange, KeptNode, NewNode, Placement, Plan, Unplaced
+from poolctl.planner.reservations.seniority import favour_seniors
+from poolctl.planner.result import (
+    ActuatorNotes,
+    BoughtFor,
+    GroupChange,
+    KeptNode,
+    NewNode,
+    Placement,
+    Plan,
+    Reservation,
+    Unplaced,
+)
 from poolctl.planner.scale_down.holds import freeing_settings
+from poolctl.planner.scale_down.rehearsal import slot_name
 from poolctl.planner.scale_down.successions import Successions
 from poolctl.planner.scale_up.deliveries import deliveries
 from poolctl.planner.scale_up.fallbacks import fallbacks
@@ -25,13 +38,15 @@ from poolctl.planner.state.groups import Choice, Group, total_price
 _OFFERINGS_NAMED = 3
 
 
-def write_up(cycle: Cycle) -> Plan:
+def write_up(cycle: Cycle, standing: Mapping[str, Reservation] | None = None) -> Plan:
+    """`standing` has the teams' accounts from before the cycle, where their statuses are wanted."""
     planning, slots, waiting, ledger = cycle.planning, cycle.slots, cycle.waiting, cycle.ledger
     staying = planning.cluster.open_rows()
     staying[list(ledger.rows)] = False
-    missing = why_missing(planning, cycle.sizes, slots)
     idle = [Demand(each.pod_class, each.pods, each.purpose, list(each.rows)) for each in slots.required]
     delivered = deliveries(planning, [*waiting.all, *slots.required])
+    favour_seniors(planning, slots, staying)
+    missing = why_missing(planning, cycle.sizes, slots)
     lifted = slots.lift()
     # The scheduler binds a young pod into an idle slot. Nothing is bought for the slot until it has.
     Placer(planning.cluster).schedule(waiting.patient, staying)
@@ -47,6 +62,7 @@ def write_up(cycle: Cycle) -> Plan:
     surge = is_surge(cycle.sizes.bought, served)
     new_nodes, bought_for = _new_nodes(cycle, served, idle, surge=surge)
     rollouts = rollout_reports(planning, ledger)
+    accounts = reservations(planning.cluster, lifted, missing, staying)
     return Plan(
         node_groups=changes,
         new_nodes=new_nodes,
@@ -56,7 +72,7 @@ def write_up(cycle: Cycle) -> Plan:
         kept_nodes=_kept_nodes(cycle),
         cost=plan_cost(cycle),
         pools=pool_summaries(planning, lifted, changes, staying),
-        capacity_groups=reservations(planning.cluster, lifted, missing, staying),
+        capacity_groups=accounts,
         displaced=sorted(pod.key for pod in displaced),
         warnings=list(dict.fromkeys((*_warnings(cycle, missing), *rollout_warnings(rollouts)))),
         rollouts=rollouts,
@@ -73,6 +89,7 @@ def write_up(cycle: Cycle) -> Plan:
             successions=new_successions(planning, ledger),
             complaints=Successions.of(planning).complaints,
             surge=surge,
+            team_statuses={} if standing is None else team_statuses(planning, standing, accounts),
             valid_until=planning.timeline.valid_until,
         ),
     )
@@ -204,8 +221,8 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
             cause = next(filter(None, map(sizes.obstacle, planning.groups.of_pool(pool))), None)
             yield f"Pool {pool} stays below its minSize of {policy.min_size}" + (f": {cause.message}" if cause else ".")
     for slot, message in missing.items():
-        what = "The reservation" if slot.purpose == "Reservation" else "The headroom of pool"
-        yield f"{what} {slot.pods[0].name} cannot be met: {message}"
+        yield f"The {slot_name(slot).removeprefix('the ')} cannot be met: {message}"
+    yield from team_warnings(planning)
     yield from _member_warnings(cycle)
     yield from spot_warnings(planning.groups.values())
     held = (row for row, stay in cycle.ledger.kept.items() if stay.why.reason in ("LocalStorage", "SystemPod"))
@@ -213,15 +230,12 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
 
 
 def _member_warnings(cycle: Cycle) -> Iterator[str]:
-    planning, accounts = cycle.planning, cycle.slots.charges.accounts
+    planning = cycle.planning
     lowest_trough = min((each.priority for each in planning.classes.all if each.trough), default=None)
     found = set()
-    for pod in planning.classes.all if accounts else ():
-        name = pod.capacity_group
-        if name and name not in accounts:
-            found.add(f"Pods in {pod.namespace} name the capacity group {name}, which is not in the config.")
-        elif name and not accounts[name].admits(pod):
-            found.add(f"Pods in {pod.namespace} name the capacity group {name}, which does not list that namespace.")
-        elif name and not pod.trough and lowest_trough is not None and not pod.preempts:
+    for pod in planning.classes.all if planning.capacity_groups.by_name else ():
+        if why := why_not_admitted(planning, pod.pod):
+            found.add(f"Pods in {pod.namespace} name the capacity group {pod.pod.capacity_group}, which {why}.")
+        if (name := pod.capacity_group) and not pod.trough and lowest_trough is not None and not pod.preempts:
             found.add(f"Members of {name} have preemptionPolicy: Never, so they cannot reclaim room from trough pods.")
     return iter(sorted(found))

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from poolctl.config.schema import CapacityGroup, Config
+from poolctl.config.schema import CapacityGroup
+from poolctl.model.pod import Pod
 from poolctl.model.resources import Resources
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.classes import PodClass
 
 
@@ -29,9 +31,6 @@ class Account:
     def unused_slots(self) -> int:
         return min(self.left[name] // amount for name, amount in self.group.resources.items() if amount)
 
-    def admits(self, pod: PodClass) -> bool:
-        return not self.group.namespaces or pod.namespace in self.group.namespaces
-
     def charge(self, requests: Resources) -> bool:
         """A pod is charged whole or not at all."""
         if not all(requests[name] <= left for name, left in self.left.items()):
@@ -41,24 +40,48 @@ class Account:
 
 
 class Charges:
-    def __init__(self, config: Config, pods: Iterable[PodClass]) -> None:
-        """`pods` are charged in the order given."""
+    def __init__(self, planning: PlanningState, members: Iterable[tuple[Pod, PodClass]]) -> None:
+        """`members` are charged in the order given."""
+        self._planning, groups = planning, planning.capacity_groups
         self.accounts = {
             each.name: Account(each, {name: amount * each.count for name, amount in each.resources.items() if amount})
-            for each in config.capacity_groups
+            for each in groups.by_name.values()
         }
         # With no `buffer: true` in a pool, the name that Titus gives its buffer does as well.
         buffers = {each.group.pool: each for name, each in self.accounts.items() if name == f"{each.group.pool}buffer"}
         buffers |= {each.group.pool: each for each in self.accounts.values() if each.group.buffer}
         self.buffers = {each.group.name for each in buffers.values()}
-        for pod_class in pods:
-            account, requests = self.accounts.get(pod_class.capacity_group), pod_class.requests
-            if account is None or pod_class.trough or not account.admits(pod_class):
+        for pod, pod_class in members:
+            if pod_class.trough:
                 continue
+            accounts, requests = self._accounts_of(pod, pod_class), pod_class.requests
+            if any(each.charge(requests) for each in accounts):
+                continue
+            account = accounts[0]
             buffer = buffers.get(account.group.pool)
-            if account.charge(requests):
-                continue
-            if buffer and buffer is not account and buffer.admits(pod_class) and buffer.charge(requests):
+            if (
+                buffer
+                and buffer is not account
+                and self._may_overflow(account, buffer, pod)
+                and buffer.charge(requests)
+            ):
                 account.in_buffer.append(requests)
             else:
                 account.in_elastic.append(requests)
+
+    def _accounts_of(self, pod: Pod, pod_class: PodClass) -> list[Account]:
+        """Of several that select a pod, those of the pool that it runs in come first."""
+        accounts = [self.accounts[name] for name in pod_class.capacity_groups]
+        if len(accounts) == 1:
+            return accounts
+        row = self._planning.trial.rows.get(pod.node_name)
+        pool = None if row is None else self._planning.cluster.info(row).pool
+        # A reservation of GPUs alone has room for any number of other pods, and would keep them from the next.
+        counted = [each for each in accounts if any(pod_class.requests[name] for name in each.left)]
+        return sorted(counted or accounts, key=lambda each: each.group.pool != pool)
+
+    def _may_overflow(self, account: Account, buffer: Account, pod: Pod) -> bool:
+        """A team cannot let itself into the buffer by making a reservation: the buffer must list its namespace."""
+        if account.group.name in self._planning.capacity_groups.of_teams:
+            return pod.namespace in buffer.group.namespaces
+        return buffer.group.admits(pod.namespace)

@@ -32,14 +32,16 @@ class Slots:
     def __init__(self, planning: PlanningState) -> None:
         self._planning, self._placer = planning, Placer(planning.cluster)
         self._tentative_work = 0
-        self.charges = Charges(planning.config, ())
+        self.charges = Charges(planning, ())
         self.reserved: dict[str, list[Demand]] = {}
-        self.headroom: dict[str, Demand] = {}  # by pool, up to `min`
+        self.headroom: dict[str, Demand] = {}  # by pool, up to `min`; and by the key of each CapacityBuffer
         self.spare: dict[str, Demand] = {}  # by pool, from there to `max`: kept if they are there, but never bought
         for pool, pod in planning.slot_pods.headroom.items():
             if headroom := planning.groups.policies[pool].headroom:
                 self.headroom[pool] = self._demand(pod, headroom.min, "Headroom")
                 self.spare[pool] = self._demand(pod, headroom.max - headroom.min, "Headroom")
+        for key, (pod, count) in planning.slot_pods.buffers.items():
+            self.headroom[key] = self._demand(pod, count, "Headroom")
 
     @property
     def required(self) -> list[Demand]:
@@ -58,7 +60,7 @@ class Slots:
         self.lift()
         before = self.charges, self.reserved
         members = sorted((each for each in waiting if each[1].capacity_group), key=_oldest_first)
-        self.charges = Charges(self._planning.config, (each for _, each in (*self._bound_members, *members)))
+        self.charges = Charges(self._planning, (*self._bound_members, *members))
         self.reserved = {}
         for name, (*pinned, anywhere) in self._planning.slot_pods.reserved.items():
             unused = self.charges.accounts[name].unused_slots
@@ -106,7 +108,7 @@ class Slots:
                     ways += optimiser
                 elif self._tentative_work < _TENTATIVE_WORK:
                     ways.append(lambda: self._counted(*optimiser))
-            with planning.trial.absent(self._ending_members):
+            with planning.trial.absent(self.ending_members):
                 best_of(planning.cluster, required, ways)
         if spare and self.spare:
             self._placer.pack(list(self.spare.values()), allowed, self._placer.fullest_first())
@@ -118,7 +120,7 @@ class Slots:
     def cannot_fit(self, counts: Mapping[Demand, int], allowed: Mask) -> bool:
         """A quick proof that `place` could not place so many of each. It leaves all slots unplaced."""
         self.lift()
-        with self._planning.trial.absent(self._ending_members):
+        with self._planning.trial.absent(self.ending_members):
             return exceeds_room(self._planning.cluster, {each: n for each, n in counts.items() if n}, allowed)
 
     @property
@@ -127,7 +129,7 @@ class Slots:
         return {row for each in self.required for row in each.rows}
 
     @property
-    def _ending_members(self) -> list[tuple[PodClass, int]]:
+    def ending_members(self) -> list[tuple[PodClass, int]]:
         """Their room is about to be free, and is theirs to give back. Otherwise each rollout would buy a node."""
         return [(each, row) for each in self._ending_classes for row in self._planning.trial.homes(each)]
 
@@ -140,7 +142,7 @@ class Slots:
 
     @cached_property
     def _bound_members(self) -> list[tuple[Pod, PodClass]]:
-        if not self._planning.config.capacity_groups:
+        if not self._planning.capacity_groups.by_name:
             return []
         classes = self._planning.classes
         # A pod that is being deleted has a successor, which takes over its share.

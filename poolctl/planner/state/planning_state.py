@@ -11,6 +11,7 @@ from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time
+from poolctl.planner.state.buffers import buffers_of
 from poolctl.planner.state.group_set import find_groups
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.in_flight import OrdersInFlight
@@ -21,6 +22,7 @@ from poolctl.planner.state.templates import lacking_labels
 from poolctl.planner.state.timeline import Timeline
 from poolctl.predicates.fit import Fit
 from poolctl.predicates.registry import Registry
+from poolctl.snapshot.capacity_groups import CapacityGroups
 from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.node_snapshot import NodeSnapshot
 from poolctl.snapshot.node_states import NodeState
@@ -48,7 +50,9 @@ class PlanningState:
         self.snapshot = NodeSnapshot(state, config, now)
         self.outages = find_outages(self.snapshot, self.settings, self.timeline.has_passed)
         self.groups = find_groups(state, config, now, self.snapshot, self.outages)
-        self.slot_pods = SlotPods(config, self.groups.values(), self.outages)
+        self.capacity_groups, self.buffers = CapacityGroups(state, config, now), list(buffers_of(state))
+        self.slot_pods = SlotPods(self.capacity_groups, self.buffers, self.groups.values(), self.outages)
+        self.timeline.expires(self.capacity_groups.changes_at)
         for policy in self.groups.policies.values():
             self.timeline.expires(policy.changes_at)
         memory = self.memory
@@ -62,6 +66,7 @@ class PlanningState:
             all_labels=any(each.all_labels for each in predicates),
             all_owners=any(each.all_owners for each in predicates),
             samples=[*index.samples(), *self.slot_pods.all],
+            capacity_groups=self.capacity_groups.drawn_on_by,
         )
         nodes = list(self.snapshot)
         states = [self.snapshot.state_of(node) for node in nodes]
