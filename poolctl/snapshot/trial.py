@@ -136,6 +136,9 @@ class Trial:
                 self._effects[pod_class.id].append((tally, value))
         return tally
 
+    def allocatable(self, resource: str) -> Tally:
+        return self.tally(("allocatable", resource), lambda pod: 0, tuple, lambda node: node.allocatable[resource])
+
     def partition(self, key: Hashable, look: Callable[[Node], Hashable]) -> Partition:
         if key not in self._partitions:
             self._partitions[key] = Partition(look, self.nodes)

@@ -16,7 +16,7 @@ from poolctl.planner.state.groups import rough_price
 from poolctl.planner.state.planned_cluster import PlannedCluster
 from poolctl.predicates.filters.resources import Resource
 from poolctl.snapshot.classes import PodClass
-from poolctl.snapshot.trial import Mask
+from poolctl.snapshot.trial import Mask, Tally
 
 Floats = NDArray[np.float64]
 Purpose = Literal["WaitingPods", "Replacement", "Reservation", "Headroom"]
@@ -135,6 +135,44 @@ class Placer:
                         refused.add(demand)
         self.schedule(demands, allowed)
 
+    def stranded(self, demands: Sequence[Demand], allowed: Mask, *, quick: bool = False) -> Demand | None:
+        """The first that `schedule` would leave a pod of. It places none.
+
+        Once one node has room for all that are left, none can be stranded, wherever the scheduler puts the others.
+        """
+        with self._trial.what_if():
+            if not all(map(self._only_needs_room, demands)):
+                self.schedule(demands, allowed, quick=quick)
+                return next((each for each in demands if each.missing), None)
+            exact = not quick and sum(each.missing for each in demands) <= _FULLY_SCORED
+            for demand, (suits_all, asked) in zip(demands, self._needs_from_each_on(demands, allowed), strict=True):
+                for tally, amount in asked.items():
+                    suits_all = suits_all & (tally.values >= amount)
+                if np.count_nonzero(suits_all):
+                    break
+                self._place(demand, allowed, None, exact=exact)
+                if demand.missing:
+                    return demand
+        return None
+
+    def _only_needs_room(self, demand: Demand) -> bool:
+        checks = self._fit.checks(demand.pod_class)
+        return not checks.constraints and all(type(need.supply) is Resource for need in checks.needs)
+
+    def _needs_from_each_on(self, demands: Sequence[Demand], allowed: Mask) -> list[tuple[Mask, dict[Tally, int]]]:
+        """For each demand and those after it: the nodes that suit them all, and what they ask for together."""
+        rows, asked, found, seen = self.within_trial(allowed), dict[Tally, int](), [], set()
+        for demand in reversed(demands):
+            pod, asked = demand.pod_class, asked.copy()
+            checks = self._fit.checks(pod)
+            if (checks.static, pod.pools) not in seen:
+                seen.add((checks.static, pod.pools))
+                rows = self.within(pod, rows) & self._fit.static(pod)
+            for tally, amount in checks.left_unpreempted:
+                asked[tally] = asked.get(tally, 0) + amount * demand.missing
+            found.append((rows, asked))
+        return found[::-1]
+
     def pack(self, demands: Sequence[Demand], allowed: Mask, rank: Floats | None = None) -> bool:
         """Place them in this order, each on the node of lowest rank that takes it: by default, the first."""
         if rank is None:
@@ -215,7 +253,7 @@ class Placer:
         for preempting in (False, True) if may_preempt and not demand.is_slot else (True,):
             mask = fit.has_room(pod, preempting=preempting)
             mask &= allowed
-            if demand.missing == leave or not mask.any():
+            if demand.missing == leave or not np.count_nonzero(mask):
                 continue
             cost = np.where(mask, self._cost_by_resources(pod) if rank is None else rank, np.inf)
             while missing := demand.missing - leave:
@@ -241,9 +279,9 @@ class Placer:
         row = int(cost.argmin())
         if cost.item(row) == np.inf:
             return None
-        if exact and len(rows := np.flatnonzero(cost < np.inf)) > 1:
+        if exact and len(rows := (cost < np.inf).nonzero()[0]) > 1:
             scores = self._fit.scores(pod, rows)
-            rows = rows[scores == scores.max()]
+            rows = rows[scores == scores[scores.argmax()]]
             return int(rows[cost[rows].argmin()])
         return row
 
@@ -251,11 +289,7 @@ class Placer:
         return self._trial.cached_for_nodes(Placer, self._find_scales)
 
     def _find_scales(self) -> list[Floats]:
-        offers = (
-            self._trial.tally(("allocatable", name), lambda pod: 0, tuple, Resource(name).offered)
-            for name in (CPU, MEMORY)
-        )
-        return [1 / np.maximum(each.values, 1) for each in offers]
+        return [1 / np.maximum(self._trial.allocatable(name).values, 1) for name in (CPU, MEMORY)]
 
     def _cost_by_resources(self, pod: PodClass) -> Floats:
         """The scheduler's resource scores alone, by row. The lowest is best.

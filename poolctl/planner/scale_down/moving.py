@@ -98,7 +98,7 @@ class Mover:
             return None
         pod = max(candidate.pods, key=lambda pod: rough_price(pod.spec.requests))
         largest = self._cluster.classes.of(pod)
-        if not (self._cluster.fit.has_room(largest) & self._placer.within(largest, self.open)).any():
+        if not np.count_nonzero(self._cluster.fit.has_room(largest) & self._placer.within(largest, self.open)):
             return self._no_room(Demand(largest, [pod], "Replacement"))
         return self._too_much(candidate) if len(self.open) > _SMALL_CLUSTER else None
 
@@ -185,9 +185,8 @@ class Mover:
         self.work += 3 * len(moves)
         by_name = sorted(moves, key=lambda each: each.pods[0].key)
         for order in dict.fromkeys(map(tuple, (moves[::-1], moves, by_name))):
-            with self._cluster.trial.what_if():
-                if not self._placer.schedule(order, self.open, quick=len(self.open) > _SMALL_CLUSTER):
-                    return stranded(next(each for each in order if each.missing))
+            if left_out := self._placer.stranded(order, self.open, quick=len(self.open) > _SMALL_CLUSTER):
+                return stranded(left_out)
         return None
 
     def _note(self, planned: Demand, rows: Iterable[int]) -> None:

@@ -12,6 +12,8 @@ from poolctl.predicates.filters.node_affinity import terms_view
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Counts, Trial
 
+_TAINTS = NodeView(fields=("taints",))
+
 
 def _per_node(trial: Trial, key: Hashable, view: NodeView, rate: Callable[[Node], int]) -> Counts:
     """`rate` for every node, asked once for each distinct look."""
@@ -51,5 +53,14 @@ class FewestSoftTaints(Predicate):
         def untolerated(node: Node) -> int:
             return sum(each.effect == PREFER_NO_SCHEDULE and not each.tolerated_by(tolerations) for each in node.taints)
 
-        counts = _per_node(trial, (self.name, tolerations), NodeView(fields=("taints",)), untolerated)[rows]
-        return 100 - _share_of_highest(counts) if counts.any() else None
+        if not trial.cached_for_nodes(self, lambda: _has_soft_taints(trial)):
+            return None
+        counts = _per_node(trial, (self.name, tolerations), _TAINTS, untolerated)[rows]
+        return 100 - _share_of_highest(counts) if np.count_nonzero(counts) else None
+
+
+def _has_soft_taints(trial: Trial) -> bool:
+    def look(node: Node) -> bool | None:
+        return any(each.effect == PREFER_NO_SCHEDULE for each in node.taints) or None
+
+    return bool(np.count_nonzero(trial.partition(_has_soft_taints, look).ids))

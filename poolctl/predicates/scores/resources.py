@@ -1,49 +1,42 @@
-"""The scheduler's resource scores. The formulas take plain arrays, so that the packer can replay them."""
+"""The scheduler's resource scores. Arrays are [cpu and memory, node].
+
+A drain's rehearsal scores every pod on a handful of nodes, so the time goes by the number of calls to NumPy.
+"""
 
 import numpy as np
 
 from poolctl.model.resources import CPU, MEMORY
 from poolctl.predicates.base import Predicate
 from poolctl.snapshot.classes import PodClass
-from poolctl.snapshot.trial import Counts, Trial
+from poolctl.snapshot.trial import Counts, Tally, Trial
 
 
-def least_allocated(requested: Counts, allocatable: Counts) -> Counts:
-    """Both are [cpu and memory, node], and `requested` includes the pod being placed."""
-    offered = allocatable > 0
-    free = np.maximum(allocatable - requested, 0) * 100 // np.maximum(allocatable, 1)
-    score: Counts = free.sum(axis=0) // np.maximum(offered.sum(axis=0), 1)
-    return score
+def _offered(trial: Trial, rows: Counts) -> Counts:
+    """What is allocatable; the same but at least 1, to divide by; how many of the two are offered, or 1; and if both."""
 
-
-def most_allocated(requested: Counts, allocatable: Counts) -> Counts:
-    used = np.minimum(requested, allocatable) * 100 // np.maximum(allocatable, 1)
-    score: Counts = used.sum(axis=0) // np.maximum((allocatable > 0).sum(axis=0), 1)
-    return score
-
-
-def balanced_allocation(requested: Counts, allocatable: Counts) -> Counts:
-    share = np.minimum(requested / np.maximum(allocatable, 1), 1.0)
-    deviation = np.abs(share[0] - share[1]) / 2 * (allocatable > 0).all(axis=0)
-    score: Counts = ((1 - deviation) * 100).astype(np.int64)
-    return score
-
-
-def _allocatable(trial: Trial, rows: Counts) -> Counts:
     def build() -> Counts:
-        return np.array([[node.allocatable[name] for node in trial.nodes] for name in (CPU, MEMORY)], np.int64)
+        allocatable = np.array([trial.allocatable(name).values for name in (CPU, MEMORY)])
+        kinds = (allocatable > 0).sum(axis=0)
+        return np.vstack([allocatable, np.maximum(allocatable, 1), np.maximum(kinds, 1), kinds == 2])
 
-    return trial.cached_for_nodes("allocatable", build)[:, rows]
+    return trial.cached_for_nodes(_offered, build).take(rows, axis=1)
 
 
 def _requested(pod: PodClass, trial: Trial, rows: Counts, *, scored: bool) -> Counts:
-    def column(name: str) -> Counts:
+    """With the pod that is being placed."""
+
+    def tally(name: str) -> Tally:
         def weight(each: PodClass) -> int:
             return max(each.requests[name], each.spec.scored_requests[name] if scored else 0)
 
-        return trial.tally(("requested", name, scored), weight).values[rows] + weight(pod)
+        return trial.tally(("requested", name, scored), weight)
 
-    return np.stack([column(CPU), column(MEMORY)])
+    def find() -> tuple[Tally, Tally, Counts]:
+        cpu, memory = tally(CPU), tally(MEMORY)
+        return cpu, memory, np.array([[cpu.weight(pod)], [memory.weight(pod)]])
+
+    cpu, memory, own = trial.cached((_requested, pod, scored), find)
+    return np.array((cpu.values[rows], memory.values[rows])) + own
 
 
 class LeastAllocated(Predicate):
@@ -52,7 +45,10 @@ class LeastAllocated(Predicate):
     def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
         if pod.packs:
             return None
-        return least_allocated(_requested(pod, trial, rows, scored=True), _allocatable(trial, rows))
+        offered = _offered(trial, rows)
+        free = np.maximum(offered[:2] - _requested(pod, trial, rows, scored=True), 0) * 100 // offered[2:4]
+        score: Counts = (free[0] + free[1]) // offered[4]
+        return score
 
 
 class MostAllocated(Predicate):
@@ -61,7 +57,10 @@ class MostAllocated(Predicate):
     def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
         if not pod.packs:
             return None
-        return most_allocated(_requested(pod, trial, rows, scored=True), _allocatable(trial, rows))
+        offered = _offered(trial, rows)
+        used = np.minimum(_requested(pod, trial, rows, scored=True), offered[:2]) * 100 // offered[2:4]
+        score: Counts = (used[0] + used[1]) // offered[4]
+        return score
 
 
 class BalancedAllocation(Predicate):
@@ -70,4 +69,8 @@ class BalancedAllocation(Predicate):
     def score(self, pod: PodClass, trial: Trial, rows: Counts) -> Counts | None:
         if not (pod.requests[CPU] or pod.requests[MEMORY]):
             return None
-        return balanced_allocation(_requested(pod, trial, rows, scored=False), _allocatable(trial, rows))
+        offered = _offered(trial, rows)
+        share = np.minimum(_requested(pod, trial, rows, scored=False) / offered[2:4], 1.0)
+        deviation = np.abs(share[0] - share[1]) / 2 * offered[5]
+        score: Counts = ((1 - deviation) * 100).astype(np.int64)
+        return score

@@ -72,10 +72,20 @@ class PreferredSpread(Predicate):
         preferences = trial.cached((self.name, pod), lambda: _preferences(pod, trial))
         if not preferences:
             return None
-        labelled = Scope(preferences[0].scope.keys, ()).mask(trial)[rows]
-        scores = np.zeros(len(rows), np.int64)
-        if labelled.any():
-            crowding = (sum(each.crowding(trial, rows[labelled]) for each in preferences) + np.float64(0.5)).astype(int)
-            most, least = crowding.max(), crowding.min()
-            scores[labelled] = 100 * (most + least - crowding) // most if most else 100
+        # The scheduler's default asks for no key, so every node counts.
+        if not (needed := preferences[0].scope.keys):
+            return _scores(preferences, trial, rows)
+        labelled, scores = Scope(needed, ()).mask(trial)[rows], np.zeros(len(rows), np.int64)
+        scores[labelled] = _scores(preferences, trial, rows[labelled])
         return scores
+
+
+def _scores(preferences: list[_Preference], trial: Trial, rows: Counts) -> Counts:
+    if not len(rows):
+        return rows
+    total = preferences[0].crowding(trial, rows)
+    for each in preferences[1:]:
+        total += each.crowding(trial, rows)
+    crowding = (total + 0.5).astype(np.int64)
+    most, least = crowding.item(crowding.argmax()), crowding.item(crowding.argmin())
+    return 100 * (most + least - crowding) // most if most else np.full(len(rows), 100)
