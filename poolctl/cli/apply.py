@@ -18,12 +18,12 @@ EXAMPLES = options.examples(
 )
 
 
-@options.with_source
+@options.with_live_source
 def apply(
     source: options.Source,
     allow_simulated: AllowSimulated = False,
     timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long to see drains and holds through before undoing them.")
+        str, typer.Option(metavar="DURATION", help="How long to wait for drains and steered nodes.")
     ] = "20m",
     output: options.Output = Format.TABLE,
     everything: options.Everything = False,

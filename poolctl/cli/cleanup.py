@@ -11,7 +11,7 @@ from poolctl.report.text import counted, listed
 EXAMPLES = options.examples(("After uninstalling the controller", "poolctl cleanup --config pools.yaml"))
 
 
-@options.with_source
+@options.with_live_source
 def cleanup(
     source: options.Source, output: options.Output = Format.TABLE, allow_simulated: UnusedAllowSimulated = False
 ) -> None:

@@ -1,7 +1,7 @@
 """Options that several commands share. Each is the type of a parameter."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import wraps
@@ -109,9 +109,25 @@ class Source:
             raise InputError("--demo and --from each name the cluster to read; give only one")
 
 
-def with_source(command: Callable[..., None]) -> Callable[..., None]:
+# Commands that write still parse these, in order to say why they refuse them.
+_NOT_LIVE = {
+    "dumps": Annotated[list[str] | None, typer.Option("--from", hidden=True)],
+    "demo": Annotated[bool, typer.Option("--demo", hidden=True)],
+    "now": Annotated[str | None, typer.Option("--now", hidden=True)],
+}
+
+
+def with_live_source(command: Callable[..., None]) -> Callable[..., None]:
+    """As `with_source`, for a command that writes. Its help leaves out the options that it refuses."""
+    return with_source(command, _NOT_LIVE)
+
+
+def with_source(command: Callable[..., None], types: Mapping[str, Any] = {}) -> Callable[..., None]:
     """Give a command the options of `Source`. It receives them together, as its parameter `source`."""
-    shared = inspect.signature(Source).parameters
+    shared = {
+        name: each.replace(annotation=types.get(name, each.annotation))
+        for name, each in inspect.signature(Source).parameters.items()
+    }
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "source"]
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
 

@@ -40,7 +40,7 @@ _Place = tuple[_Scope, str]
 _Pauses = tuple["Pause", ...]
 
 
-@options.with_source
+@options.with_live_source
 def pause(
     source: options.Source,
     pool: Pools = None,
@@ -66,7 +66,7 @@ def pause(
     _change(source, output, lambda old: (*(each for each in old if (each.scope, each.name) not in places), *new))
 
 
-@options.with_source
+@options.with_live_source
 def resume(
     source: options.Source,
     pool: Pools = None,

@@ -23,7 +23,7 @@ EXAMPLES = options.examples(
 _TIME_TO_STOP = 20.0
 
 
-@options.with_source
+@options.with_live_source
 def run(
     source: options.Source,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Plan every cycle, but write nothing.")] = False,

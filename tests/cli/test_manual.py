@@ -49,6 +49,14 @@ def test_a_section_has_the_options_of_its_help(name):
     assert "Examples:" in page
 
 
+@pytest.mark.parametrize("name", ["apply", "run", "pause", "resume", "cleanup"])
+@pytest.mark.parametrize("option", ["--demo", "--from=dump.json", "--now=2026-01-02T15:04:05Z"])
+def test_help_offers_no_option_that_is_refused(name, option):
+    flag, refusal = option.partition("=")[0], run(name, option, "--config", ROOT / "config/aws.yaml")
+    assert (refusal.code, flag in refusal.err, "No such option" in refusal.err) == (2, True, False)
+    assert flag not in run(name, "--help").out
+
+
 @pytest.mark.parametrize(("command", "shown"), re.findall(r"```console\n\$ poolctl (.*?)\n(.*?)```", MANUAL, re.DOTALL))
 def test_the_examples_print_what_is_shown(command, shown, monkeypatch):
     monkeypatch.chdir(ROOT)
