@@ -1,5 +1,6 @@
 """The `poolctl` program: its commands, and how errors become exit statuses."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from itertools import islice, takewhile
@@ -97,6 +98,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for line in error.lines:
             typer.echo(f"error: {printable(line)}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        if arguments is None:
+            gc.freeze()  # the process is ending, and the system frees its memory far sooner than Python would
 
 
 def _refuse_second_config(words: list[str]) -> None:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import structlog
 from msgspec.structs import replace
 
-from poolctl.cli.logs import configure_logging, progress
+from poolctl.cli.logs import configure_logging, note, progress
 from poolctl.cli.options import Source
 from poolctl.cli.times import moment
 from poolctl.config.load import load_config
@@ -23,8 +22,6 @@ from poolctl.model.prices import Prices
 
 if TYPE_CHECKING:
     from poolctl.planner.result import Plan
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -77,6 +74,7 @@ def collect_rarely() -> None:
 
 def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
     """The cluster as it was read, the config if there is one, and the time."""
+    collect_rarely()
     configure_logging(logging.DEBUG if source.verbose else logging.WARNING)
     now = moment(source.now)
     config = checked_config(source.config) if source.config else None
@@ -93,8 +91,7 @@ def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
     finally:
         gc.freeze()
         gc.enable()
-        collect_rarely()
-    log.info("read the cluster", nodes=len(state.nodes), pods=len(state.pods))
+    note("read the cluster", nodes=len(state.nodes), pods=len(state.pods))
     if now is None:
         # Whole seconds, as Kubernetes and snapshots write times.
         now = time.time() // 1 if state.taken is None else state.taken
@@ -129,7 +126,7 @@ def make_plan(inputs: Inputs) -> "Plan":
 
     with progress("Planning"):
         result = plan(inputs.state, inputs.config, inputs.now)
-    log.info("planned", new_nodes=len(result.new_nodes), removals=len(result.remove_nodes))
+    note("planned", new_nodes=len(result.new_nodes), removals=len(result.remove_nodes))
     return result
 
 

@@ -8,7 +8,18 @@ from contextlib import contextmanager
 from poolctl.report.text import printable
 
 
+def _import_structlog() -> None:
+    """If it finds rich, it loads much of it for a renderer that is not used here: an eighth of a command's start-up."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            import structlog  # noqa: F401
+        finally:
+            del sys.modules["rich"]
+
+
 def configure_logging(level: int = logging.WARNING, *, as_json: bool = False) -> None:
+    _import_structlog()
     import structlog
 
     renderer: structlog.typing.Processor = (
@@ -29,6 +40,13 @@ def configure_logging(level: int = logging.WARNING, *, as_json: bool = False) ->
         # Looked up at each call, because a progress display stands in for the stream while it runs.
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
     )
+
+
+def note(event: str, **facts: object) -> None:
+    """A line for --verbose."""
+    import structlog
+
+    structlog.get_logger().info(event, **facts)
 
 
 @contextmanager

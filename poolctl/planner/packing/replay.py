@@ -38,17 +38,19 @@ def replay(problem: Problem, fleets: Ints, laps: Floats, seed: int, work: Work) 
     queue = queue_of(problem)
     nodes = _Nodes(problem, fleets, laps, seed)
     span = np.tile(laps, len(fleets))
-    untried = np.ones((len(queue), len(span)), np.bool_)  # neither bound, nor refused by the whole fleet
+    # For each place in the queue, the runs in which that pod is neither bound nor refused by the whole fleet.
+    untried = dict.fromkeys(range(len(queue)), np.arange(len(span)))
     waiting = np.zeros((len(problem.count), len(span)), np.int64)
     for lap in range(int(laps.max()) + 2):
-        for position in np.flatnonzero(untried.any(axis=1)).tolist():
-            item, time = queue[position], lap + position / len(queue)
-            (runs,) = untried[position].nonzero()
-            refused = runs[~nodes.bind(item, runs, time)]
-            final = span[refused] <= time
-            untried[position] = False
-            untried[position, refused[~final]] = True
-            waiting[item, refused[final]] += 1
+        trying, untried = untried, {}
+        for position, runs in trying.items():
+            item, time = queue.item(position), lap + position / len(queue)
+            if len(refused := nodes.bind(item, runs, time)):
+                final = span[refused] <= time
+                if len(again := refused[~final]):
+                    untried[position] = again
+                if len(again) < len(refused):
+                    waiting[item][refused[final]] += 1
     work.spend(replay_steps(len(queue), nodes.machines.shape[1], len(span)))
     empty = np.zeros((len(span), len(problem.price)))
     runs, idle = (np.isfinite(nodes.boots) & ~nodes.used).nonzero()
@@ -75,13 +77,14 @@ class _Nodes:
         self.machines = machines.reshape(-1, shape[2])
         self.boots = boots.reshape(-1, shape[2]).astype(np.float32)
         self.used = np.zeros(self.machines.shape, np.bool_)
+        self._starts = np.arange(len(self.machines)) * shape[2]
         self._noise = noise.reshape(-1, shape[2]).astype(np.float32)
 
         overhead = np.zeros((len(problem.price), 2)) if problem.overhead is None else problem.overhead
         allocatable = np.maximum(problem.capacity[:, :2] + overhead, 1)
-        self._scale = (1 / allocatable).T.astype(np.float32)[:, self.machines]
-        self._share = (overhead / allocatable).T.astype(np.float32)[:, self.machines]
-        self._room = problem.capacity.T[2:].astype(np.float32)[:, self.machines]
+        self._scale = (1 / allocatable).T.astype(np.float32).take(self.machines, axis=1)
+        self._share = (overhead / allocatable).T.astype(np.float32).take(self.machines, axis=1)
+        self._room = problem.capacity.T[2:].astype(np.float32).take(self.machines, axis=1)
         self._packs = problem.scheduler_packs
         self._demand = problem.demand.astype(np.float32)
         self._others = [np.flatnonzero(asked[2:]).tolist() for asked in problem.demand]
@@ -92,28 +95,44 @@ class _Nodes:
         places = np.minimum(problem.per_node, 2**15 - 1).astype(np.int16)
         self._places = {item: places[item][self.machines] for item in np.flatnonzero(ruled).tolist()}
 
-    def bind(self, item: int, runs: Ints, time: float) -> np.ndarray:
-        """Try one pod in each of `runs`, and say in which it was bound."""
-        rows = slice(None) if len(runs) == len(self.boots) else runs
+    def bind(self, item: int, runs: Ints, time: float) -> Ints:
+        """Try one pod in each of `runs`, and return those in which it was not bound."""
         demand, others, places = self._demand[item], self._others[item], self._places.get(item)
-        cpu = self._share[0][rows] + demand[0] * self._scale[0][rows]
-        memory = self._share[1][rows] + demand[1] * self._scale[1][rows]
-        fuller = np.maximum(cpu, memory)
-        barred = (fuller > _FULL) | (self.boots[rows] > time)
+        everywhere = len(runs) == len(self.boots)
+
+        def of_runs(values: np.ndarray) -> np.ndarray:
+            return values if everywhere else values.take(runs, axis=-2)
+
+        shares = of_runs(self._scale) * demand[:2, None, None]
+        shares += of_runs(self._share)
+        cpu, memory = shares[0], shares[1]
+        cost = np.maximum(cpu, memory)
+        barred = cost > _FULL
+        barred |= of_runs(self.boots) > time
         for other in others:
-            barred |= self._room[other][rows] < demand[2 + other]
+            barred |= of_runs(self._room[other]) < demand[2 + other]
         if places is not None:
-            barred |= places[rows] <= 0
-        cost = 1 - np.minimum(cpu, memory) if self._packs else fuller
-        choice = (cost + self._noise[rows] + barred * _NO_ROOM).argmin(axis=1)
-        bound: np.ndarray = ~barred[np.arange(len(runs)), choice]
-        (row,) = bound.nonzero()
-        if len(row):
-            node = choice[row]
-            at = runs[row], node
-            self._share[0][at], self._share[1][at], self.used[at] = cpu[row, node], memory[row, node], True
-            for other in others:
-                self._room[other][at] -= demand[2 + other]
-            if places is not None:
-                places[at] -= 1
-        return bound
+            barred |= of_runs(places) <= 0
+        if self._packs:
+            cost = 1 - np.minimum(cpu, memory)
+        cost += of_runs(self._noise)
+        cost += barred * _NO_ROOM
+        choice = cost.argmin(axis=1)
+        # Flat indexes are several times quicker than pairs: `chosen` into the arrays above, and `at` into all runs'.
+        chosen = self._starts[: len(runs)] + choice
+        at = chosen if everywhere else self._starts[runs] + choice
+        unbound = barred.take(chosen)
+        refused: Ints = runs[unbound]
+        if len(refused) == len(runs):
+            return refused
+        if len(refused):
+            bound = ~unbound
+            chosen, at = chosen[bound], at[bound]
+        self._share[0].put(at, cpu.take(chosen))
+        self._share[1].put(at, memory.take(chosen))
+        self.used.put(at, True)
+        for other in others:
+            self._room[other].ravel()[at] -= demand[2 + other]
+        if places is not None:
+            places.ravel()[at] -= 1
+        return refused

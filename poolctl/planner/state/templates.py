@@ -14,7 +14,7 @@ from itertools import product, takewhile
 from msgspec import json
 from msgspec.structs import replace
 
-from poolctl.config.schema import Config, NodeGroup, Pool
+from poolctl.config.schema import Config, MachineType, NodeGroup, Pool
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.frozen import FrozenMap, Labels
@@ -41,7 +41,7 @@ _AZURE_SPOT = Taint("kubernetes.azure.com/scalesetpriority", "spot")
 
 def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> Node:
     """The node that the config alone describes. The group must have at most one machine type and one zone."""
-    node = _configured(config, pool, group, next(iter(group.machine_types), ""), next(iter(group.zones), ""))
+    node = _configured(_by_name(config), pool, group, next(iter(group.machine_types), ""), next(iter(group.zones), ""))
     return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
 
 
@@ -51,7 +51,7 @@ def chosen_node(
     """Likewise, for one offering of a group that chooses. A group that is grown by number gets its first."""
     listing = listing_of(config, pool, group, status)
     offering = offering if offering.machine_type else next(iter(listing.keys), offering)
-    node = _listed(_configured(config, pool, group, "", ""), listing, offering)
+    node = _listed(_configured({}, pool, group, "", ""), listing, offering)
     return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
 
 
@@ -108,7 +108,7 @@ def lacking_labels(
 
 def config_digest(config: Config, pool: Pool, group: NodeGroup) -> str:
     """Changes with what the config says of the group's nodes. Nodes keep it, so its form has a version."""
-    choosable = (each for each in config.machine_types if group.choose and group.choose.names(each.name))
+    choosable = [each for each in config.machine_types if group.choose.names(each.name)] if group.choose else []
     types = (*map(config.machine_type, group.machine_types), *choosable)
     machines = [(each.name, each.allocatable, each.labels) for each in types]
     taints = sorted(map(str, (*pool.taints, *group.taints)))
@@ -122,10 +122,16 @@ def machine_type_of(node: Node, group: NodeGroup) -> str | None:
     return node.machine_type if node.machine_type in group.machine_types else None
 
 
-def _configured(config: Config, pool: Pool, group: NodeGroup, machine_type: str, zone: str) -> Node:
+def _by_name(config: Config) -> dict[str, MachineType]:
+    return {each.name: each for each in config.machine_types}
+
+
+def _configured(
+    described: Mapping[str, MachineType], pool: Pool, group: NodeGroup, machine_type: str, zone: str
+) -> Node:
     node = Node("", taints=tuple(dict.fromkeys((*pool.taints, *group.taints))))
     labels = {key: value for key, value in ((keys.INSTANCE_TYPE, machine_type), (keys.ZONE, zone)) if value}
-    if machine_type and (machine := next((each for each in config.machine_types if each.name == machine_type), None)):
+    if machine := described.get(machine_type):
         node = replace(node, allocatable=machine.allocatable, volume_limits=machine.volume_limits)
         labels |= machine.labels
     labels |= {**pool.labels, **group.labels, **group.node_selector, keys.POOL: pool.name, keys.NODE_GROUP: group.name}
@@ -137,6 +143,7 @@ class Templates:
         self._state, self._config, self.live = state, config, live
         self._labels, self._storage = NodeLabels(state, config, live), LocalStorage(state)
         self._volume_limits = {each.name: each.limits for each in state.csi_nodes}
+        self._described = _by_name(config)
         self._by_system: dict[str, Node] = {}
 
     def of(
@@ -155,7 +162,7 @@ class Templates:
         zones = seen if misplaced else said or seen or [hint.zone]
         variants = []
         for machine_type, zone in product(types, zones):
-            given = _configured(self._config, pool, group, machine_type, zone)
+            given = _configured(self._described, pool, group, machine_type, zone)
             variant = self._completed(given, since_edit or nodes, expected, told, spot=group.capacity_type == "spot")
             outdated = edited or (not nodes and self._twins_predate_an_edit(variant))
             variants.append(_overruled(variant, given) if outdated else variant)
@@ -173,7 +180,7 @@ class Templates:
         """For a group that chooses: a node of no type in each place, and what live nodes show of their types."""
         told, nodes = told or MachineTemplate(), self.live.sample(node for node in nodes if node.machine_type)
         since_edit = self._since_edit(pool, group, nodes)
-        shared, peers = _configured(self._config, pool, group, "", ""), since_edit or nodes
+        shared, peers = _configured({}, pool, group, "", ""), since_edit or nodes
 
         def learnt(key: OfferingKey, peers: Sequence[Node]) -> Node:
             given, spot = _listed(shared, listing, key), key.capacity_type == "spot"
@@ -197,21 +204,20 @@ class Templates:
         }
         parts[OfferingKey()] = replace(anywhere, allocatable=Resources(common | {PODS: anywhere.allocatable[PODS]}))
         system = operating_system(anywhere.labels)
-        described = {each.name: each for each in self._config.machine_types}
         for name in sorted(self.live.machine_types & listing.types.keys()):
             own = of_type(peers, name)
             if own or self.live.comparable(system, name):
                 node = learnt(OfferingKey(name), own or peers)
                 # Each type is learnt apart, so a node of another type that booted since an edit settles nothing.
-                if name in described and not of_type(since_edit, name) and self._twins_predate_an_edit(node):
-                    node = replace(node, allocatable=Resources(node.allocatable | described[name].allocatable))
+                if name in self._described and not of_type(since_edit, name) and self._twins_predate_an_edit(node):
+                    node = replace(node, allocatable=Resources(node.allocatable | self._described[name].allocatable))
                 labels = self._labels.of_type_alone(node.labels, anywhere.labels)
                 allocatable = Resources(sorted((common | node.allocatable).items()))
                 parts[OfferingKey(name)] = replace(node, allocatable=allocatable, labels=Labels(labels))
         return parts
 
     def _since_edit(self, pool: Pool, group: NodeGroup, nodes: Sequence[Node]) -> list[Node]:
-        digest = config_digest(self._config, pool, group)
+        digest = config_digest(self._config, pool, group) if nodes else ""
         return list(takewhile(lambda node: node.annotations.get(keys.BOOTED_AS, digest) == digest, nodes))
 
     def _twins_predate_an_edit(self, variant: Node) -> bool:
