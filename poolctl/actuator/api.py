@@ -186,14 +186,15 @@ class KubeApi:
                 raise
             raise EvictionRefused(str(error)) from error
 
-    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any]) -> Object | None:
+    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any], version: str = "") -> Object | None:
         # A merge patch would not do: a custom resource's status ignores the uid in it.
         steps = [
             {"op": "test", "path": "/metadata/uid", "value": target.uid},
+            *[{"op": "test", "path": "/metadata/resourceVersion", "value": version}] * bool(version),
             {"op": "add", "path": "/status", "value": status},
         ]
-        for version in kind.api_versions:
-            path = api_path(version, kind.plural, target.name, namespace=target.namespace, subresource="status")
+        for api_version in kind.api_versions:
+            path = api_path(api_version, kind.plural, target.name, namespace=target.namespace, subresource="status")
             try:
                 return self._client.patch(path, steps, kind="json", timeout=WRITE_TIMEOUT)
             except ApiError as error:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from poolctl.actuator.claims import Claims
 from poolctl.actuator.deliveries import Deliveries
 from poolctl.actuator.drains import Drains
+from poolctl.actuator.gangs import Gangs
 from poolctl.actuator.growth import Growth
 from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Decision, Journal
@@ -59,6 +60,7 @@ class Actuator:
         self._plans = Plans(bound=once)
         self._drains = Drains(env, self._terminations, self._journal, namespace, self._plans.index)
         self._rollouts = Rollouts(env, self._journal)
+        self._gangs = Gangs(env, self._journal)
         self._notices = Notices(env, self._journal)
         self._reservations = ReservationStatuses(env, namespace)
         self.has_new_notice = False  # so the next cycle should not wait for the interval
@@ -98,6 +100,7 @@ class Actuator:
             or ledger.endings
             or ledger.replacing
             or ledger.successions
+            or self._gangs.active
         )
         outdated = observed.state.stale or ledger.memory(self._pauses, observed.now) != observed.state.memory
         if under_way or outdated or plan.new_nodes or plan.remove_nodes:
@@ -117,10 +120,12 @@ class Actuator:
             # Planning may have taken seconds.
             self._pauses = self._pause_store.read()
         self._rollouts.begin(observed, plan)
+        self._gangs.begin(observed, plan)
         ordered = self._growth.buy(observed, plan, providers, self._pauses) if plan.new_nodes else set()
         self._rollouts.mark(observed, plan)
         self._drains.start(observed, plan, providers, self._pauses)
         self._store.save()
+        self._gangs.answer(observed, plan)
         if not observed.state.stale:
             keep_timers(self._env, observed, plan)
         self._claims.release(observed, plan, self._store.ledger.orders)
@@ -199,7 +204,8 @@ class Actuator:
             return remembering, self._plans.plan(remembering, (version, len(observed.state.nodes)))
 
         first = plan()
-        return plan() if self._deliveries.review(self._store.ledger, *first) else first
+        gave_up = self._gangs.review(*first)
+        return plan() if self._deliveries.review(self._store.ledger, *first) or gave_up else first
 
     def _announce(self, observed: Observation, plan: Plan, ordered: set[str]) -> None:
         """Tell waiting pods what was done for them, or why nothing was."""

@@ -114,8 +114,11 @@ class Cluster(Protocol):
     def put_back(self, pod: Pod) -> None:
         """Undo `release`."""
 
-    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any]) -> Written | None:
-        """Replace the whole `status` of a custom resource. Returns it as written, or None if it has gone."""
+    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any], version: str = "") -> Written | None:
+        """Replace the whole `status` of a custom resource. Returns it as written, or None if it has gone.
+
+        With the `version` that `target` was read at, it also returns None if the object has changed since.
+        """
 
 
 class Queue(Protocol):

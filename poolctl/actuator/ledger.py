@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from poolctl.model.gangs import GangAttempt
 from poolctl.model.groups import MAX_COUNT, Backoff, ControllerState, Order, Pause, RecentEvictions, Succession, Verdict
 from poolctl.model.notices import Notice
 from poolctl.model.offerings import OfferingKey
@@ -136,6 +137,7 @@ class _Facts(_Stored):
     successions: dict[str, Succession] = {}  # by the name of the node that is replaced
     verdicts: dict[str, Verdict] = {}  # by group
     unfit: dict[str, str] = {}  # by node name
+    gangs: dict[str, GangAttempt] = {}  # by API group, namespace and name
 
 
 class _Document(_Facts, kw_only=True):
@@ -167,6 +169,7 @@ class Ledger(_Facts):
             successions=tuple(each for _, each in sorted(self.successions.items())),
             verdicts=tuple(each for _, each in sorted(self.verdicts.items())),
             unfit=dict(self.unfit),
+            gangs=dict(self.gangs),
             notices=dict(self.notices),
             avoided_markets=_in_force(self.avoided_markets, now),
             pauses=pauses,

@@ -36,6 +36,8 @@ _CHANGES = {
     "PrefersApart": "drop the pod's preference, if its replicas may fail together",
     "EvictionBackoff": "wait, and find out from the node's Events what went wrong",
     "EvictionLimit": "wait",
+    "GangMember": f"let the gang finish, or {_SAFE}",
+    "GangRoom": "wait until the gang has started",
     "LoneReplica": "resume the Deployment, or wait for its rollout to end",
     "LocalStorage": f"list the volume in evictableLocalVolumes, or in the pod's {keys.SAFE_TO_EVICT_LOCAL_VOLUMES}",
     "PodOptedOut": "take that annotation off the pod, or let the pod finish",
@@ -60,6 +62,7 @@ _PURPOSES = {
     "Headroom": "its pool's headroom needs the room",
     "MinSize": "its group or pool is below its minSize",
     "ScaleUpStep": "it fills its pool's minimumScaleUpStep",
+    "Gang": "a gang needs it, with all of its other nodes",
     "Replacement": "it replaces nodes that leave",
 }
 # Holds that are a mark on an object, so that the cluster can be tried without them.

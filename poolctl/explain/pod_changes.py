@@ -29,6 +29,11 @@ _OF_THE_POD = {
     "ClaimInUse": "stop the pod that uses its claim",
     "TopologyPolicyMissing": "create the policy, or take the label that names it off the pod",
     "OutsideTopologyPolicy": "make the policy's selector match the pod",
+    "GangIncomplete": "create the rest of its gang's pods, or lower the PodGroup's minMember",
+    "GangDoesNotFit": "lift what the message names, so that all of its gang fits, or make the gang smaller",
+    "GangBackoff": "wait, add a node group that has stock, or create its PodGroup or request anew to try at once",
+    "PodGroupMissing": "create the PodGroup",
+    "ConsumesRequest": "see to its ProvisioningRequest (kubectl describe provisioningrequest)",
     "DaemonPod": "free room on its node, or give it a priority class that lets it preempt",
     "UnknownPool": f"name a pool of the config first in its {keys.RESOURCE_POOLS[0]}",
 }

@@ -153,8 +153,10 @@ class Mirror:
         if (verb == "list" or error.status == 403) and self._is_absent(error):
             if error.status == 403 and (self._position or not self.synced):
                 # Most clusters have no use for a given custom kind, nor for the templates that such kinds name.
-                say = log.info if self._kind.custom or self._kind is POD_TEMPLATE else log.warning
-                say(f"{self._kind.plural} are taken not to exist", error=explain(self._kind, verb, error))
+                if self._kind.custom or self._kind is POD_TEMPLATE:
+                    log.info(f"{self._kind.plural} are not read, for want of the right", kind=self._kind.id)
+                else:
+                    log.warning(f"{self._kind.plural} are taken not to exist", error=explain(self._kind, verb, error))
             self._replace([], "")
             self._trust(float("inf"))
             return self._timing.absent_retry

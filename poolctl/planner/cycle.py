@@ -49,7 +49,7 @@ class Cycle:
         growth = self.grow()
         buy_probes(planning, self.sizes, growth.buyers)
         if bound:
-            idle = [*waiting.patient, *self.slots.spare.values()]
+            idle = [*waiting.patient, *waiting.booked, *self.slots.spare.values()]
             self.least_price = least_price(
                 planning, self.sizes, [*growth.buyers, *self.slots.required], idle, growth.owed
             )

@@ -42,6 +42,7 @@ def _unmet(cycle: Cycle) -> int:
     groups, sizes = cycle.planning.groups, cycle.sizes
     return (
         sum(each.missing for each in (*cycle.waiting.buyers, *cycle.moves, *cycle.slots.required))
+        + sum(each.gang.needed for each in cycle.waiting.gangs if not each.is_whole)
         + sum(max(0, group.min_size - sizes.of_group(group)) for group in groups.values())
         + sum(max(0, policy.min_size - sizes.of_pool(pool)) for pool, policy in groups.policies.items())
     )

@@ -6,11 +6,13 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 from pydantic.alias_generators import to_camel
 
+from poolctl.model.gangs import Condition, ProvisioningRequest
 from poolctl.model.groups import Succession
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.reservations import ReservationStatus
 
-Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement", "OutageProbe"]
+Why = Literal["WaitingPods", "Reservation", "Headroom", "MinSize", "ScaleUpStep", "Replacement", "OutageProbe", "Gang"]
+GangState = Literal["Waiting", "Provisioning", "Ready", "Booked", "Running", "Ended", "Failed"]
 WhyRolled = Literal["Unhealthy", "Drifted", "Expired"]
 WhyRemoved = Literal[
     "Empty",
@@ -176,6 +178,30 @@ class Rollout(_Record):
     nodes: list[RolloutNode]
 
 
+class GangReport(_Record):
+    """A PodGroup or a ProvisioningRequest."""
+
+    kind: str
+    api_group: str
+    name: str  # namespace/name
+    state: GangState
+    reason: str  # as in `Unplaced`, if it is Waiting or Failed
+    message: str
+    size: int  # its minMember, or the pods that it requests
+    running: int
+    new_nodes: list[str]
+
+
+class GangNote(_Record):
+    report: GangReport
+    created: float
+    groups: set[str]  # those of its new nodes
+    classes: set[str]  # by fingerprint
+    guessed: bool  # it has no pods yet, and asks for its minResources
+    request: InstanceOf[ProvisioningRequest] | None
+    conditions: list[InstanceOf[Condition]]  # those that its request should have, beside the rest
+
+
 class Shortfall(_Record):
     """A class that a node was bought for, of which it takes none although more room is needed for it."""
 
@@ -214,6 +240,7 @@ class ActuatorNotes(_Record):
     successions: list[InstanceOf[Succession]] = []  # those that this plan begins
     complaints: dict[str, str] = {}  # by successor: why it is not healthy yet
     team_statuses: dict[str, InstanceOf[ReservationStatus]] = {}  # by the CapacityGroup's key
+    gangs: dict[str, GangNote] = {}  # by stored name
     surge: bool = False  # stored as Order.surge
     # If the cluster, providers and config stay as they are, planning again before this time decides the same.
     valid_until: float = float("inf")
@@ -234,4 +261,5 @@ class Plan(_Record):
     displaced: list[str] = []  # trough pods that the plan expects to be preempted or to lose their node
     warnings: list[str] = []
     rollouts: list[Rollout] = []
+    gangs: list[GangReport] = []
     notes: ActuatorNotes = Field(default_factory=ActuatorNotes, exclude=True)

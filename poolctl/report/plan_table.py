@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.result import GroupChange, KeptNode, NewNode, Plan, Removal
+from poolctl.report.gangs import gangs_report
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
@@ -20,6 +21,7 @@ _PURPOSES = {
     "Headroom": "to keep headroom",
     "MinSize": "to reach minSize",
     "ScaleUpStep": "to fill minimumScaleUpStep",
+    "Gang": "for a gang",
     "Replacement": "to replace nodes that leave",
 }
 
@@ -38,6 +40,7 @@ def plan_report(
     yield from report.placed()
     yield from report.unplaced()
     yield from report.kept()
+    yield from gangs_report(plan.gangs, everything)
     yield from rollouts_report(plan.rollouts, everything)
     yield from reservations_report(plan.capacity_groups, everything)
     yield from warnings_report(plan.warnings, everything)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from poolctl.model.resources import CPU, MEMORY, Resources, format_amount
+from poolctl.report.gangs import gangs_report
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
 from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
@@ -29,6 +30,7 @@ def status_report(status: Status, inferred: Sequence[str] = (), *, everything: b
         yield from _groups(status.pools, everything)
     yield from reservations_report(status.capacity_groups, everything)
     yield from _elastic([pool for pool in status.pools if pool.reserved])
+    yield from gangs_report(status.gangs, everything)
     yield from rollouts_report(status.rollouts, everything)
     yield from warnings_report(status.warnings, everything)
     yield from _summary(status)

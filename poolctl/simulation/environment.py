@@ -160,12 +160,14 @@ class FakeApi:
         if (live := self._pod(pod)) and live.key in self._cluster.released:
             self._cluster.put_back(live.key)
 
-    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any]) -> Written | None:
+    def write_status(self, kind: Kind, target: Named, status: Mapping[str, Any], version: str = "") -> Written | None:
         assert kind.with_status
         declared = self._cluster.declared
         objects = list(getattr(declared, kind.field))
         for place, each in enumerate(objects):
             if (each.namespace, each.name, each.uid) == (target.namespace, target.name, target.uid):
+                if version and each != target:
+                    return None
                 objects[place] = kind.with_status(each, status)
                 self._cluster.declare(replace(declared, **{kind.field: objects}))
                 return {"apiVersion": kind.api_version, "kind": kind.name}

@@ -13,6 +13,7 @@ from poolctl.predicates.fit import Fit
 from poolctl.predicates.registry import Registry
 from poolctl.simulation.backoff import Backoffs
 from poolctl.simulation.cluster import Cluster
+from poolctl.simulation.gangs import Quorum, quorums
 from poolctl.snapshot.classes import PodClass, PodClasses
 from poolctl.snapshot.pod_index import PodIndex
 from poolctl.snapshot.trial import Trial
@@ -78,8 +79,13 @@ class _Pass:
                 backoffs.turn(entry[1].key, cluster.now),
             )
         )
+        together, tried = quorums(self._trial.state), set[int]()
         for pod_class, pod in queue:
-            if (pod.nominated_node or pod_class not in failed) and not self._try(pod, pod_class):
+            if together and (quorum := together.get(pod.key)):
+                if id(quorum) not in tried:
+                    tried.add(id(quorum))
+                    self._try_together(quorum)
+            elif (pod.nominated_node or pod_class not in failed) and not self._try(pod, pod_class):
                 failed.add(pod_class)
 
     def _try(self, pod: Pod, pod_class: PodClass) -> bool:
@@ -104,6 +110,23 @@ class _Pass:
             return False
         trial.add(pod_class, row)
         return True
+
+    def _try_together(self, quorum: Quorum) -> None:
+        trial, start, rows = self._trial, self._trial.mark(), {}
+        for pod in quorum.pods:
+            pod_class = self._classes.of(pod)
+            if (fitting := self._allowed(pod, self._fit.mask(pod_class, preempting=False))).any():
+                nominated = trial.rows.get(pod.nominated_node)
+                row = nominated if nominated is not None and fitting[nominated] else self._best(pod_class, fitting)
+                trial.add(pod_class, row)
+                rows[pod.key] = row
+        if len(rows) < quorum.needed:
+            trial.revert(start)
+            for pod in (pod for pod in quorum.pods if pod.nominated_node):
+                self._cluster.nominate(pod.key, "")
+            return
+        for key, row in rows.items():
+            self._cluster.bind(key, trial.nodes[row].name)
 
     def _allowed(self, pod: Pod, mask: np.ndarray) -> np.ndarray:
         return mask & [self._own_rule(pod, node) for node in self._trial.nodes] if self._own_rule else mask

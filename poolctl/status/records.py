@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from poolctl.planner.result import Reservation, Rollout
+from poolctl.planner.result import GangReport, Reservation, Rollout
 
 Quantities = dict[str, str]
 
@@ -122,3 +122,4 @@ class Status(_Record, frozen=True, kw_only=True):
     rollouts: list[Rollout] = []
     refused_capacity_groups: list[RefusedGroup] = []
     unknown_capacity_groups: list[UnknownGroup] = []
+    gangs: list[GangReport] = []

@@ -82,6 +82,7 @@ class Survey:
             *self._warnings([each.name for each in shown]),
             *rollout_warnings(rollouts),
             *team_warnings(planning),
+            *planning.gangs.warnings,
             *member_warnings(unknown),
         )
         return Status(
@@ -98,12 +99,13 @@ class Survey:
             rollouts=rollouts,
             refused_capacity_groups=refused_groups(planning),
             unknown_capacity_groups=unknown,
+            gangs=self._plan.gangs if self._plan else [],
         )
 
     def _rollouts(self) -> list[Rollout]:
-        """Only a plan can tell what holds a node, so one is made if any is due."""
+        """Only a plan can tell what holds a node or a gang, so one is made if a node is due or there is a gang."""
         planning = self._planning
-        if self._plan is None and Rollouts.of(planning).due:
+        if self._plan is None and (Rollouts.of(planning).due or planning.gangs.all):
             self._plan = plan(planning.state, planning.config, planning.now, bound=False)
         return self._plan.rollouts if self._plan else []
 

@@ -7,6 +7,7 @@ from poolctl.model.offerings import ANY_OFFERING
 from poolctl.model.times import format_time
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.output.accounts import pool_summaries, reservations, why_missing
+from poolctl.planner.output.gang_reports import gang_reports
 from poolctl.planner.output.plan_cost import plan_cost, spot_warnings
 from poolctl.planner.output.provider_warnings import provider_warnings
 from poolctl.planner.output.rollout_reports import new_successions, rollout_reports, rollout_warnings
@@ -44,7 +45,8 @@ def write_up(cycle: Cycle, standing: Mapping[str, Reservation] | None = None) ->
     staying = planning.cluster.open_rows()
     staying[list(ledger.rows)] = False
     idle = [Demand(each.pod_class, each.pods, each.purpose, list(each.rows)) for each in slots.required]
-    delivered = deliveries(planning, [*waiting.all, *slots.required])
+    delivered = deliveries(planning, [*waiting.all, *slots.required], waiting.gangs)
+    gangs, gang_notes = gang_reports(cycle)
     favour_seniors(planning, slots, staying)
     missing = why_missing(planning, cycle.sizes, slots)
     lifted = slots.lift()
@@ -56,6 +58,7 @@ def write_up(cycle: Cycle, standing: Mapping[str, Reservation] | None = None) ->
     placements = sorted(
         (pod.key, planning.trial.nodes[row].name)
         for demand in (*waiting.all, *cycle.moves, *trough_moves)
+        if demand not in waiting.stand_ins
         for pod, row in zip(demand.pods, demand.rows, strict=False)
     )
     served = [each for each in settled if not each.pod_class.trough]
@@ -76,6 +79,7 @@ def write_up(cycle: Cycle, standing: Mapping[str, Reservation] | None = None) ->
         displaced=sorted(pod.key for pod in displaced),
         warnings=list(dict.fromkeys((*_warnings(cycle, missing), *rollout_warnings(rollouts)))),
         rollouts=rollouts,
+        gangs=gangs,
         notes=ActuatorNotes(
             bought_for=bought_for,
             unneeded={
@@ -88,6 +92,7 @@ def write_up(cycle: Cycle, standing: Mapping[str, Reservation] | None = None) ->
             outgoing={planning.cluster.nodes[row].name for row in planning.cluster.outgoing},
             successions=new_successions(planning, ledger),
             complaints=Successions.of(planning).complaints,
+            gangs=gang_notes,
             surge=surge,
             team_statuses={} if standing is None else team_statuses(planning, standing, accounts),
             valid_until=planning.timeline.valid_until,
@@ -169,11 +174,11 @@ def _one_price(choice: Choice) -> float | None:
 
 
 def _unplaced(cycle: Cycle) -> list[Unplaced]:
-    found = []
+    found, obstacles = [], cycle.waiting.obstacles()
     with trying_new_nodes(cycle.planning, cycle.sizes) as refusals:
         for demand in cycle.waiting.all:
-            if demand.missing:
-                pod_class, patience = demand.pod_class, cycle.waiting.why_not_buying.get(demand)
+            if demand.missing and demand not in cycle.waiting.stand_ins:
+                pod_class, patience = demand.pod_class, obstacles.get(demand)
                 reason, message, *_ = refusals.own_fault(pod_class) or patience or refusals.why(pod_class)
                 found += [
                     Unplaced(pod=pod.key, reason=reason, message=message) for pod in demand.pods[len(demand.rows) :]
@@ -203,6 +208,7 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
     yield from (f"An operator paused {pause}." for pause in planning.memory.pauses)
     yield from (f"Outage: {message}. Nodes there are kept until it is over." for message in planning.outages.values())
     yield from planning.config.discovery_warnings
+    yield from planning.gangs.warnings
     yield from provider_warnings(planning.groups.values())
     for group in planning.groups.values():
         if sizes.of_group(group) < group.min_size and (obstacle := sizes.obstacle(group)):

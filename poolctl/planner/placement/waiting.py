@@ -8,6 +8,8 @@ from poolctl.model.pod import DEFAULT_SCHEDULER, Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_duration, parse_duration
 from poolctl.planner.placement.placer import Demand, Placer
+from poolctl.planner.placement.waiting_gangs import waiting_gangs
+from poolctl.planner.state.gangs import Asks
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.predicates.queue import queue_order
@@ -28,6 +30,10 @@ class Waiting:
         self.patient: list[Demand] = []  # young or backed off: they hold room, but buy none
         self.why_not_buying: dict[Demand, Obstacle] = {}
         pods = queue_order((pod for pod in planning.index.unbound if pod.waiting), planning.classes)
+        self.gangs = list(waiting_gangs(planning, self._why_not_buying))
+        self.stand_ins = {demand for gang in self.gangs for demand in gang.stand_ins}  # for pods that do not exist yet
+        if in_gangs := {pod.key for gang in self.gangs for pod in gang.pods}:
+            pods = [pod for pod in pods if pod.key not in in_gangs]
         self._sort(pod for pod in pods if not self._honour_nomination(pod))
         self._placer.pack(self.daemons, planning.cluster.open_rows())
         for row in range(len(planning.cluster.nodes)):
@@ -36,7 +42,26 @@ class Waiting:
 
     @property
     def all(self) -> list[Demand]:
-        return [*self.nominated, *self.daemons, *self.buyers, *self.patient, *self.trough]
+        in_gangs = (demand for gang in self.gangs for demand in gang.demands)
+        return [*self.nominated, *self.daemons, *self.buyers, *self.patient, *self.trough, *in_gangs]
+
+    @property
+    def in_whole_gangs(self) -> list[Demand]:
+        return [each for gang in self.gangs if gang.gang.asks is Asks.NODES and gang.is_whole for each in gang.demands]
+
+    @property
+    def booked(self) -> list[Demand]:
+        """The pods that room is kept for, because a ProvisioningRequest has been promised it."""
+        kept = (gang for gang in self.gangs if gang.gang.asks in (Asks.BOOKING, Asks.CHECK))
+        return [each for gang in kept for each in gang.demands if each.rows]
+
+    def obstacles(self) -> dict[Demand, Obstacle]:
+        """For each demand that was not simply refused by the node groups: why nothing was bought for it."""
+        found = dict(self.why_not_buying)
+        for gang in self.gangs:
+            if obstacle := gang.not_buying if gang.is_whole else gang.refusal:
+                found.update(dict.fromkeys(gang.demands, obstacle))
+        return found
 
     def _sort(self, pods: Iterable[Pod]) -> None:
         found: dict[tuple[PodClass, Obstacle | None], list[Pod]] = {}
@@ -57,6 +82,8 @@ class Waiting:
             return Obstacle("DaemonPod", "it belongs to one node, which has no room for it")
         if pod_class.trough:
             return _TROUGH
+        if (refused := self._planning.gangs.not_buying) and pod.key in refused:
+            return refused[pod.key]
         # Another may hold a pod back for a reason of its own, such as a queue or a quota, or may not be running.
         if pod.spec.scheduler_name != DEFAULT_SCHEDULER and not pod.unschedulable:
             message = f"no node is bought until its scheduler, {pod.spec.scheduler_name}, marks it Unschedulable"

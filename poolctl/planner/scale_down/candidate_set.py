@@ -12,6 +12,7 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.broken import broken_nodes
 from poolctl.planner.scale_down.candidates import Candidate, by_merit, examine
 from poolctl.planner.scale_down.causes import CAUSES, Buying, Waiver, grounds_for
+from poolctl.planner.scale_down.gangs import not_in_a_gangs_way
 from poolctl.planner.scale_down.interrupted import nodes_under_notice
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
@@ -36,7 +37,8 @@ class CandidateSet:
         self, planning: PlanningState, ledger: RemovalLedger, slots: Slots, buyers: Sequence[Demand], waiting: Waiting
     ) -> None:
         self._planning, self._ledger, self._slots, self._placer = planning, ledger, slots, Placer(planning.cluster)
-        self.planned_pods = [*buyers, *waiting.patient]  # planned onto nodes, but free to go elsewhere
+        self.planned_pods = [*buyers, *waiting.patient, *waiting.booked]  # planned onto nodes, but free to move
+        self._gangs = waiting.gangs
         self.waiting_pods = sum(len(each.pods) for each in self.planned_pods)
         self._pinned = {row: each.pods[0].key for each in waiting.nominated for row in each.rows}
         with trying_new_nodes(planning, ledger.sizes) as refusals:
@@ -82,6 +84,7 @@ class CandidateSet:
                 else:
                     found.append(examined)
         if only is None:
+            found = list(not_in_a_gangs_way(planning, ledger, self._gangs, found)) if self._gangs else found
             found = self._not_in_a_rollouts_way(
                 found, [*going, *(each.row for each in found if each.node.name in self.replacing)]
             )

@@ -1,15 +1,18 @@
 """Whether each node that has been delivered serves what it was ordered for. The actuator acts on the answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from poolctl.model.groups import Order
 from poolctl.planner.placement.placer import Demand
+from poolctl.planner.placement.waiting_gangs import WaitingGang
 from poolctl.planner.result import Delivery, Shortfall
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
 
 
-def deliveries(planning: PlanningState, demands: Sequence[Demand]) -> dict[str, Delivery]:
+def deliveries(
+    planning: PlanningState, demands: Sequence[Demand], gangs: Collection[WaitingGang]
+) -> dict[str, Delivery]:
     """By node name. `demands` are the waiting pods and the idle slots, as the plan has placed them."""
     delivered = {
         row: order
@@ -31,6 +34,9 @@ def deliveries(planning: PlanningState, demands: Sequence[Demand]) -> dict[str, 
         if demand.is_slot:
             slots.add(name)
     waiting = {each.pod_class.fingerprint: each.pod_class for each in demands}
+    slots.update(each.pod_class.fingerprint for gang in gangs for each in gang.stand_ins)
+    # A gang's pods wait for its last node, however much room the first has.
+    unproven = slots.union(each.pod_class.fingerprint for gang in gangs for each in gang.demands)
     found = {}
     for row, order in delivered.items():
         bound = {planning.classes.of(pod).fingerprint for pod in planning.pods.on(row)}.intersection(order.pattern)
@@ -40,7 +46,7 @@ def deliveries(planning: PlanningState, demands: Sequence[Demand]) -> dict[str, 
         fitting = {pod.fingerprint for pod in others if planning.fit.mask(pod)[row]}
         found[planning.cluster.nodes[row].name] = Delivery(
             bound=bound,
-            has_room_for=(planned[row].intersection(order.pattern) | fitting) - slots,
+            has_room_for=(planned[row].intersection(order.pattern) | fitting) - unproven,
             is_for_slots=not slots.isdisjoint(order.pattern),
             shortfalls=list(_shortfalls(planning.cluster, row, order, lacking)) if lacking else [],
         )

@@ -1,8 +1,9 @@
-"""One cycle's growth, step by step: minimum sizes, waiting pods, idle slots, and the scale-up step."""
+"""One cycle's growth, step by step: minimum sizes, waiting pods and gangs, idle slots, and the scale-up step."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 
 from poolctl.model.pod import Pod
 from poolctl.planner.placement.placer import Demand, Placer, shortfall
@@ -10,9 +11,11 @@ from poolctl.planner.placement.room import use_room
 from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import Why
+from poolctl.planner.scale_up.all_or_none import AllOrNone, check_capacity
 from poolctl.planner.scale_up.buying import buy
 from poolctl.planner.scale_up.proposals import with_room
 from poolctl.planner.scale_up.shortlist import one_more
+from poolctl.planner.state.gangs import Asks
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
@@ -32,8 +35,15 @@ class Growth:
     ) -> None:
         """`displaced` are the pods of broken nodes, which buy like waiting pods."""
         self._planning, self._sizes, self._waiting, self._slots = planning, sizes, waiting, slots
-        self.buyers = sorted([*waiting.buyers, *displaced], key=lambda each: -each.pod_class.priority)
+        self._alone = sorted([*waiting.buyers, *displaced], key=lambda each: -each.pod_class.priority)
         self.owed: Counter[Group] = Counter()  # the nodes that each group's minSize asks for
+
+    @property
+    def buyers(self) -> list[Demand]:
+        """A gang that is not whole is left out, so it holds no room and keeps no node."""
+        gangs = (each for each in self._waiting.gangs if each.gang.asks is Asks.NODES and each.is_whole)
+        in_gangs = [each for gang in gangs for each in gang.demands if not (gang.not_buying and each.missing)]
+        return sorted([*self._alone, *in_gangs], key=lambda each: -each.pod_class.priority) if in_gangs else self._alone
 
     def run(self) -> None:
         """Nodes that a minimum asks for are free room, but pods may fit better on nodes that are chosen for them."""
@@ -42,7 +52,7 @@ class Growth:
         ways: list[Sequence[Callable[[], None]]] = [(groups, serve, pools)]
         if any(self._below_minimum(pool) > 0 for pool in self._planning.groups.policies):
             ways.append((groups, pools, serve))
-        if self.owed and any(each.pods for each in self.buyers):
+        if self.owed and (self._waiting.gangs or any(each.pods for each in self.buyers)):
             ways.append((serve, groups, pools))
         self._cheapest_of(ways)
         self._complete_steps()
@@ -61,7 +71,8 @@ class Growth:
                 step()
             price = round(sum(each.choice.rank_price for each in self._sizes.bought), 9)
             slots = sum(each.missing for each in self._slots.required)
-            return self._groups_below_minimum().total(), shortfall(self.buyers), slots, price
+            wanted = [*self._alone, *(each for gang in self._waiting.gangs for each in gang.demands)]
+            return self._groups_below_minimum().total(), shortfall(wanted), slots, price
 
         best = min(ways, key=take)
         if best is not ways[-1]:
@@ -72,13 +83,14 @@ class Growth:
         highest = max((each.pod_class.priority for each in self.buyers), default=0)
         # A young pod takes room from an old one only where the scheduler would let it go first anyway.
         early = [d for d in self._waiting.patient if d.pod_class.priority > highest or d.pod_class.capacity_group]
+        effort = _SURGE_EFFORT if sum(len(each.pods) for each in self.buyers) > _SURGE else 1.0
+        self._serve_gangs(effort, buying=buying)
         use_room(planning, sorted([*self.buyers, *early], key=lambda each: -each.pod_class.priority))
         slots.charge(self._running(hopeful=buying))
         slots.place(planning.cluster.open_rows())
         if not buying:
             return
-        effort = _SURGE_EFFORT if sum(len(each.pods) for each in self.buyers) > _SURGE else 1.0
-        settled = [each for each in self.buyers if each.rows]
+        settled = [each for each in self._alone if each.rows]
         buy(
             planning.cluster,
             self._sizes,
@@ -96,6 +108,26 @@ class Growth:
             buy(planning.cluster, self._sizes, slots.buyers, planning.groups.values(), planning.cluster.open_rows())
             if len(self._sizes.bought) == before:
                 break
+
+    def _serve_gangs(self, effort: float, *, buying: bool) -> None:
+        """Bookings come first. Other gangs come after the single pods of their own priority.
+
+        The scheduler would bind those pods to the first node that boots, whoever it was bought for.
+        """
+        planning, gangs = self._planning, self._waiting.gangs
+        for each in (each for each in gangs if each.gang.asks is Asks.BOOKING):
+            use_room(planning, each.required)
+        all_or_none, queue = AllOrNone(planning, self._sizes, buying=buying), self._alone
+        for priority, alike in groupby((each for each in gangs if each.gang.asks is Asks.NODES), lambda g: g.priority):
+            ahead = [each for each in queue if each.pod_class.priority >= priority]
+            queue = queue[len(ahead) :]
+            use_room(planning, ahead)
+            if buying:
+                buy(
+                    planning.cluster, self._sizes, ahead, planning.groups.values(), planning.cluster.open_rows(), effort
+                )
+            for each in alike:
+                all_or_none.serve(each)
 
     def _respread(self, demands: Sequence[Demand]) -> None:
         """A new node can be a new domain, which unbalances the spread pods that were placed before it was bought."""
@@ -118,13 +150,16 @@ class Growth:
         placer.schedule([*self.buyers, *self._waiting.patient], open_rows)
         self._slots.charge(self._running(hopeful=False))
         self._slots.place(open_rows, spare=True)
+        for each in (each for each in self._waiting.gangs if each.gang.asks is Asks.CHECK):
+            check_capacity(self._planning, each)
 
     def _running(self, *, hopeful: bool) -> Iterator[tuple[Pod, PodClass]]:
         """The waiting pods that have a place or, if `hopeful`, are about to be bought one."""
         waiting = self._waiting
-        for demand in (*waiting.nominated, *waiting.buyers, *waiting.patient):
+        booked = dict.fromkeys(waiting.booked)
+        for demand in (*waiting.nominated, *waiting.buyers, *waiting.patient, *waiting.in_whole_gangs, *booked):
             if demand.pod_class.capacity_group:
-                everyone = hopeful and demand not in waiting.why_not_buying
+                everyone = hopeful and demand not in waiting.why_not_buying and demand not in booked
                 yield from ((pod, demand.pod_class) for pod in demand.pods[: None if everyone else len(demand.rows)])
 
     def _below_minimum(self, pool: str) -> int:

@@ -12,6 +12,7 @@ from poolctl.model.node import Node
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time
 from poolctl.planner.state.buffers import buffers_of
+from poolctl.planner.state.gang_set import GangSet
 from poolctl.planner.state.group_set import find_groups
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.in_flight import OrdersInFlight
@@ -53,6 +54,7 @@ class PlanningState:
         self.capacity_groups, self.buffers = CapacityGroups(state, config, now), list(buffers_of(state))
         self.slot_pods = SlotPods(self.capacity_groups, self.buffers, self.groups.values(), self.outages)
         self.timeline.expires(self.capacity_groups.changes_at)
+        self.gangs = GangSet(state, self.groups.values(), self.timeline, self.settings.provision_timeout)
         for policy in self.groups.policies.values():
             self.timeline.expires(policy.changes_at)
         memory = self.memory
@@ -65,7 +67,7 @@ class PlanningState:
             self.settings,
             all_labels=any(each.all_labels for each in predicates),
             all_owners=any(each.all_owners for each in predicates),
-            samples=[*index.samples(), *self.slot_pods.all],
+            samples=[*index.samples(), *self.slot_pods.all, *self.gangs.stand_ins],
             capacity_groups=self.capacity_groups.drawn_on_by,
         )
         nodes = list(self.snapshot)
