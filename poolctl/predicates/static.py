@@ -64,6 +64,8 @@ def undecided(trial: Trial, label: str) -> Mask:
     """The new nodes whose value of `label` the cloud has yet to pick."""
 
     def look(node: Node) -> bool | None:
-        return (label not in node.labels and any(label in each.labels for each in node.alternatives)) or None
+        if not node.alternatives or label in node.labels:
+            return None
+        return any(label in each.labels for each in node.alternatives) or None
 
     return trial.cached_for_nodes(("undecided", label), lambda: trial.partition(("undecided", label), look).ids > 0)

@@ -10,7 +10,7 @@ from poolctl.planner.placement.placer import Demand, Placer
 from poolctl.planner.scale_down.candidates import examine
 from poolctl.planner.scale_down.causes import CAUSES, Buying, grounds_for
 from poolctl.planner.scale_down.holds import Subject, holds_on
-from poolctl.planner.scale_down.interrupted import pods_to_replace, urgent_notice_on
+from poolctl.planner.scale_down.interrupted import nodes_under_notice, pods_to_replace, urgent_notice_on
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.rehearsal import demands_of
 from poolctl.planner.state.groups import Group
@@ -18,7 +18,11 @@ from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.node_states import NodeState
 
 
-def broken_nodes(planning: PlanningState) -> Iterator[tuple[int, Group]]:
+def broken_nodes(planning: PlanningState) -> list[tuple[int, Group]]:
+    return planning.trial.cached(broken_nodes, lambda: list(_broken_nodes(planning)))
+
+
+def _broken_nodes(planning: PlanningState) -> Iterator[tuple[int, Group]]:
     for row, state in enumerate(planning.cluster.states):
         group = planning.cluster.info(row).group
         going = state in (NodeState.LEAVING, NodeState.TERMINATED)
@@ -56,7 +60,8 @@ def remove_broken(planning: PlanningState, ledger: RemovalLedger, spared: Contai
 def _remove_interrupted(planning: PlanningState, ledger: RemovalLedger) -> list[Pod]:
     """Returns their pods. Those of a node that is held or draining already need other nodes just as much."""
     pods = []
-    for row, state in enumerate(planning.cluster.states):
+    for row in sorted(nodes_under_notice(planning)):
+        state = planning.cluster.states[row]
         if not (urgent_notice_on(planning, row) and (group := planning.cluster.info(row).group)):
             continue
         ledger.interrupted.add(row)

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 
 from poolctl.model import keys
 from poolctl.model.node import Node
@@ -55,11 +54,11 @@ def examine(planning: PlanningState, budgets: Budgets, row: int, group: Group) -
     subject, (cause, proposal, waived) = Subject(planning, budgets, group, row), grounds_for(planning, row)
     if obstacle := next(holds_on(subject, waived), None):
         return obstacle
-    evicted = sorted(subject.evicted, key=attrgetter("namespace", "name"))
+    evicted = subject.evicted
     spending = budgets.cost_of(() if cause.buying is Buying.AT_ONCE else evicted)
     if isinstance(spending, Obstacle):
         return spending
-    if Waiver.FAILING_JOB not in waived:
+    if planning.state.jobs and Waiver.FAILING_JOB not in waived:
         spending.update(retries_taken(planning, evicted))
     if planning.cluster.has_trough:
         evicted = [pod for pod in evicted if not planning.classes.of(pod).trough]
@@ -115,9 +114,10 @@ def fullest_zone_first(sizes: Sizes, ordered: Sequence[Candidate]) -> Iterator[C
         )
 
     queues: dict[object, dict[str, deque[tuple[int, Candidate]]]] = {}
-    for position, each in enumerate(ordered):
-        queues.setdefault(kind(each), {}).setdefault(each.node.zone, deque()).append((position, each))
-    for each in ordered:
-        waiting = ((zone, queue) for zone, queue in queues[kind(each)].items() if queue)
-        _, queue = min(waiting, key=lambda item: (-sizes.of_zone(each.pool, item[0]), item[1][0][0]))
+    turns = [(each, queues.setdefault(kind(each), {})) for each in ordered]
+    for position, (each, by_zone) in enumerate(turns):
+        by_zone.setdefault(each.node.zone, deque()).append((position, each))
+    for each, by_zone in turns:
+        pool = each.pool
+        *_, queue = min([(-sizes.of_zone(pool, zone), queue[0][0], queue) for zone, queue in by_zone.items() if queue])
         yield queue.popleft()[1]

@@ -12,7 +12,7 @@ from enum import Enum, Flag, auto
 from functools import partial
 from typing import NamedTuple
 
-from poolctl.model.evictions import must_move
+from poolctl.model.resources import CPU
 from poolctl.model.times import format_duration, format_time
 from poolctl.planner.result import WhyRemoved, WhyRolled
 from poolctl.planner.scale_down.interrupted import notice_on, urgent_notice_on
@@ -91,11 +91,14 @@ def _breakage(planning: PlanningState, row: int) -> Breakage | None:
     role, group, _ = planning.cluster.info(row)
     if group is None or role is Role.BOOTING:
         return None
-    runs_pods = partial(any, map(must_move, planning.pods.on(row)))
+    runs_pods = partial(bool, planning.pods.indexed(row).movable)
     return breakage(planning.cluster.nodes[row], group.expected, planning.settings, planning.now, runs_pods)
 
 
 def _never_ready(planning: PlanningState, row: int) -> Proposal | None:
+    node = planning.cluster.nodes[row]
+    if node.ready and not node.taints and node.allocatable[CPU]:
+        return None
     if (found := _breakage(planning, row)) and found.reason == "NeverReady":
         timeout = format_duration(planning.settings.provision_timeout)
         return Proposal(f"it did not finish booting within {timeout}", found.due)
@@ -127,15 +130,17 @@ def _has_successors(planning: PlanningState, row: int) -> Proposal | None:
 
 
 def _empty(planning: PlanningState, row: int) -> Proposal | None:
-    needed = any(must_move(pod) and not planning.classes.of(pod).trough for pod in planning.pods.on(row))
+    pods = planning.pods.indexed(row).movable
+    needed = any(not planning.classes.of(pod).trough for pod in pods) if planning.cluster.has_trough else bool(pods)
     return None if needed else Proposal("no pod needs it")
 
 
 def _underused(planning: PlanningState, row: int) -> Proposal:
     """Any node is worth trying: whether its pods fit elsewhere is for the trial to find."""
-    return Proposal("its pods fit on other nodes")
+    return _FITS
 
 
+_FITS = Proposal("its pods fit on other nodes")
 _DECIDED = Waiver.SCALE_DOWN_EMPTY | Waiver.WANTED_AGAIN
 _FORCED = _DECIDED | Waiver.ZONE_BALANCE | Waiver.EVICTION_LIMIT | Waiver.RETURNING_POD | Waiver.FAILING_JOB
 _BROKEN = _FORCED | Waiver.EVICTION_BACKOFF
@@ -169,7 +174,8 @@ def grounds_for(planning: PlanningState, row: int) -> Grounds:
         found = [(cause, proposal) for cause in CAUSES if (proposal := cause.proposes(planning, row))]
         waived = Waiver.NONE
         for cause, proposal in found:
-            waived |= cause.waives | proposal.waives
+            if cause.waives is not Waiver.NONE or proposal.waives is not Waiver.NONE:
+                waived |= cause.waives | proposal.waives
         return Grounds(*found[0], waived)
 
     return planning.trial.cached((Grounds, row), find)

@@ -7,13 +7,15 @@ through `holds_on`. What depends on the other nodes that leave, such as budgets 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from poolctl.model import keys
-from poolctl.model.evictions import DRAIN_TAINT, all_workloads_in, must_move, workload_of
+from poolctl.model.evictions import DRAIN_TAINT, all_workloads_in, workload_of
 from poolctl.model.groups import Backoff
 from poolctl.model.node import Node
-from poolctl.model.pod import Pod
+from poolctl.model.pod import Pod, PodSpec
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time, parse_duration
 from poolctl.planner.scale_down.budgets import Budgets
@@ -23,6 +25,7 @@ from poolctl.planner.scale_down.jobs import failing_jobs
 from poolctl.planner.scale_down.local_volumes import LocalVolumes
 from poolctl.planner.state.groups import Group, covering_pause
 from poolctl.planner.state.planning_state import PlanningState
+from poolctl.snapshot.pod_index import NO_PODS, NodePods
 
 _SYSTEM = "kube-system"
 _ANY_SCRATCH_VOLUME = "evictableLocalVolumes: ['*']"
@@ -38,8 +41,8 @@ class Subject:
         self.planning, self.budgets, self.group, self.row = planning, budgets, group, row
         self.node = None if row is None else planning.cluster.nodes[row]
         self.name = self.node.name if self.node else machine
-        self.pods = () if row is None else planning.pods.on(row)
-        self.evicted = [pod for pod in self.pods if must_move(pod)]
+        self.indexed = NO_PODS if row is None else planning.pods.indexed(row)
+        self.pods, self.evicted = self.indexed.pods, self.indexed.movable
 
     def minds_losing(self, pod: Pod) -> bool:
         return _safe_to_evict(pod) != "true" and not self.planning.classes.of(pod).trough
@@ -49,6 +52,8 @@ class Rule(NamedTuple):
     finds: Callable[[Subject], Iterable[Obstacle]]
     of_pods: bool = False  # each of its obstacles names a pod
     waived_by: Waiver = Waiver.CAUTION
+    # It finds nothing on a node where no pod passes this test, which must read only the pod. That only saves time.
+    concerns: Callable[[Pod], object] | None = None
 
 
 def _stale_state(it: Subject) -> Iterator[Obstacle]:
@@ -121,7 +126,7 @@ def _system_pod(it: Subject) -> Iterator[Obstacle]:
 
 def _returning_pod(it: Subject) -> Iterator[Obstacle]:
     for pod in it.evicted:
-        if _tolerates_drain(it.planning, pod) and it.minds_losing(pod):
+        if _tolerates_drain(pod.spec) and it.minds_losing(pod):
             yield _held_by(pod, "ToleratesDrain", "tolerates the drain's taint, so its successor could return")
 
 
@@ -151,7 +156,8 @@ def _eviction_limit(it: Subject) -> Iterator[Obstacle]:
             yield _held_by(pod, "EvictionLimit", f"is not evicted until {format_time(found.until)}: {found.message}")
 
 
-# A rule of pods meets every pod of the cluster, so its cheapest test comes first.
+_ANNOTATED = attrgetter("annotations")
+
 HOLDS = (
     Rule(_stale_state),
     Rule(_hands_off, waived_by=Waiver.NONE),
@@ -159,13 +165,18 @@ HOLDS = (
     Rule(_node_opted_out),
     Rule(_drain_backoff),
     Rule(_local_data, waived_by=Waiver.LOCAL_DATA),
-    Rule(_do_not_disrupt, of_pods=True),
-    Rule(_not_safe_to_evict, of_pods=True),
-    Rule(_bare_pod, of_pods=True),
-    Rule(_scratch_volume, of_pods=True),
-    Rule(_system_pod, of_pods=True),
-    Rule(_returning_pod, of_pods=True, waived_by=Waiver.RETURNING_POD),
-    Rule(_failing_job, of_pods=True, waived_by=Waiver.FAILING_JOB),
+    Rule(_do_not_disrupt, of_pods=True, concerns=_ANNOTATED),
+    Rule(_not_safe_to_evict, of_pods=True, concerns=_ANNOTATED),
+    Rule(_bare_pod, of_pods=True, concerns=lambda pod: pod.owner is None),
+    Rule(_scratch_volume, of_pods=True, concerns=attrgetter("spec.local_volumes")),
+    Rule(_system_pod, of_pods=True, concerns=lambda pod: pod.namespace == _SYSTEM),
+    Rule(_returning_pod, of_pods=True, waived_by=Waiver.RETURNING_POD, concerns=lambda pod: _tolerates_drain(pod.spec)),
+    Rule(
+        _failing_job,
+        of_pods=True,
+        waived_by=Waiver.FAILING_JOB,
+        concerns=lambda pod: pod.owner and pod.owner.kind == "Job",
+    ),
     Rule(_lone_replica, of_pods=True),
     Rule(_eviction_backoff, of_pods=True, waived_by=Waiver.EVICTION_BACKOFF),
     Rule(_eviction_limit, of_pods=True, waived_by=Waiver.EVICTION_LIMIT),
@@ -175,15 +186,18 @@ HOLDS = (
 def holds_on(subject: Subject, waived: Waiver) -> Iterator[Obstacle]:
     """The node's own holds in the list's order, and then the first hold of each pod, by the pod's name."""
     by_pod: dict[str, Obstacle] = {}
-    for rule in HOLDS:
-        if waived and waived & rule.waived_by:
-            continue
+    rules = subject.indexed.derived(_rules_for) if subject.pods else HOLDS
+    for rule in [each for each in rules if not waived & each.waived_by] if waived else rules:
         for obstacle in rule.finds(subject):
             if rule.of_pods:
                 by_pod.setdefault(obstacle.pod, obstacle)
             else:
                 yield obstacle
     yield from (by_pod[key] for key in sorted(by_pod))
+
+
+def _rules_for(node: NodePods) -> list[Rule]:
+    return [rule for rule in HOLDS if rule.concerns is None or any(map(rule.concerns, node.pods))]
 
 
 def freeing_settings(planning: PlanningState, budgets: Budgets, rows: Iterable[int]) -> list[str]:
@@ -237,7 +251,6 @@ def _kept_volume(group: Group, pod: Pod) -> str | None:
     return next((name for name in unlisted if not any(fnmatchcase(name, glob) for glob in globs)), None)
 
 
-def _tolerates_drain(planning: PlanningState, pod: Pod) -> bool:
-    # Replicas share their tolerations, which the state keeps alive for as long as the cache lasts.
-    tolerations = pod.spec.tolerations
-    return bool(tolerations) and planning.trial.cached(id(tolerations), lambda: DRAIN_TAINT.tolerated_by(tolerations))
+@lru_cache(maxsize=16384)
+def _tolerates_drain(spec: PodSpec) -> bool:
+    return DRAIN_TAINT.tolerated_by(spec.tolerations)

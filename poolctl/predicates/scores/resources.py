@@ -12,7 +12,7 @@ from poolctl.snapshot.trial import Counts, Tally, Trial
 
 
 def _offered(trial: Trial, rows: Counts) -> Counts:
-    """What is allocatable; the same but at least 1, to divide by; how many of the two are offered, or 1; and if both."""
+    """Six rows: what is allocatable, the same but at least 1, how many of the two are offered or 1, and if both are."""
 
     def build() -> Counts:
         allocatable = np.array([trial.allocatable(name).values for name in (CPU, MEMORY)])
