@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from poolctl.config.schema import Settings
 from poolctl.model import keys
@@ -17,6 +17,7 @@ from poolctl.snapshot.pod_index import likeness
 from poolctl.snapshot.storage import Mount, Storage
 
 SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")  # the scheduler spreads their pods by default
+_CACHED = 16384  # as many distinct specs and labels as decoding shares
 
 
 @dataclass(eq=False)
@@ -141,7 +142,9 @@ class PodClasses:
 
     def _classify(self, pod: Pod) -> PodClass:
         selected, spec = self._selected, pod.spec
-        labels = pod.labels if selected is None else Labels(each for each in pod.labels.items() if each[0] in selected)
+        labels = pod.labels
+        if selected is not None and not selected.issuperset(labels):
+            labels = _labels(tuple([each for each in labels.items() if each[0] in selected]))
         traits = (
             pod.namespace,
             labels,
@@ -181,11 +184,19 @@ class PodClasses:
 def _owner_matters(pod: Pod) -> bool:
     """Daemons are known by their owner, and preferences to be apart count the pods that share one."""
     return pod.owner is not None and (
-        pod.owner.kind in SPREAD_OWNERS
-        or pod.stays_with_node
-        or any(not each.required for each in pod.spec.spread)
-        or any(weight < 0 for weight, _ in pod.spec.preferred_affinity)
+        pod.owner.kind in SPREAD_OWNERS or pod.stays_with_node or _prefers_apart(pod.spec)
     )
+
+
+@lru_cache(maxsize=_CACHED)
+def _prefers_apart(spec: PodSpec) -> bool:
+    return any(not each.required for each in spec.spread) or any(weight < 0 for weight, _ in spec.preferred_affinity)
+
+
+@lru_cache(maxsize=_CACHED)
+def _labels(items: tuple[tuple[str, str], ...]) -> Labels:
+    """One object for each value, so that it is hashed once."""
+    return Labels(items)
 
 
 def _selected_keys(state: ClusterState, pods: Iterable[Pod]) -> frozenset[str]:

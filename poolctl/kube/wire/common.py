@@ -83,7 +83,10 @@ def namespace_of(meta: Meta) -> str:
 
 
 def controller_of(references: Iterable[OwnerReference] | None) -> OwnerReference | None:
-    return next((each for each in references or () if each.controller in YES), None)
+    for each in references or ():
+        if each.controller in YES:
+            return each
+    return None
 
 
 @lru_cache(maxsize=2 * CACHE_SIZE, typed=True)
@@ -98,7 +101,11 @@ def shared(value: T) -> T:
 
 
 def to_labels(strings: Strings) -> Labels:
-    return Labels((key, strings[key] or "") for key in sorted(strings)) if strings else NO_LABELS
+    if not strings:
+        return NO_LABELS
+    if None in strings.values():
+        strings = {key: value or "" for key, value in strings.items()}
+    return Labels(sorted(strings.items()))  # type: ignore[arg-type]
 
 
 _decode_strings = msgspec.json.Decoder(Strings).decode

@@ -68,8 +68,9 @@ def packing_problem(
     limits: tuple[Limit, ...] = (),
     *,
     shared_node_limits: bool = True,
+    queued: bool = True,
 ) -> Problem:
-    """Each of `rows` stands for a machine, with the room that it has now."""
+    """Each of `rows` stands for a machine, with the room that it has now. Unless `queued`, pods have no order."""
     pods = [item.demand.pod_class for item in items]
     columns = [
         *_supplies(cluster, pods, rows),
@@ -87,7 +88,7 @@ def packing_problem(
         available=available,
         limits=limits,
         overhead=allocatable - capacity[:, :2],
-        queue=_queue(items),
+        queue=_queue(items if queued else ()),
         scheduler_packs=sum(item.count * (1 if item.demand.pod_class.packs else -1) for item in items) > 0,
     )
 
@@ -142,15 +143,17 @@ def _shared_node_limits(
 
 def _queue(items: Sequence[Item]) -> Counts:
     """Pods in the scheduler's order, then slots. Where one demand is several items, they take turns."""
-    turns: dict[Demand, list[tuple[float, int]]] = {}
+    indexes: dict[Demand, list[int]] = {}
     for index, item in enumerate(items):
-        turns.setdefault(item.demand, []).extend((turn / item.count, index) for turn in range(item.count))
-    entries = []
-    for demand, own in turns.items():
-        level = (demand.is_slot, demand.purpose == "Headroom", -demand.pod_class.priority)
+        indexes.setdefault(item.demand, []).append(index)
+    levels: dict[tuple[bool, bool, int], list[tuple[float, str, str, int]]] = {}
+    for demand, own in indexes.items():
+        if len(own) == 1:
+            turns = own * items[own[0]].count
+        else:
+            shares = sorted((turn / items[index].count, index) for index in own for turn in range(items[index].count))
+            turns = [index for _, index in shares]
+        level = levels.setdefault((demand.is_slot, demand.purpose == "Headroom", -demand.pod_class.priority), [])
         pods = demand.pods[len(demand.rows) :]
-        entries += [
-            (level, pod.created, pod.namespace, pod.name, index)
-            for pod, (_, index) in zip(pods, sorted(own), strict=False)
-        ]
-    return np.array([entry[-1] for entry in sorted(entries)], np.int64)
+        level += [(pod.created, pod.namespace, pod.name, index) for pod, index in zip(pods, turns, strict=False)]
+    return np.array([entry[-1] for level in sorted(levels) for entry in sorted(levels[level])], np.int64)

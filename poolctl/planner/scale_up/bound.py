@@ -71,7 +71,7 @@ def least_price(
         price = np.array([0.0] * len(existing) + [_least(choice) for choice in choices])
         available = np.array([1] * len(existing) + [_on_sale(each, sum(placed.values())) for each in choices], np.int64)
         return owed + lower_bound(
-            packing_problem(planning.cluster, items, rows, price, available, shared_node_limits=False)
+            packing_problem(planning.cluster, items, rows, price, available, shared_node_limits=False, queued=False)
         )
 
 

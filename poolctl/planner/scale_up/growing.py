@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 
 from poolctl.model.pod import Pod
 from poolctl.planner.placement.placer import Demand, Placer, shortfall
@@ -13,8 +13,8 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.result import Why
 from poolctl.planner.scale_up.all_or_none import AllOrNone, check_capacity
 from poolctl.planner.scale_up.buying import buy
+from poolctl.planner.scale_up.next_machines import next_machines
 from poolctl.planner.scale_up.proposals import with_room
-from poolctl.planner.scale_up.shortlist import one_more
 from poolctl.planner.state.gangs import Asks
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.planned_cluster import Role
@@ -176,10 +176,8 @@ class Growth:
 
     def _fill_pools(self) -> None:
         for pool in self._planning.groups.policies:
-            groups = self._planning.groups.of_pool(pool)
-            for _ in range(self._below_minimum(pool)):
-                if not self._buy_one(groups, "MinSize"):
-                    break
+            if (lacking := self._below_minimum(pool)) > 0:
+                self._buy_some(self._planning.groups.of_pool(pool), lacking, "MinSize")
 
     def _complete_steps(self) -> None:
         """Round each pool's purchase up to its minimumScaleUpStep, with machines that it is buying anyway."""
@@ -196,9 +194,8 @@ class Growth:
                     break
 
     def _buy_one(self, groups: Sequence[Group], why: Why) -> bool:
-        sizes = self._sizes
-        choices = (one_more(self._planning.cluster, sizes, group) for group in filter(sizes.room, groups))
-        choice = min(filter(None, choices), key=sizes.preference, default=None)
-        if choice:
-            sizes.buy(choice, why)
-        return choice is not None
+        return bool(self._buy_some(groups, 1, why))
+
+    def _buy_some(self, groups: Sequence[Group], count: int, why: Why) -> list[int]:
+        choices = islice(next_machines(self._planning.cluster, self._sizes, groups), count)
+        return [self._sizes.buy(choice, why) for choice in choices]
