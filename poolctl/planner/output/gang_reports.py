@@ -65,7 +65,7 @@ def _standing(gang: Gang, waiting: WaitingGang | None, now: float) -> tuple[Gang
     if waiting is None:
         if gang.members.bound:
             return "Running", "", f"{len(gang.members.bound)} of its pods run"
-        return "Ended", "", gang.ending[1].message if gang.ending else ""
+        return "Ended", "", gang.ending.message if gang.ending else ""
     if waiting.is_ready:
         return "Ready", "", f"Ready nodes have room for its {gang.needed} pods"
     message = f"Ready nodes have room for {waiting.on_ready_nodes} of its {gang.needed} pods, and the others are coming"
@@ -79,7 +79,7 @@ def _conditions(gang: Gang, request: ProvisioningRequest, report: GangReport) ->
     if not request.holding(ACCEPTED):
         yield Condition(ACCEPTED, "True", "Accepted", "poolctl has accepted it")
     if gang.ending:
-        yield Condition(gang.ending[0], "True", gang.ending[1].reason, gang.ending[1].message)
+        yield gang.ending
     elif request.holding(PROVISIONED):
         return
     elif report.state == "Ready":

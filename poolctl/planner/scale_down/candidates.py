@@ -72,6 +72,8 @@ def examine(planning: PlanningState, budgets: Budgets, row: int, group: Group) -
 
 def due_at(planning: PlanningState, candidate: Candidate) -> float:
     """When its cool-down ends. One that has not started would start now."""
+    if not candidate.pods and planning.gangs.gives_back(candidate.node, candidate.group.name):
+        return planning.now
     try:
         since = parse_time(candidate.node.annotations[keys.UNNEEDED_SINCE])
     except (KeyError, ValueError):

@@ -35,6 +35,7 @@ class Waiver(Flag):
     EVICTION_BACKOFF = auto()  # a workload's last eviction went wrong
     RETURNING_POD = auto()  # a pod on it tolerates the drain's taint
     FAILING_JOB = auto()  # an eviction would fail a Job
+    GANG = auto()  # an eviction would stop the rest of a gang
     CAUTION = auto()  # every hold with no waiver of its own: each only protects a machine that could stay
 
 
@@ -142,7 +143,9 @@ def _underused(planning: PlanningState, row: int) -> Proposal:
 
 _FITS = Proposal("its pods fit on other nodes")
 _DECIDED = Waiver.SCALE_DOWN_EMPTY | Waiver.WANTED_AGAIN
-_FORCED = _DECIDED | Waiver.ZONE_BALANCE | Waiver.EVICTION_LIMIT | Waiver.RETURNING_POD | Waiver.FAILING_JOB
+_FORCED = (
+    _DECIDED | Waiver.ZONE_BALANCE | Waiver.EVICTION_LIMIT | Waiver.RETURNING_POD | Waiver.FAILING_JOB | Waiver.GANG
+)
 _BROKEN = _FORCED | Waiver.EVICTION_BACKOFF
 
 CAUSES = (

@@ -134,6 +134,13 @@ def _failing_job(it: Subject) -> Iterable[Obstacle]:
     return failing_jobs(it.planning, it.evicted)
 
 
+def _gang_member(it: Subject) -> Iterator[Obstacle]:
+    running = it.planning.gangs.running
+    for pod in it.evicted if running else ():
+        if (gang := running.get(pod.key)) and it.minds_losing(pod):
+            yield _held_by(pod, "GangMember", f"is a member of {gang.name}, whose other pods would stop without it")
+
+
 def _lone_replica(it: Subject) -> Iterator[Obstacle]:
     """Its ReplicaSet may be on the way out, so a successor might never come."""
     for pod in it.evicted if it.planning.settings.successor_first else ():
@@ -167,6 +174,7 @@ HOLDS = (
     Rule(_local_data, waived_by=Waiver.LOCAL_DATA),
     Rule(_do_not_disrupt, of_pods=True, concerns=_ANNOTATED),
     Rule(_not_safe_to_evict, of_pods=True, concerns=_ANNOTATED),
+    Rule(_gang_member, of_pods=True, waived_by=Waiver.GANG),
     Rule(_bare_pod, of_pods=True, concerns=lambda pod: pod.owner is None),
     Rule(_scratch_volume, of_pods=True, concerns=attrgetter("spec.local_volumes")),
     Rule(_system_pod, of_pods=True, concerns=lambda pod: pod.namespace == _SYSTEM),

@@ -7,7 +7,7 @@ exist yet enter as stand-ins, so they pass the same predicates as real ones.
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from poolctl.model.gangs import GangAttempt, ProvisioningRequest
+from poolctl.model.gangs import Condition, GangAttempt, ProvisioningRequest
 from poolctl.model.pod import Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.snapshot.gang_members import GangName, Members
@@ -33,7 +33,7 @@ class Gang:
     attempt: GangAttempt | None = None
     queue: str = ""  # Volcano's, if its stand-ins are only a guess from minResources
     request: ProvisioningRequest | None = None
-    ending: tuple[str, Obstacle] | None = None  # the type of the condition that now ends its request, and why
+    ending: Condition | None = None  # what now ends its request, or its booking
 
     @property
     def runs_together(self) -> bool:

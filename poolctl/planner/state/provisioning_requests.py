@@ -11,6 +11,7 @@ from poolctl.model.gangs import (
     CAPACITY_REVOKED,
     FAILED,
     PROVISIONED,
+    Condition,
     ProvisioningRequest,
 )
 from poolctl.model.groups import MAX_SLOTS
@@ -62,10 +63,10 @@ def _after_provisioning(gang: Gang, request: ProvisioningRequest, templates: Tem
     members = gang.members
     if not request.holding(BOOKING_EXPIRED):
         if len(members.bound) + members.succeeded >= gang.size:
-            gang.ending = BOOKING_EXPIRED, Obstacle("CapacityBookingConsumed", "all of its pods have been scheduled")
+            gang.ending = Condition(BOOKING_EXPIRED, "True", "CapacityBookingConsumed", "all of its pods are scheduled")
         elif timeline.has_passed(booked_until(request, timeline.now)):
             message = f"its room was kept for {format_duration(BOOKING_TIME)}"
-            gang.ending = BOOKING_EXPIRED, Obstacle("CapacityReservationTimeExpired", message)
+            gang.ending = Condition(BOOKING_EXPIRED, "True", "CapacityReservationTimeExpired", message)
         else:
             _ask(gang, Asks.BOOKING, request, templates)
             return
@@ -87,7 +88,7 @@ def _invalid(gang: Gang, request: ProvisioningRequest, templates: Templates) -> 
 
 
 def _fail(gang: Gang, reason: str, message: str) -> None:
-    gang.ending = FAILED, Obstacle(reason, message)
+    gang.ending = Condition(FAILED, "True", reason, message)
     gang.refusal = Obstacle("RequestFailed", f"{gang.name} has failed: {message}")
 
 
