@@ -2,9 +2,11 @@ ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
 WORKDIR /src
-COPY pyproject.toml README.md ./
+COPY pyproject.toml requirements.lock README.md ./
 COPY poolctl poolctl
 RUN python -m venv --without-pip /opt/poolctl
+# As a variable, the constraint also reaches the environment that builds the wheel.
+ENV PIP_CONSTRAINT=/src/requirements.lock PIP_BUILD_CONSTRAINT=/src/requirements.lock
 RUN python -m pip --python /opt/poolctl/bin/python install --no-cache-dir --only-binary :all: '.[aws,grpc]'
 
 FROM ${BASE}

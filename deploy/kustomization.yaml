@@ -8,7 +8,7 @@ resources:
 images:
   - name: poolctl
     newName: poolctl
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: poolctl
     files: [config.yaml]

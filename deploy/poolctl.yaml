@@ -438,7 +438,7 @@ spec:
               app.kubernetes.io/name: poolctl
       containers:
         - name: poolctl
-          image: "poolctl:0.1.0"
+          image: "poolctl:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

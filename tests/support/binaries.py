@@ -1,8 +1,11 @@
-"""etcd, the Kubernetes servers, kubectl and helm, fetched once from conda-forge."""
+"""etcd, the Kubernetes servers, kubectl and helm, fetched once from conda-forge; and promtool, from Debian."""
 
 import asyncio
 import fcntl
 import os
+import shutil
+import subprocess
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +23,24 @@ CACHE = Path(os.environ.get("POOLCTL_TEST_CACHE") or Path.home() / ".cache" / "p
 def binary(name):
     """The path of etcd, kube-apiserver, kube-scheduler, kube-controller-manager, kubectl or helm."""
     return str(_prefix() / "bin" / name)
+
+
+def promtool():
+    found = _installed_promtool()
+    assert found, "put promtool on PATH or, on Debian 12, run `python -m tests.support.binaries`"
+    return found
+
+
+def _installed_promtool():
+    return shutil.which("promtool") or shutil.which("promtool", path=CACHE)
+
+
+def _fetch_promtool():
+    """conda-forge has none, and installing Debian's package would start a server. So it is only unpacked."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["apt-get", "download", "-qq", "prometheus"], cwd=folder, check=True)
+        subprocess.run(["dpkg-deb", "--extract", *Path(folder).glob("*.deb"), folder], check=True)
+        shutil.move(Path(folder, "usr/bin/promtool"), CACHE)
 
 
 @cache
@@ -49,3 +70,5 @@ async def _install(prefix):
 
 if __name__ == "__main__":
     print(_prefix() / "bin")
+    if not _installed_promtool():
+        _fetch_promtool()

@@ -2,5 +2,5 @@ apiVersion: v2
 name: poolctl
 description: A Kubernetes node autoscaler and resource-pool capacity controller
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

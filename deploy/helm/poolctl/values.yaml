@@ -86,3 +86,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+# A ConfigMap for the sidecar of Grafana's chart, which looks for this label.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

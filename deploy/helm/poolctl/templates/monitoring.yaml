@@ -27,3 +27,18 @@ metadata:
 spec:
   {{- .Files.Get "alerts.yaml" | fromYaml | toYaml | nindent 2 }}
 {{- end }}
+{{- if (.Values.grafanaDashboard).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: poolctl-grafana-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "poolctl.selector" . | nindent 4 }}
+    {{- with .Values.grafanaDashboard.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+data:
+  poolctl.json: {{ .Files.Get "grafana-dashboard.json" | quote }}
+{{- end }}
