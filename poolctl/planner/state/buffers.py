@@ -31,7 +31,7 @@ def buffers_of(state: ClusterState) -> Iterator[Buffer]:
     for each in active:
         pods, template = replicas.get(_workload(each), []), templates.get((each.namespace, each.template))
         # The newest pod shows what admission adds, and what the workload's next one will be like.
-        pod = max(pods, key=lambda pod: (pod.created, pod.name), default=template and template.pod)
+        pod = max(pods, key=lambda pod: (pod.created, pod.name), default=template.pod if template else None)
         if each.problem or pod is None:
             yield Buffer(each.key, problem=each.problem or (template and template.problem) or _lacking(each))
         elif (count := _count(each, pod, len(pods))) is None:
