@@ -23,7 +23,7 @@ def objects(cluster: Cluster, *, full: bool = False) -> Iterator[dict]:
     service = template = None
     for replica in sorted(cluster.pods, key=lambda each: each.key):
         if replica.service is not service:
-            service, template = replica.service, _template(replica)
+            service, template = replica.service, pod_template(replica)
         pod = {
             **template,
             "metadata": {**template["metadata"], "name": replica.name, "uid": _uid(replica.key)},
@@ -58,7 +58,7 @@ def _node(name: str, group: Group):
     return a_node(name, created=_CREATED, **size, **place)
 
 
-def _template(replica: Replica):
+def pod_template(replica: Replica):
     service = replica.service
     app = {"app": service.name}
     rules = {

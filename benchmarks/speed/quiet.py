@@ -17,37 +17,46 @@ _CYCLES = 9
 
 def quiet_cycles(cluster, folder):
     """The median cycle while nothing changes, with the process's peak memory; and the seconds of one after a change."""
-    config = cluster.config() | {"settings": {"interval": "3s", "scaleDownAfter": "1h"}}
-    for group in config["pools"][0]["nodeGroups"]:
-        group["provider"] = {"type": "simulated"}
+    config = simulated_config(cluster, interval="3s", scaleDownAfter="1h")
     (folder / "quiet.json").write_text(json.dumps(config))
     with ControlPlane() as plane:
-        _load(plane.api, cluster)
+        load(plane.api, cluster, objects(cluster, full=True))
         leader = Replica("quiet", folder, folder / "quiet.json", grant_chart_rights(plane), "--allow-simulated")
         try:
             # The first cycles start the timers of the nodes that are not needed.
-            _next_cycles(leader, 2 * _CYCLES)
-            quiet = median(_next_cycles(leader, _CYCLES))
+            next_cycles(leader, 2 * _CYCLES)
+            quiet = median(next_cycles(leader, _CYCLES))
             changed = []
             for number in range(3):
                 plane.api.create(a_pod(f"late-{number}", cpu="10m", node=next(iter(cluster.nodes))))
-                changed.append(max(_next_cycles(leader, 3)))
-            kibibytes = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{leader.pid}/status").read_text())[1]
+                changed.append(max(next_cycles(leader, 3)))
+            mebibytes = peak_mebibytes(leader)
             assert leader.metric("poolctl_group_size", kind="target") == len(cluster.nodes), "the cluster was resized"
         finally:
             leader.stop()
-    return Run(quiet, int(kibibytes) / 1024, ""), median(changed)
+    return Run(quiet, mebibytes, ""), median(changed)
 
 
-def _load(api, cluster):
+def simulated_config(cluster, **settings):
+    config = cluster.config() | {"settings": settings}
+    for group in config["pools"][0]["nodeGroups"]:
+        group["provider"] = {"type": "simulated"}
+    return config
+
+
+def peak_mebibytes(process):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+
+
+def load(api, cluster, manifests):
     api.create(*map(a_namespace, sorted({pod.service.namespace for pod in cluster.pods})))
     # Setting a pod's status would take a second write, and a bound pod holds its room in any phase.
-    manifests = ({**each, "status": None} if each["kind"] == "Pod" else each for each in objects(cluster, full=True))
+    manifests = ({**each, "status": None} if each["kind"] == "Pod" else each for each in manifests)
     while batch := list(islice(manifests, 5000)):
         api.create(*batch)
 
 
-def _next_cycles(leader, count):
+def next_cycles(leader, count):
     before = len(leader.logged(event="cycle finished"))
     leader.wait_until(lambda: len(leader.logged(event="cycle finished")) >= before + count, timeout=900)
     return [each["seconds"] for each in leader.logged(event="cycle finished")[before:]]

@@ -7,9 +7,12 @@ from benchmarks import workloads
 from benchmarks.planned import POOLCTL, check, write_inputs
 from benchmarks.rows import Result, Row, Table
 from benchmarks.speed import clusters, timing
+from benchmarks.speed.busy import busy_cycles, load_booted
 from benchmarks.speed.check import faults
 from benchmarks.speed.manifests import NOW, write_dump
 from benchmarks.speed.quiet import quiet_cycles
+from tests.support.control_plane import ControlPlane
+from tests.support.installed import grant_chart_rights
 
 CLUSTERS = {
     "surge-500": partial(clusters.surge, nodes=500, waiting=500),
@@ -121,6 +124,15 @@ def _quiet(options):
     )
 
 
+def _busy(options):
+    cluster = clusters.steady(options.data, 5000)
+    with ControlPlane() as plane:
+        load_booted(plane.api, cluster)
+        busy = busy_cycles(plane.api, grant_chart_rights(plane), cluster, options.scratch)
+    work = f"a live cycle, 5,000 nodes and 150,000 pods, of which {busy.changes_each_second:.0f} change each second"
+    return _result(f"{work} (CPU)", timing.Run(busy.cpu_seconds, busy.mebibytes, ""), 1, 700)
+
+
 TABLES = [
     Table(
         "Speed",
@@ -136,6 +148,7 @@ TABLES = [
             Row("speed-different", _different),
             *(Row(f"cost-{name}", partial(_cost, name)) for name in ("steady", "half-empty")),
             Row("quiet-cycle", _quiet),
+            Row("busy-cycle", _busy),
         ],
     )
 ]
