@@ -19,6 +19,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.errors import InputError
 
 Observer = Callable[[Json], None]
+_Sort = tuple[Kind, str | None]  # with its apiVersion
 
 MAX_LIST_DEPTH = 16
 
@@ -107,7 +108,8 @@ class Decoder:
         self._on_object = on_object
         self._collector = collector
         self._source = source
-        self._likely: tuple[Kind, str | None] = POD, POD.api_version  # objects come in runs of one kind
+        self._last: _Sort = POD, POD.api_version
+        self._after: dict[_Sort, _Sort] = {}  # what came after each the last time
         self.found = False  # whether there was anything but empty documents
         self.used = False  # whether there was an object of a kind that poolctl reads
         self.skipped: set[str] = set()
@@ -138,8 +140,11 @@ class Decoder:
         return kindless
 
     def _read_likely(self, item: Json, implied: str) -> bool:
-        """Spare a pass over the item by assuming that it is of the last one's kind."""
-        kind, api_version = self._likely
+        """Spare a pass over the item by assuming that it is of the kind that came at this point the last time.
+
+        Objects come in runs of one kind, or in a pattern such as a pod, its claim and its volume.
+        """
+        kind, api_version = likely = self._after.get(self._last, self._last)
         try:
             wire = kind.parse(item)
         except msgspec.ValidationError:
@@ -147,6 +152,7 @@ class Decoder:
         if (wire.kind or implied) != kind.name or wire.api_version != api_version:
             return False
         self._add(kind, wire, kind.convert(wire))
+        self._last = likely
         return True
 
     def _read_any(self, item: Json, within: OpenList, depth: int) -> bool:
@@ -191,7 +197,7 @@ class Decoder:
             wire, value = kind.read(item)
             self._add(kind, wire, value)
             if not (kind.custom or kind.malformed):
-                self._likely = kind, wire.api_version
+                self._after[self._last] = self._last = kind, wire.api_version
         else:
             self.skipped.add(name)
 

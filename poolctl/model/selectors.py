@@ -61,7 +61,10 @@ class LabelSelector(Struct, frozen=True, cache_hash=True):
         return cls(tuple(sorted(exact | rest)))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.matches(labels) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 - a generator takes twice as long
+            if not requirement.matches(labels):
+                return False
+        return True
 
     @property
     def anchor(self) -> Requirement | None:

@@ -47,7 +47,7 @@ def on_promising(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list
 
 def on_promising_if_plentiful(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list[Bin]:
     """For groups of one machine each. Where their bounds bind, the machines that were left out are wanted after all."""
-    if not _is_small(problem) and not _is_small((simple := simplify(problem)).problem):
+    if _has_wide_choice(problem) and not _is_small((simple := simplify(problem)).problem):
         kept = promising(simple.problem)
         if len(kept) <= _WORTH_NARROWING * len(simple.problem.price):
             bins = _on_some(simple.problem, kept, pack)
@@ -55,6 +55,11 @@ def on_promising_if_plentiful(problem: Problem, pack: Callable[[Problem], list[B
             if more.all() and pods_in(bins) == simple.problem.count.sum():
                 return simple.restore(bins)
     return pack(problem)
+
+
+def _has_wide_choice(problem: Problem) -> bool:
+    """Many pools of a few groups each leave a pod nothing to narrow."""
+    return not _is_small(problem) and np.count_nonzero(problem.per_node, axis=1).max() > _FEW_MACHINES
 
 
 def _is_small(problem: Problem) -> bool:

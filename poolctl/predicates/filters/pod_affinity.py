@@ -51,7 +51,7 @@ class Term(Struct, frozen=True, cache_hash=True):
     @classmethod
     def of(cls, pod: PodClass, term: AffinityTerm) -> "Term":
         selector = term.selector
-        if selector is not None:
+        if selector is not None and (term.match_label_keys or term.mismatch_label_keys):
             # The API server merges these keys on admission; a plain manifest still lacks them.
             merged = {each.key for each in selector.requirements}
             own = [
@@ -86,8 +86,20 @@ def matching_all(trial: Trial, terms: tuple[Term, ...]) -> Tally:
     )
 
 
+def _one_node_each(trial: Trial, key: str) -> bool:
+    """Whether every node is a domain of its own, as it nearly always is for the host name."""
+
+    def find() -> bool:
+        sizes = np.bincount(trial.domains(key).ids, minlength=1)
+        return not sizes[0] and sizes.max() <= 1
+
+    return trial.cached_for_nodes((_one_node_each, key), find)
+
+
 def _occupied(trial: Trial, key: str, pods: Tally) -> Mask:
     """The nodes that share a domain with any of `pods`."""
+    if _one_node_each(trial, key):
+        return pods.values > 0
     domains = trial.domains(key)
     occupied = np.zeros(len(domains.index), np.bool_)
     occupied[domains.ids[pods.values > 0]] = True

@@ -38,8 +38,8 @@ class SpreadExceeded(Reason, frozen=True):
 
 
 def spread_selector(pod: PodClass, constraint: SpreadConstraint) -> LabelSelector | None:
-    if constraint.selector is None:
-        return None
+    if constraint.selector is None or not constraint.match_label_keys:
+        return constraint.selector
     own = [Requirement(key, "In", (pod.labels[key],)) for key in constraint.match_label_keys if key in pod.labels]
     return LabelSelector.of({}, (*constraint.selector.requirements, *own))
 
