@@ -5,7 +5,7 @@ import io
 from msgspec.structs import replace
 
 from poolctl.kube.decode import cluster_from_objects
-from poolctl.kube.kinds import BY_NAME, NODE, POD
+from poolctl.kube.kinds import NODE, POD, kind_of
 from poolctl.kube.recording import Writer
 from poolctl.model.taints import Taint
 from poolctl.simulation.workload import DEFAULT_ORIGIN
@@ -30,7 +30,7 @@ class Script:
             self.add(0, each)
 
     def add(self, at, manifest):
-        kind = BY_NAME[manifest["kind"]]
+        kind = kind_of(manifest["kind"], manifest["apiVersion"])
         (value,) = getattr(cluster_from_objects([manifest]), kind.field)
         if kind in (NODE, POD):
             value = replace(value, uid=f"{value.name}@{at}", created=START + at if at else LONG_AGO)
