@@ -10,6 +10,8 @@ class Options:
     data: Path  # holds the trace and the machine list
     scratch: Path  # an empty folder, shared by the rows and deleted afterwards
     runs: int  # how often to repeat a measurement that varies
+    shapes: Path | None = None  # the generator of cluster shapes
+    baseline: str | None = None  # the command that runs an earlier poolctl
 
 
 @dataclass(frozen=True)
