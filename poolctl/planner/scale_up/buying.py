@@ -14,12 +14,14 @@ from poolctl.planner.placement.placer import Demand, Placer, Purpose, largest_fi
 from poolctl.planner.placement.problems import Pattern, is_local, quotas_of
 from poolctl.planner.scale_up.choices import choices_in, needs_of
 from poolctl.planner.scale_up.landing import Landing, suits_every_zone
+from poolctl.planner.scale_up.lasting_fleet import alternatives
 from poolctl.planner.scale_up.packing_input import grows_for, loose_node_limits, packing_input
 from poolctl.planner.scale_up.proposals import Proposed, for_host_mates, node_by_node, optimised, with_room
 from poolctl.planner.scale_up.shortlist import Terms, shortlist
 from poolctl.planner.state.choosing import ChoosingGroup
 from poolctl.planner.state.groups import Choice, Group
 from poolctl.planner.state.planned_cluster import PlannedCluster
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.sizes import Bought, Sizes
 from poolctl.predicates.base import Constraint
 from poolctl.snapshot.classes import PodClass
@@ -58,17 +60,20 @@ def buy(
     room: Mask,
     effort: float = 1.0,
     dearest: float = inf,
+    *,
+    lasting_in: PlanningState | None = None,
 ) -> None:
     """Place what is missing of the demands on new nodes. `room` marks the existing nodes that they may use too.
 
-    A purchase for a saving gives the price of the `dearest` node that could yield one.
+    A purchase for a saving gives the price of the `dearest` node that could yield one. One for waiting pods gives
+    `lasting_in`, the state of the pools that its nodes are to serve once those pods have been joined by others.
     """
     groups = list(groups)
     for terms in _terms(groups, dearest):
         demands = [each for each in demands if each.missing]
         useful = [each for each in groups if any(grows_for(each, d.pod_class) for d in demands) and sizes.room(each)]
         if useful:
-            _Purchase(cluster, sizes, demands, useful, room, effort, terms).make()
+            _Purchase(cluster, sizes, demands, useful, room, effort, terms).make(lasting_in)
         groups = [each for each in useful if each.spec.choose]
 
 
@@ -132,12 +137,12 @@ class _Purchase:
         self._balanced = sorted({group.pool.name for group in groups if group.policy.zone_balance})
         self._current: _Outcome | None = None
 
-    def make(self) -> None:
+    def make(self, lasting_in: PlanningState | None) -> None:
         if self._choices:
             with self._sizes.spreading(self._markets):
-                self._buy_best()
+                self._buy_best(lasting_in)
 
-    def _buy_best(self) -> None:
+    def _buy_best(self, lasting_in: PlanningState | None) -> None:
         best = min(self._outcomes(), key=lambda outcome: outcome.rank)
         if not self._few and self._is_tangled(best):
             self._effort = min(self._effort, _RESCUE_EFFORT)
@@ -145,8 +150,18 @@ class _Purchase:
         has_tiers = len(self._tiers(self._choices, sure_first=True)) > 1
         if self._few and (self._has_topology_rules or self._balanced or has_tiers):
             best = self._trimmed(best)
+        if lasting_in and not any(best.unplaced):
+            best = self._lasting(lasting_in, best)
         if best is not self._current:
             self._try(best.fleet)
+
+    def _lasting(self, planning: PlanningState, cheapest: _Outcome) -> _Outcome:
+        for choices, is_better in alternatives(planning, self._demands, self._choices, cheapest.fleet, self._few):
+            other = self._grown(choices, {})
+            as_good = other.rank[:2] <= cheapest.rank[:2] and other.cost[0] <= cheapest.cost[0]
+            if as_good and is_better(other.fleet):
+                return other
+        return cheapest
 
     def _outcomes(self) -> Iterator[_Outcome]:
         loose = loose_node_limits(self._cluster, self._demands)

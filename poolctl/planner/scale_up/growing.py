@@ -98,6 +98,7 @@ class Growth:
             planning.groups.values(),
             planning.cluster.open_rows(),
             effort,
+            lasting_in=planning,
         )
         if self._sizes.bought:
             self._respread(settled)
