@@ -5,9 +5,9 @@ import shlex
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 from statistics import median
 
+from benchmarks.planned import POOLCTL
 from benchmarks.rows import Result, Row, Table
 from benchmarks.speed.timing import timed
 
@@ -36,7 +36,7 @@ _SHAPES = [
     ("types_running", 100, 1),
 ]
 _CAPACITY_GROUPS = (15, 30, 60, 120)
-_OURS = [Path(sys.executable).with_name("poolctl")]
+_OURS = [POOLCTL]
 
 
 def _planned(options, shape, size, commands):

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -22,7 +21,7 @@ Floats = NDArray[np.float64]
 Purpose = Literal["WaitingPods", "Replacement", "Reservation", "Headroom"]
 
 # Up to this many pods at once are scored by every scoring plug-in. More go by resources alone, which is far quicker.
-_FULLY_SCORED = 100
+FULLY_SCORED = 100
 _MOST_LAPS = 20  # passes over pods that wait for each other, as in a chain of affinities; it only bounds the time
 
 
@@ -62,22 +61,6 @@ def shortfall(demands: Iterable[Demand]) -> tuple[float, ...]:
     return tuple(round(missing[level], 9) for level in sorted(missing))
 
 
-def _turns(demands: Sequence[Demand]) -> list[tuple[Demand, int]]:
-    """How many pods of which demand come next, if each owner's pods follow its first."""
-    if all(each.pod_class.owner or len(each.pods) == 1 for each in demands):
-        return [(each, each.missing) for each in demands]
-    turns = []
-    for demand in demands:
-        pods = demand.pods[len(demand.rows) :]
-        first = {pod.owner: pod for pod in reversed(pods)}
-        for owner, count in Counter(pod.owner for pod in pods).items():
-            pod = first[owner]
-            # As in `Growth`, the pods of broken nodes come after those that wait.
-            place = -demand.pod_class.priority, bool(pod.node_name), pod.created, pod.namespace, pod.name
-            turns.append((place, demand, count))
-    return [(demand, count) for _, demand, count in sorted(turns, key=itemgetter(0))]
-
-
 class Placer:
     """Places demands on the trial, which can undo it. Rows beyond the end of a mask or rank are open, and last."""
 
@@ -115,25 +98,14 @@ class Placer:
 
     def schedule(self, demands: Sequence[Demand], allowed: Mask, *, quick: bool = False) -> bool:
         """Place them in this order, each where the scheduler would. Returns whether all are placed."""
-        exact = not quick and sum(each.missing for each in demands) <= _FULLY_SCORED
+        exact = not quick and sum(each.missing for each in demands) <= FULLY_SCORED
         return self._laps(demands, allowed, None, exact=exact)
 
-    def schedule_queue(self, demands: Sequence[Demand], allowed: Mask) -> None:
-        """Like `schedule`, for waiting pods. Where a class has several owners, each waits for its turn in the queue."""
-        turns, start = _turns(demands), self._trial.mark()
-        if len(turns) > len(demands):
-            # Class by class is much quicker, and turns matter little where there is room for all.
-            if len(turns) > _FULLY_SCORED and self.schedule(demands, allowed):
-                return
-            self._trial.revert(start)
-            exact, refused = sum(each.missing for each in demands) <= _FULLY_SCORED, set()
-            for demand, count in turns:
-                if demand not in refused:
-                    later = demand.missing - count
-                    self._place(demand, allowed, None, exact=exact, leave=later)
-                    if demand.missing > later:
-                        refused.add(demand)
-        self.schedule(demands, allowed)
+    def schedule_some(self, demand: Demand, count: int, allowed: Mask, *, quick: bool) -> bool:
+        """Like `schedule`, for only its next `count` pods."""
+        later = demand.missing - count
+        self._place(demand, allowed, None, exact=not quick, leave=later)
+        return demand.missing == later
 
     def stranded(self, demands: Sequence[Demand], allowed: Mask, *, quick: bool = False) -> Demand | None:
         """The first that `schedule` would leave a pod of. It places none.
@@ -144,7 +116,7 @@ class Placer:
             if not all(map(self._only_needs_room, demands)):
                 self.schedule(demands, allowed, quick=quick)
                 return next((each for each in demands if each.missing), None)
-            exact = not quick and sum(each.missing for each in demands) <= _FULLY_SCORED
+            exact = not quick and sum(each.missing for each in demands) <= FULLY_SCORED
             for demand, (suits_all, asked) in zip(demands, self._needs_from_each_on(demands, allowed), strict=True):
                 for tally, amount in asked.items():
                     suits_all = suits_all & (tally.values >= amount)

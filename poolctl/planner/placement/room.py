@@ -8,6 +8,7 @@ import numpy as np
 from poolctl.planner.packing.solve import cheapest
 from poolctl.planner.placement.placer import Demand, Placer, largest_first, shortfall
 from poolctl.planner.placement.problems import Item, is_local, packing_problem, pattern_of, per_node, quotas_of
+from poolctl.planner.placement.turns import schedule_in_turns
 from poolctl.planner.state.planned_cluster import PlannedCluster, Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.trial import Mask
@@ -28,7 +29,7 @@ def use_room(planning: PlanningState, demands: Sequence[Demand]) -> None:
     in_flight = bool((open_rows & ~unordered).any())
 
     def as_expected() -> None:
-        placer.schedule_queue(demands, unordered)
+        schedule_in_turns(planning.cluster, demands, unordered)
         if in_flight:
             placer.follow(_ordered_quotas(planning, demands, open_rows))
             placer.pack(_by_priority(demands), open_rows)
