@@ -6,7 +6,7 @@ import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
 
-from benchmarks import choosing, cost, interruptions, live, replay, rollouts, shapes, soak
+from benchmarks import choosing, cost, day, interruptions, live, replay, rollouts, shapes, soak
 from benchmarks.rows import Options
 from benchmarks.speed import table as speed
 from benchmarks.workloads import MACHINE_LIST, TRACE
@@ -16,6 +16,7 @@ TABLES = [
     *shapes.TABLES,
     *cost.TABLES,
     *live.TABLES,
+    *day.TABLES,
     *interruptions.TABLES,
     *rollouts.TABLES,
     *choosing.TABLES,

@@ -1,4 +1,4 @@
-"""What a pool's working nodes cost and what runs on them, as a yardstick that holds at any scale and in any currency."""
+"""What a pool's working nodes cost and what runs on them: a yardstick that holds at any scale, in any currency."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.snapshot.trial import Counts
 
-# With fewer pods, an average says little, each node is a large part of the bill, and there are few moves to choose among.
+# With fewer pods, an average says little, each node is much of the bill, and there are few moves to choose among.
 MANY_PODS = 100
 
 
