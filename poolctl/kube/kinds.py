@@ -10,6 +10,7 @@ import msgspec
 from poolctl.kube.wire import (
     controllers,
     daemon_sets,
+    devices,
     gangs,
     nodes,
     pod_templates,
@@ -93,6 +94,7 @@ class Kind:
         return f"{namespace or 'default'}/{name}" if self.namespaced else name
 
 
+_RESOURCE = "resource.k8s.io/v1"
 _STORAGE = "storage.k8s.io/v1"
 
 # fmt: off
@@ -122,6 +124,8 @@ CAPACITY_GROUP = Kind("CapacityGroup", "poolctl.io/v1", "capacitygroups", "team_
                       reservations.WireCapacityGroup, reservations.to_team_reservation,
                       namespaced=True, custom=True, required_by=TEAM_RESERVATIONS,
                       malformed=reservations.malformed_team_reservation, with_status=reservations.with_status)
+RESOURCE_SLICE = Kind("ResourceSlice", _RESOURCE, "resourceslices", "resource_slices",
+                      devices.WireSlice, devices.to_slice, custom=True)
 
 KINDS = (
     NODE, POD, DAEMON_SET, RUNTIME_CLASS, SERVICE, TOPOLOGY_POLICY, JOB, DEPLOYMENT,
@@ -150,6 +154,13 @@ KINDS = (
     Kind("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1", "capacitybuffers", "capacity_buffers",
          reservations.WireCapacityBuffer, reservations.to_capacity_buffer, namespaced=True, custom=True,
          older_versions=("v1alpha1",), malformed=reservations.malformed_capacity_buffer),
+    RESOURCE_SLICE,
+    Kind("DeviceClass", _RESOURCE, "deviceclasses", "device_classes",
+         devices.WireDeviceClass, devices.to_device_class, custom=True),
+    Kind("ResourceClaim", _RESOURCE, "resourceclaims", "resource_claims",
+         devices.WireResourceClaim, devices.to_resource_claim, namespaced=True, custom=True),
+    Kind("ResourceClaimTemplate", _RESOURCE, "resourceclaimtemplates", "resource_claim_templates",
+         devices.WireClaimTemplate, devices.to_claim_template, namespaced=True, custom=True),
 )
 # fmt: on
 

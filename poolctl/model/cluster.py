@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from poolctl.model.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from poolctl.model.discovered import Findings
 from poolctl.model.gangs import PodGroup, ProvisioningRequest
 from poolctl.model.groups import ControllerState, GroupStatus
@@ -58,3 +59,7 @@ class ClusterState(Struct, frozen=True, kw_only=True):
     provisioning_requests: Sequence[ProvisioningRequest] = ()
     team_reservations: Sequence[TeamReservation] = ()
     capacity_buffers: Sequence[CapacityBuffer] = ()
+    device_classes: Sequence[DeviceClass] = ()
+    resource_slices: Sequence[ResourceSlice] = ()
+    resource_claims: Sequence[ResourceClaim] = ()
+    resource_claim_templates: Sequence[ResourceClaimTemplate] = ()

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from poolctl.model import keys
+from poolctl.model.devices import DeviceSet
 from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
 from poolctl.model.notices import Notice
 from poolctl.model.resources import NO_RESOURCES, Resources
@@ -35,6 +36,7 @@ class Node(Struct, frozen=True, gc=False):
     storage: FrozenMap[int] = FrozenMap()
     faults: tuple[tuple[str, Instant], ...] = ()  # the conditions of model/faults.py that report one, and since when
     notice: Notice | None = None  # what its conditions announce; snapshot/notices.py adds the other sources
+    devices: tuple[DeviceSet, ...] = ()  # what its drivers will publish. A real node's are in its ResourceSlices
 
     def label(self, *aliases: str) -> str | None:
         for key in aliases:

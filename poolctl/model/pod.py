@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from poolctl.model import keys
+from poolctl.model.devices import PodClaim
 from poolctl.model.frozen import NO_LABELS, Labels
 from poolctl.model.resources import NO_RESOURCES, Resources
 from poolctl.model.selectors import LabelSelector, NodeSelectorTerm
@@ -78,7 +79,7 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     preemption_policy: str = ""
     scheduler_name: str = DEFAULT_SCHEDULER
     gates: tuple[str, ...] = ()
-    resource_claims: bool = False
+    resource_claims: bool = False  # they are listed in Pod.device_claims
     disks: tuple[InlineDisk, ...] = ()
     local_volumes: tuple[str, ...] = ()  # names of hostPath volumes and of emptyDirs that are not in memory
     images: tuple[str, ...] = ()
@@ -121,6 +122,7 @@ class Pod(Struct, frozen=True, gc=False):
     unschedulable: bool = False  # its scheduler has tried it, and found no node
     disruption: str = ""  # the reason of its DisruptionTarget condition, such as EvictionByEvictionAPI
     grace_period: int = DEFAULT_GRACE_PERIOD
+    device_claims: tuple[PodClaim, ...] = ()
 
     @property
     def key(self) -> str:

@@ -78,6 +78,9 @@ class StaticRule(Predicate, ABC, Generic[W]):
 class Supply(Struct, frozen=True):
     """Something of which a node has so much, and of which each pod takes some."""
 
+    # True when a constraint refuses all that it does, and gives the better reason.
+    implied: ClassVar[bool] = False
+
     def offered(self, node: Node) -> int:
         raise NotImplementedError
 
@@ -118,6 +121,7 @@ class Constraint(ABC):
 
     key = ""  # the node label whose values are its domains, if it has one
     counted: Tally | None = None  # the pods that it counts
+    gathers = False  # it keeps all the pods of its class on one node
 
     @abstractmethod
     def allows(self) -> Mask:
@@ -125,6 +129,10 @@ class Constraint(ABC):
 
     @abstractmethod
     def reason(self, row: int) -> Reason: ...
+
+    def room(self, rows: Counts) -> Counts | None:
+        """How many more pods of its class each of `rows` takes, where it can tell. A hint for the packer."""
+        return None
 
     def most_in_new_domain(self, *, alone: bool) -> int | None:
         """How many pods of its class one more domain could take, or None for any number. A hint for the packer.

@@ -3,6 +3,7 @@
 from poolctl.predicates.base import Predicate
 from poolctl.predicates.filters.admission import ModelledConstraints, SchedulingGates
 from poolctl.predicates.filters.attachments import MaxVolumeCount, NodeVolumeLimits
+from poolctl.predicates.filters.devices import DynamicResources
 from poolctl.predicates.filters.disks import NoDiskConflict, ReadWriteOncePod
 from poolctl.predicates.filters.duplicates import PodIsADuplicate
 from poolctl.predicates.filters.features import NodeDeclaredFeatures
@@ -39,6 +40,7 @@ DEFAULT_FILTERS: tuple[type[Predicate], ...] = (
     PodTopologySpread,
     PodAffinity,
     PodAntiAffinity,
+    DynamicResources,
 )
 DEFAULT_SCORES: tuple[type[Predicate], ...] = (
     FewestSoftTaints,

@@ -131,15 +131,16 @@ class Fit:
         """Every reason why the pod does not fit the node: static ones, then capacity, then topology."""
         checks, node = self.checks(pod), self.trial.nodes[row]
         found = [reason for each in checks.static if (reason := each.reason(node)) is not None]
+        implied: list[Reason] = []
         for need, (tally, _) in zip(checks.needs, checks.left if preempting else checks.left_unpreempted, strict=True):
             if (left := tally.values.item(row)) < need.amount:
-                found.append(need.supply.shortfall(need.amount, left, node))
+                (implied if need.supply.implied else found).append(need.supply.shortfall(need.amount, left, node))
         for constraint in checks.constraints:
             if constraint.key and undecided(self.trial, constraint.key)[row]:
                 found.append(UndecidedDomain(constraint.key))
             elif not constraint.allows()[row]:
                 found.append(constraint.reason(row))
-        return found
+        return found or implied[:1]
 
     def scores(self, pod: PodClass, rows: Counts) -> Counts:
         """The scheduler's weighted total for each of `rows`, which must be all the nodes that the pod fits."""

@@ -12,6 +12,7 @@ from poolctl.model.pod import GKE_PACKING_SCHEDULER, Owner, Pod, PodSpec
 from poolctl.model.resources import PODS, Resources
 from poolctl.model.selectors import LabelSelector
 from poolctl.model.traits import SYSTEM_PRIORITIES
+from poolctl.snapshot.devices.claims import DeviceClaims, DeviceNeeds
 from poolctl.snapshot.fingerprints import fingerprint
 from poolctl.snapshot.pod_index import likeness
 from poolctl.snapshot.storage import Mount, Storage
@@ -39,6 +40,7 @@ class PodClass:
     preempts: bool
     trough: bool
     packs: bool  # its scheduler prefers full nodes to empty ones
+    devices: DeviceNeeds | None = None
 
     @property
     def capacity_group(self) -> str:
@@ -47,7 +49,7 @@ class PodClass:
     @cached_property
     def fingerprint(self) -> str:
         """A name for what the class asks of a node, which stays the same from cycle to cycle."""
-        return fingerprint(self.namespace, self.spec, self.mounts, self.pools)
+        return fingerprint(self.namespace, self.spec, self.mounts, self.pools, self.devices)
 
 
 class Priorities:
@@ -104,6 +106,7 @@ class PodClasses:
         self.scheduler = settings.scheduler
         self._all_pack = settings.scheduler.scoring_strategy == "MostAllocated"
         self.storage = Storage(state)
+        self.devices = DeviceClaims(state)
         self._indexes: dict[str, tuple[int, dict[Hashable, list[PodClass]]]] = {}
         self._selected = None if all_labels else _selected_keys(state, state.pods if samples is None else samples)
         self._by_value: dict[Hashable, PodClass] = {}
@@ -155,8 +158,10 @@ class PodClasses:
             pod.pools,
             self._capacity_groups(pod),
         )
+        devices = self.devices.needs(pod) if spec.resource_claims or self.devices.backed else None
         key = (
             traits,
+            devices,
             pod.capacity_group,
             pod.resized,
             pod.stays_with_node,
@@ -174,6 +179,7 @@ class PodClasses:
                 preempts=self.priorities.preempts(spec),
                 trough=self.priorities.is_trough(spec),
                 packs=self._all_pack or spec.scheduler_name == GKE_PACKING_SCHEDULER,
+                devices=devices,
             )
             self.all.append(known)
             for label in labels.items():

@@ -11,9 +11,11 @@ from functools import lru_cache
 
 from msgspec import Raw, Struct, json
 
+from poolctl.model.devices import ClaimSpec, DeviceOption, MatchAttribute
 from poolctl.model.pod import AffinityTerm, HostPort, InlineDisk, PodSpec, SpreadConstraint
 from poolctl.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
 from poolctl.model.taints import Toleration
+from poolctl.snapshot.devices.claims import DeviceNeeds
 from poolctl.snapshot.storage import Mount, Request
 
 _VERSION_1: dict[type[Struct], str] = {
@@ -34,11 +36,21 @@ _VERSION_1: dict[type[Struct], str] = {
     InlineDisk: "kind id read_only monitors",
     Mount: "fault claim driver shared exclusive reach zones request",
     Request: "storage_class size access_modes volume_mode selector reserved selected_node",
+    ClaimSpec: "requests constraints",
+    DeviceOption: "name device_class selectors count admin tolerations",
+    MatchAttribute: "attribute requests",
 }
 
 
-def fingerprint(namespace: str, spec: PodSpec, mounts: tuple[Mount, ...], pools: tuple[str, ...]) -> str:
-    text = json.encode([namespace, _encoded(spec), _plain(mounts), pools])
+def fingerprint(
+    namespace: str, spec: PodSpec, mounts: tuple[Mount, ...], pools: tuple[str, ...], devices: DeviceNeeds | None = None
+) -> str:
+    claims = [
+        (_encoded(each.wanted.spec), each.shared)
+        for each in (devices.claims if devices else ())
+        if not each.wanted.resource
+    ]
+    text = json.encode([namespace, _encoded(spec), _plain(mounts), pools, *claims])
     return hashlib.blake2b(text, digest_size=6).hexdigest()
 
 

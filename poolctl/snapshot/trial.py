@@ -16,6 +16,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.node import Node
 from poolctl.model.taints import Taint
 from poolctl.snapshot.classes import PodClass, PodClasses
+from poolctl.snapshot.devices.allocations import Allocations
 from poolctl.snapshot.pod_index import PodIndex
 from poolctl.snapshot.residents import Residents
 
@@ -107,6 +108,8 @@ class Trial:
         self._effects: list[list[tuple[Tally, int]]] = []  # by class id: the tallies that it weighs in
         self._undo: list[tuple[PodClass, int, int] | Callable[[], object]] = []
         self._adopt_new_classes()
+        self.allocations = Allocations(self)
+        self._undo.clear()
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -182,6 +185,8 @@ class Trial:
         """Put pods on a node without asking whether they fit. A negative count takes them off."""
         self._apply(pod_class, row, count)
         self._undo.append((pod_class, row, count))
+        if pod_class.devices:
+            self.allocations.add(pod_class, row, count)
 
     def on_revert(self, undo: Callable[[], object]) -> None:
         """Let a caller's own records be rolled back with the trial."""

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from poolctl.kube.wire.common import YES, Object, Quantities, Strings, Wire, namespace_of, to_labels, to_resources
+from poolctl.kube.wire.devices import to_pod_claims
 from poolctl.kube.wire.placement import WireToleration, to_tolerations
 from poolctl.kube.wire.pod_spec import WireSpec, take_claims, to_spec
 from poolctl.kube.wire.pods import PodAnnotations, to_annotations
@@ -112,6 +113,7 @@ def to_daemon_set(wire: WireDaemonSet) -> UnadmittedDaemonSet:
         annotations=to_annotations(pod_meta.annotations) if pod_meta.annotations else NO_LABELS,
         owner=Owner("DaemonSet", meta.name, meta.uid or ""),
         claims=claims,
+        device_claims=to_pod_claims(template.spec.resource_claims),
         ephemeral_claims=ephemeral_claims,
     )
     runtime_class = None if template.spec.overhead else template.spec.runtime_class_name

@@ -236,7 +236,9 @@ def _claim_spec(spec: _ClaimSpec, field: str) -> ClaimSpec:
         tuple(_option(request, each, f"{field}.devices.requests[{index}]") for each in request.options)
         for index, request in enumerate(requests)
     )
-    matches = (MatchAttribute(each.match_attribute, each.requests or ()) for each in constraints if each.match_attribute)
+    matches = (
+        MatchAttribute(each.match_attribute, each.requests or ()) for each in constraints if each.match_attribute
+    )
     return shared(ClaimSpec(tuple(options), tuple(matches), unmodelled))
 
 
@@ -299,7 +301,9 @@ class WireClaimTemplate(Object, kw_only=True):
 
 
 def to_claim_template(wire: WireClaimTemplate) -> ResourceClaimTemplate:
-    return ResourceClaimTemplate(namespace_of(wire.metadata), wire.metadata.name, _claim_spec(wire.spec.spec, "spec.spec"))
+    return ResourceClaimTemplate(
+        namespace_of(wire.metadata), wire.metadata.name, _claim_spec(wire.spec.spec, "spec.spec")
+    )
 
 
 class ClaimReference(Wire):

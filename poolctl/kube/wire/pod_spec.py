@@ -17,6 +17,7 @@ from poolctl.kube.wire.common import (
     to_node_term,
     to_node_terms,
 )
+from poolctl.kube.wire.devices import ClaimReferences
 from poolctl.kube.wire.placement import (
     Affinity,
     NodeAffinity,
@@ -103,7 +104,7 @@ class WireSpec(SizedSpec):
     preemption_policy: str | None = None
     scheduler_name: str | None = None
     scheduling_gates: list[Named] | None = None
-    resource_claims: list[Present] | None = None
+    resource_claims: ClaimReferences = None
     runtime_class_name: str | None = None
     volumes: list[PodVolume] | None = None
     termination_grace_period_seconds: int | None = None

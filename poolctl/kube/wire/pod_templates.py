@@ -2,6 +2,7 @@
 
 from poolctl.kube.wire.common import Object, namespace_of, to_labels
 from poolctl.kube.wire.daemon_sets import Template, TemplateMeta
+from poolctl.kube.wire.devices import to_pod_claims
 from poolctl.kube.wire.pod_spec import take_claims, to_spec
 from poolctl.kube.wire.pods import to_annotations
 from poolctl.model.frozen import NO_LABELS
@@ -25,6 +26,7 @@ def to_pod_template(wire: WirePodTemplate) -> PodTemplate:
         labels=to_labels(pod_meta.labels),
         annotations=to_annotations(pod_meta.annotations) if pod_meta.annotations else NO_LABELS,
         claims=claims,
+        device_claims=to_pod_claims(template.spec.resource_claims),
     )
     return PodTemplate(pod.namespace, pod.name, pod)
 

@@ -19,9 +19,11 @@ from poolctl.kube.wire.common import (
     shared,
     to_time,
 )
+from poolctl.kube.wire.devices import ClaimReference, ClaimReferences, to_pod_claims
 from poolctl.kube.wire.pod_spec import WireSpec, take_claims, to_spec
 from poolctl.kube.wire.requests import Container, ContainerStatus, PodSize
 from poolctl.model import keys
+from poolctl.model.devices import PodClaim
 from poolctl.model.frozen import NO_LABELS, Labels
 from poolctl.model.pod import DEFAULT_GRACE_PERIOD, Owner, Pod, PodSpec, runs_per_node
 from poolctl.model.resources import Resources
@@ -52,6 +54,8 @@ class PodStatus(Wire):
     conditions: list[Condition] | None = None
     container_statuses: list[ContainerStatus] | None = None
     init_container_statuses: list[ContainerStatus] | None = None
+    resource_claim_statuses: ClaimReferences = None
+    extended_resource_claim_status: ClaimReference | None = None
 
 
 class WirePod(Object, kw_only=True):
@@ -124,6 +128,11 @@ def to_pod(wire: WirePod) -> Pod:
     if spec.affinity and node_name and runs_per_node(owner, annotations):
         _unpin(spec)
     claims, ephemeral_claims = take_claims(spec, meta.name) if spec.volumes else ((), ())
+    device_claims: tuple[PodClaim, ...] = ()
+    if spec.resource_claims or status.extended_resource_claim_status:
+        made = status.resource_claim_statuses, status.extended_resource_claim_status
+        device_claims = to_pod_claims(spec.resource_claims, *made)
+        spec.resource_claims = spec.resource_claims and [ClaimReference()]  # their names may differ between replicas
     encoded = _encode(spec)
 
     # Only a manifest that was written by hand lacks these, and its pod must not slip past a disruption budget.
@@ -166,5 +175,6 @@ def to_pod(wire: WirePod) -> Pod:
         grace_ends=to_time(meta.deletion_timestamp, "metadata.deletionTimestamp") if meta.deletion_timestamp else None,
         unschedulable=unschedulable,
         disruption=disruption,
+        device_claims=device_claims,
         grace_period=DEFAULT_GRACE_PERIOD if grace is None else min(max(grace, 0), 2**31),
     )

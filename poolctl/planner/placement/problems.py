@@ -52,6 +52,8 @@ def per_node(cluster: PlannedCluster, pod: PodClass, rows: Counts, node_limits: 
     most: Counts = fit.room(pod, rows) * fit.static(pod)[rows]
     for constraint in filter(is_local, fit.checks(pod).constraints):
         most *= fit.allows(constraint)[rows]
+        if (room := constraint.room(rows)) is not None:
+            most = np.minimum(most, room)
         if (
             limit := node_limits[constraint] if constraint in node_limits else per_node_limit(pod, constraint)
         ) is not None:

@@ -80,8 +80,11 @@ def packing_input(
 
 def _is_bundle(cluster: PlannedCluster, pod: PodClass) -> bool:
     """Its only rule on other pods is that all its replicas share one node."""
+    constraints = cluster.fit.checks(pod).constraints
+    if any(each.gathers for each in constraints):
+        return len(constraints) == 1
     mates = host_mates(cluster, pod)
-    return 0 < len(mates) == len(cluster.fit.checks(pod).constraints) and all(each.weight(pod) for each in mates)
+    return 0 < len(mates) == len(constraints) and all(each.weight(pod) for each in mates)
 
 
 class _ZoneAssigner:

@@ -43,4 +43,4 @@ class ModelledConstraints(PodRule):
     name = "ModelledConstraints"
 
     def wants(self, pod: PodClass, trial: Trial) -> Reason | None:
-        return NotModelled("resource claims") if pod.spec.resource_claims else None
+        return NotModelled(pod.devices.unmodelled) if pod.devices and pod.devices.unmodelled else None

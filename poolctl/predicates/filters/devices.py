@@ -66,7 +66,11 @@ class InsufficientDevices(Reason, frozen=True):
 
     def __str__(self) -> str:
         needs = f"needs {self.requested} {self.device_class} device{'s' * (self.requested != 1)}"
-        has = f"{self.free} of the {self.matching} that match are free" if self.matching else "the node has none that match"
+        has = (
+            f"{self.free} of the {self.matching} that match are free"
+            if self.matching
+            else "the node has none that match"
+        )
         return f"{needs}; {has}"
 
 
@@ -159,7 +163,9 @@ class FreeDevices(Constraint):
     def room(self, rows: Counts) -> Counts:
         allocations, nodes = self._trial.allocations, self._trial.nodes
         claims = allocations.open_claims(self._pod)
-        return np.array([_copies(claims, *allocations.state(r), nodes[r].allocatable[PODS]) for r in rows.tolist()], np.int64)
+        return np.array(
+            [_copies(claims, *allocations.state(r), nodes[r].allocatable[PODS]) for r in rows.tolist()], np.int64
+        )
 
     def reason(self, row: int) -> Reason:
         allocations = self._trial.allocations
@@ -226,7 +232,10 @@ class DynamicResources(StaticRule[Reason | tuple[Pin, ...]], CapacityRule, Topol
         whole = trial.cached(
             _Undivided, lambda: {_takes_all(options) for each in trial.classes.all for _, options in _requests(each)}
         )
-        supplies = [*(_Matching(claims, each) for each in scopes), *(_Undivided(claims, s) for s in scopes if s in whole)]
+        supplies = [
+            *(_Matching(claims, each) for each in scopes),
+            *(_Undivided(claims, s) for s in scopes if s in whole),
+        ]
         needs = [Need(each, amount) for each in supplies if (amount := each.taken(pod))]
         return [*needs, Need(_Suitable(claims, tuple(each.wanted for each in pod.devices.claims)), 1)]
 

@@ -6,6 +6,7 @@ from poolctl.model.node import Node
 from poolctl.model.resources import PODS, format_amount
 from poolctl.predicates.base import CapacityRule, Need, Reason, Supply
 from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.devices.claims import DeviceClaims, Selectors
 from poolctl.snapshot.trial import Trial
 
 
@@ -39,8 +40,25 @@ class Resource(Supply, frozen=True):
         return InsufficientResource(self.name, amount, self.offered(node) - left, self.offered(node))
 
 
+class AdvertisedOrPublished(Resource, frozen=True):
+    """An extended resource that a DeviceClass stands for. A node that does not advertise it offers those devices."""
+
+    claims: DeviceClaims
+    selectors: Selectors
+
+    def offered(self, node: Node) -> int:
+        return node.allocatable[self.name] or self.claims.inventory(node).matching(self.selectors).bit_count()
+
+
+def _supply(name: str, pod: PodClass, trial: Trial) -> Resource:
+    for claim in pod.devices.claims if pod.devices else ():
+        if claim.wanted.resource == name:
+            return AdvertisedOrPublished(name, trial.classes.devices, claim.wanted.spec.requests[0][0].selectors)
+    return Resource(name)
+
+
 class PodFitsResources(CapacityRule):
     name = "PodFitsResources"
 
     def needs(self, pod: PodClass, trial: Trial) -> Iterable[Need]:
-        return [Need(Resource(name), amount) for name, amount in sorted(pod.requests.items())]
+        return [Need(_supply(name, pod, trial), amount) for name, amount in sorted(pod.requests.items())]

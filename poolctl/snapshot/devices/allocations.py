@@ -49,7 +49,7 @@ class Allocations:
         self._networked: Ids = frozenset()  # those in use that several nodes can reach
         self._fixed = self._claims.allocated()  # those that no pod gives up by leaving
         bound = []
-        for pod in trial.state.pods:
+        for pod in trial.state.pods if self._claims.in_use else ():
             if pod.node_name and not pod.finished and (pod_class := trial.classes.of(pod)).devices:
                 if held := self._claims.held_by(pod):
                     self._recorded.setdefault((pod.node_name, pod_class), []).append(held)
@@ -57,14 +57,16 @@ class Allocations:
                 bound.append((not held, pod.created, pod.key, pod_class, trial.rows.get(pod.node_name)))
         for records in self._recorded.values():
             records.sort(key=sorted)
-        self._state_of = trial.tally(Allocations, lambda pod: 0, tuple, self._state_when_empty)
+        self._state_of = trial.tally(
+            Allocations, lambda pod: 0, tuple, self._state_when_empty if self._claims.in_use else None
+        )
         for *_, pod_class, row in sorted(bound, key=lambda each: each[:3]):
             if row is not None:
                 self._arrive(pod_class, row)
 
     def add(self, pod: PodClass, row: int, count: int) -> None:
         """A pod for which there are no devices holds none. Of several pods of a class, the last to come leaves."""
-        for _ in range(abs(count)):
+        for _ in range(abs(count) if self._claims.in_use else 0):
             (self._arrive if count > 0 else self._leave)(pod, row)
 
     def open_claims(self, pod: PodClass) -> list[OpenClaim]:

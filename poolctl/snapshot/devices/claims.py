@@ -63,6 +63,7 @@ class DeviceClaims:
         ranked = sorted(state.device_classes, key=lambda each: (-each.created, each.name), reverse=True)
         self.backed = {each.extended_resource: each.name for each in ranked if each.extended_resource}
         self.backed |= {_CLASS_RESOURCE + name: name for name in self._classes}
+        self.in_use = bool(self._claims or self._templates or self._classes)
         self._resolved: dict[ClaimSpec, ClaimSpec] = {}
         self._surveys: dict[Selectors, tuple[str, dict[str, str]]] = {}
 
@@ -78,7 +79,7 @@ class DeviceClaims:
         resources = [name for name, amount in pod.spec.requests.items() if amount and name in self.backed]
         if not (pod.spec.resource_claims or resources):
             return None
-        if pod.spec.resource_claims and not (pod.device_claims and (self._claims or self._templates or self._classes)):
+        if pod.spec.resource_claims and not (pod.device_claims and self.in_use):
             return DeviceNeeds(unmodelled="resource claims in an input with no objects of resource.k8s.io")
         claims, pins = [], []
         try:
@@ -172,7 +173,9 @@ class DeviceClaims:
     def _for_resource(self, name: str, count: int) -> OpenClaim | None:
         """None where the class cannot be modelled. Nodes that advertise the resource can still meet it."""
         try:
-            return OpenClaim(name, Wanted(self._resolve(ClaimSpec(((DeviceOption(name, self.backed[name], (), count),),))), name))
+            return OpenClaim(
+                name, Wanted(self._resolve(ClaimSpec(((DeviceOption(name, self.backed[name], (), count),),))), name)
+            )
         except Unsupported:
             return None
 
@@ -203,7 +206,9 @@ class DeviceClaims:
                 if failure:
                     failures.setdefault(each.node_name, failure)
                 if mask and not unmodelled:
-                    features = (d.unmodelled for n, d in enumerate(each.content.devices) if d.unmodelled and mask >> n & 1)
+                    features = (
+                        d.unmodelled for n, d in enumerate(each.content.devices) if d.unmodelled and mask >> n & 1
+                    )
                     unmodelled = next(features, "")
             self._surveys[selectors] = unmodelled, failures
         return self._surveys[selectors]
