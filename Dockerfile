@@ -7,7 +7,7 @@ COPY poolctl poolctl
 RUN python -m venv --without-pip /opt/poolctl
 # As a variable, the constraint also reaches the environment that builds the wheel.
 ENV PIP_CONSTRAINT=/src/requirements.lock PIP_BUILD_CONSTRAINT=/src/requirements.lock
-RUN python -m pip --python /opt/poolctl/bin/python install --no-cache-dir --only-binary :all: '.[aws,grpc]'
+RUN python -m pip --python /opt/poolctl/bin/python install --no-cache-dir --only-binary :all: '.[aws,cel,grpc]'
 
 FROM ${BASE}
 COPY --from=build /opt/poolctl /opt/poolctl

@@ -23,7 +23,7 @@ _BY_NAME = attrgetter("namespace", "name")
 
 def likeness(pod: Pod) -> Hashable | None:
     """Equal for replicas that are sure to share a class, for as long as they exist. None if it has to be looked at."""
-    if pod.claims or pod.ephemeral_claims or pod.resized is not None:
+    if pod.claims or pod.ephemeral_claims or pod.device_claims or pod.resized is not None:
         return None
     return id(pod.spec), id(pod.labels), id(pod.annotations), id(pod.owner), pod.namespace, pod.deleting
 

@@ -39,8 +39,8 @@ from poolctl.model.resources import parse_thousandths
 from poolctl.model.taints import Taint
 
 _FEW = msgspec.Meta(max_length=256)
-_Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), lt=2**63)]
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**63)]
+_Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class _Cel(Wire):

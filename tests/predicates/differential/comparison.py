@@ -24,7 +24,7 @@ SCORES = {
 }
 # Left out: the scheduler has no counterpart of ModelledConstraints, and is never shown a pod that HostName judges.
 # NodeDeclaredFeatures is newer than it.
-_UNCOMPARED = ("ModelledConstraints", "HostName", "NodeDeclaredFeatures")
+_UNCOMPARED = ("ModelledConstraints", "HostName", "NodeDeclaredFeatures", "DynamicResources")
 FILTERS = [each.name for each in builtin.DEFAULT_FILTERS if each.name not in _UNCOMPARED]
 
 

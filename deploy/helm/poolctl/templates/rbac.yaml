@@ -74,6 +74,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # Planning pods that claim devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
@@ -96,6 +100,12 @@ rules:
   - apiGroups: [""]
     resources: [events, pods/eviction]
     verbs: [create]
+  {{- if .Values.allowSimulated }}
+  # Publishing the devices of simulated nodes.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [create, delete]
+  {{- end }}
   # Telling an evicted pod that was not replaced from a workload that has shrunk.
   - apiGroups: [apps]
     resources: [replicasets/scale, statefulsets/scale]
