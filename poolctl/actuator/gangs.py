@@ -1,7 +1,7 @@
 """Seeing a gang's purchase through, and answering ProvisioningRequests.
 
 The planner buys for a gang only if it can be whole, but a cloud may deliver part of an order. The planner then buys the
-rest elsewhere if it can. If it cannot, the attempt has stalled. After a short wait it is given up: its empty nodes
+rest elsewhere if it can. If the gang is still short a few minutes later, the attempt is given up: its empty nodes
 leave with no cool-down, and the groups that fell short are left alone for a time that doubles with each failure.
 """
 
@@ -20,13 +20,13 @@ from poolctl.model.groups import Order
 from poolctl.model.times import format_duration, format_time
 from poolctl.planner.result import GangNote, Plan
 
-# A group that is out of stock is asked again after one minute and after three, so this allows two more tries.
-LONGEST_STALL = 300.0
+# A group that is out of stock is asked again after a minute, so this allows it one or two more tries.
+LONGEST_STALL = 180.0
+# Volcano looks at its queues every second, so a job that has no pods by then is held back for another reason.
+WAIT_FOR_PODS = 300.0
 # Each failure has cost machines, so these are far longer than a group's back-off: eight tries in the first day.
 FIRST_WAIT = 600.0
 LONGEST_WAIT = 86400.0
-# Groups that never deliver could take turns for ever, each seeming to be the one that will finish the gang.
-_MOST_TIMEOUTS = 4
 _WRITE_BUDGET = 3.0  # seconds in one cycle, so that growth is not delayed; the rest wait for the next
 
 log = structlog.get_logger()
@@ -51,7 +51,9 @@ class Gangs:
                 if known is None or known.created != note.created:
                     known = GangAttempt(note.created, observed.now)
                 elif known.ended is not None:
-                    known = replace(known, began=observed.now, groups=(), delivered=False, stalled=None, ended=None)
+                    known = GangAttempt(
+                        note.created, observed.now, failures=known.failures, avoided=known.avoided, retry=known.retry
+                    )
                 groups, classes = sorted(note.groups.union(known.groups)), sorted(note.classes)
                 attempts[name] = replace(known, groups=tuple(groups), classes=tuple(classes))
 
@@ -72,28 +74,34 @@ class Gangs:
         return outdated
 
     def _followed(self, attempt: GangAttempt, note: GangNote, observed: Observation) -> GangAttempt:
-        now = observed.now
-        if note.report.state == "Provisioning":
-            overdue = now >= attempt.began + _MOST_TIMEOUTS * observed.config.settings.provision_timeout
-            if overdue and note.groups:
-                return self._give_up(attempt, note, now)
-            return replace(attempt, stalled=None) if note.guessed and not note.groups else attempt
-        if note.report.state == "Ready":
-            if not note.guessed:  # its request has yet to be told
-                return attempt
-            patience = LONGEST_STALL
-        elif attempt.delivered or any(self._orders_for(attempt)):
-            pools = (observed.groups[name][0] for name in attempt.groups if name in observed.groups)
-            # Any longer, and the nodes would leave by their cool-down, only to be bought again.
-            patience = min([LONGEST_STALL, *(pool_policy(observed.config, p, now).scale_down_after for p in pools)])
-        else:
+        now, state = observed.now, note.report.state
+        if state == "Ready":
+            return self._awaiting_pods(attempt, note, now) if note.guessed else attempt
+        blocked = state != "Provisioning"
+        if blocked and not attempt.delivered and not any(self._orders_for(attempt)):
             return replace(attempt, ended=now, groups=())  # it has cost nothing, so its groups' back-offs are enough
-        stalled = now if attempt.stalled is None else attempt.stalled
-        return self._give_up(attempt, note, now) if now >= stalled + patience else replace(attempt, stalled=stalled)
+        memory = observed.state.memory
+        short = {each.name.partition("/")[0] for each in (*memory.group_backoffs, *memory.offering_backoffs)}
+        if attempt.stalled is None and (blocked or not short.isdisjoint(attempt.groups)):
+            attempt = replace(attempt, stalled=now)
+        pools = (observed.groups[name][0] for name in attempt.groups if name in observed.groups)
+        # Any longer, and the nodes would leave by their cool-down, only to be bought again.
+        patience = min([LONGEST_STALL, *(pool_policy(observed.config, each, now).scale_down_after for each in pools)])
+        # Groups that are short would take turns for ever. One that it has yet to try still gets its chance.
+        asks_again = bool(note.groups) and note.groups.issubset(attempt.groups)
+        if (blocked or asks_again) and attempt.stalled is not None and now >= attempt.stalled + patience:
+            return self._give_up(attempt, note, now)
+        return attempt
+
+    def _awaiting_pods(self, attempt: GangAttempt, note: GangNote, now: float) -> GangAttempt:
+        if attempt.ready is None:
+            return replace(attempt, ready=now)
+        return self._give_up(attempt, note, now) if now >= attempt.ready + WAIT_FOR_PODS else attempt
 
     def _give_up(self, attempt: GangAttempt, note: GangNote, now: float) -> GangAttempt:
         wait, report = min(FIRST_WAIT * 2 ** min(attempt.failures, 20), LONGEST_WAIT), note.report
-        cause = "Volcano has not created its pods" if report.state == "Ready" else report.message
+        causes = {"Ready": "Volcano has not created its pods", "Provisioning": "the rest did not come"}
+        cause = causes.get(report.state, report.message)
         message = f"gave back the nodes of {report.kind} {report.name} for {format_duration(wait)}: {cause}"
         self._journal.record(Action.ORDER_FAILED, next(iter(attempt.groups), ""), message)
         avoided = tuple(sorted({*attempt.groups, *(attempt.avoided if now < attempt.retry else ())}))

@@ -1,7 +1,8 @@
 """What must hold, whatever the seed. They read the fake cluster itself, and never the controller's view of it.
 
 To add one, write a function under `@holds_at(moment)` that returns a sentence if it is broken. The moments are:
-`removal` (a call to end a node's machine is sent), `eviction` (one was accepted), `purchase`, `step` and `end`.
+`removal` (a call to end a node's machine is sent), `eviction` (one was accepted), `purchase`, `answer` (a
+ProvisioningRequest's status has changed), `step` and `end`.
 """
 
 from collections import defaultdict
@@ -173,7 +174,7 @@ def purchases_are_bounded(world):
 @holds_at("step")
 def the_cluster_stays_small(world):
     """Each replica and slot could need a node of its own, and each of those two that miss its zone."""
-    lasting = sum(each.arrival.end is None for each in world.cluster.replicas)
+    lasting = sum(each.arrival.end is None for each in world.cluster.replicas) + sum(world.gangs.values())
     machines = len(world.cloud.machines)
     return f"{machines} machines for {lasting} pods" if machines > 3 * (lasting + 4) else None
 
@@ -236,8 +237,9 @@ def _is_booting(node):
 
 
 def _waiting(world):
-    """Trough pods are promised nothing."""
-    return [pod for key in world.cluster.waiting if (pod := world.cluster.pods[key]).spec.priority >= 0]
+    """Trough pods are promised nothing, and a gang's pods nothing one by one."""
+    pods = (world.cluster.pods[key] for key in world.cluster.waiting)
+    return [pod for pod in pods if pod.spec.priority >= 0 and pod.owner.name not in world.gangs]
 
 
 def _buyable(world):

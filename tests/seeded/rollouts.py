@@ -209,6 +209,7 @@ def a_new_image_starts_with_one_node(world):
 _LASTING = {
     *("PodOptedOut", "NodeOptedOut", "LocalStorage", "ToleratesDrain", "DisruptionBudget", "EvictionBackoff"),
     *("ZoneOutage", "ReportOnly", "DrainBackoff", "RolloutStopped", "Unready", "NoRoom", "Headroom", "ArrivalOrder"),
+    "GangMember",
 }
 
 

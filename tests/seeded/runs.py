@@ -7,11 +7,11 @@ from random import Random
 
 import structlog
 
-from tests.seeded import faults, notices, rollouts, scenario  # noqa: F401 (some only register faults and invariants)
+from tests.seeded import faults, gangs, notices, rollouts, scenario  # noqa: F401 (some only register faults and invariants)
 from tests.seeded.world import World
 
 
-def run_seed(seed):
+def run_seed(seed, with_gangs=False):
     """The world as it ended. Its `violations` are empty if all went well."""
     world = World(seed, scenario.a_config(Random(seed)))
     try:
@@ -19,6 +19,8 @@ def run_seed(seed):
             scenario.populate(world)
             faults.inject(world)
             rollouts.inject(world)
+            if with_gangs:
+                gangs.inject(world)
             world.run()
     except Exception as error:
         world.note(traceback.format_exc())
@@ -26,10 +28,10 @@ def run_seed(seed):
     return world
 
 
-def failures(seeds):
+def failures(seeds, with_gangs=False):
     """A line for each seed that fails."""
     for seed in seeds:
-        for name, problem in run_seed(seed).violations[:1]:
+        for name, problem in run_seed(seed, with_gangs).violations[:1]:
             yield f"seed {seed}: {name}: {problem}"
 
 

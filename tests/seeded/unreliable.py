@@ -11,7 +11,18 @@ from poolctl.providers.base import SETTLE_TIME, OutcomeUnknown, ProviderError
 from poolctl.simulation.cloud import BootTime, Cloud
 from poolctl.simulation.environment import FakeWatch
 
-_WRITES = {"mark_node", "edit_node", "lift_taint", "delete_node", "nominate", "evict", "release", "put_back", "save"}
+_WRITES = {
+    "mark_node",
+    "edit_node",
+    "lift_taint",
+    "delete_node",
+    "nominate",
+    "evict",
+    "release",
+    "put_back",
+    "save",
+    "write_status",
+}
 _READS = {
     "get_node",
     "list_nodes",
@@ -91,12 +102,22 @@ class UnreliableApi:
     def __getattr__(self, name):
         if name in _READS and self._world.wire.loses_a_read():
             raise ApiError("no answer")
-        method = self._evict if name == "evict" else getattr(self._api, name)
+        method = {"evict": self._evict, "write_status": self._write_status}.get(name) or getattr(self._api, name)
         return partial(self._write, name, method) if name in _WRITES else method
 
     def _write(self, name, method, *arguments, **options):
         call = partial(method, *arguments, **options)
         return self._world.wire.write(name, call, ApiError("too many requests", 429), ApiError("no answer"))
+
+    def _write_status(self, kind, target, *arguments):
+        cluster = self._world.cluster
+        before = cluster.declared.provisioning_requests
+        written = self._api.write_status(kind, target, *arguments)
+        for old, new in zip(before, cluster.declared.provisioning_requests, strict=True):
+            if old != new:
+                self._world.note(f"{new.name}: {', '.join(f'{each.type}={each.status}' for each in new.conditions)}")
+                self._world.check("answer", old, new)
+        return written
 
     def _evict(self, pod):
         world, running = self._world, self._world.cluster.running

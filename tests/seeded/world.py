@@ -63,6 +63,7 @@ class World:
         self.notices, self.interrupted = {}, set()  # by node name: those given, and those that were drained for
         self.hindered = False  # a pause or a stalled watch may have held the controller up
         self.on_eviction = []
+        self.gangs = {}  # their sizes, by name
         self.loop = None
         self.trace, self.violations, self.listeners = [], [], defaultdict(list)
         self.evictions, self.purchases = [], []
