@@ -155,6 +155,21 @@ def test_a_node_is_not_removed_only_to_be_bought_again():
     assert set(kept(planned(objects, a_config(maxSize=2))).values()) == {"WaitingPods"}
 
 
+@pytest.mark.parametrize(
+    ("cpu", "reason"),
+    [
+        pytest.param(["2", "1900m"], "NoRoom", id="no-pod-fits-elsewhere"),
+        pytest.param(["200m"] * 19, "NoRoom", id="each-pod-fits-elsewhere-but-not-all"),
+        pytest.param(["1"], "WaitingPods", id="only-the-waiting-pod-keeps-it"),
+    ],
+)
+def test_the_full_nodes_of_a_group_at_its_maximum_do_not_blame_the_pod_left_over(cpu, reason):
+    nodes = [member(f"n{n}") for n in range(5)]
+    pods = [a_pod(f"p{n}-{index}", cpu=each, node=f"n{n}") for n in range(5) for index, each in enumerate(cpu)]
+    plan = planned([*nodes, *pods, a_pod("left-over", cpu=4)], a_config(maxSize=5))
+    assert list(kept(plan).values()) == [reason] * 5
+
+
 def test_but_a_useless_one_makes_way():
     objects = [member("n", unschedulable=True), a_pod(cpu=1)]
     assert fate(planned(objects, a_config(maxSize=1))) == "Empty"

@@ -46,6 +46,7 @@ class CandidateSet:
         self._missed = dict(missed_nodes(planning, [*buyers, *slots.required]))
         idle = {each.row: each.group for each in ledger.sizes.bought if each.why in ("Reservation", "Headroom")}
         self._bought_for_slots = {idle[row]: slot for slot in slots.required for row in slot.rows if row in idle}
+        self._wanted_candidates: list[Candidate] = []
         self.replacing = set(planning.memory.replacing)
         self._ready = planning.cluster.having_role(Role.READY)[: len(planning.cluster.nodes)]
         self._ready[list(ledger.interrupted)] = False
@@ -173,6 +174,7 @@ class CandidateSet:
         if row in self._pinned:
             return Obstacle("WaitingPods", f"{self._pinned[row]} is nominated to it")
         if Waiver.WANTED_AGAIN not in examined.waived and (obstacle := self._wanted_again(examined)):
+            self._wanted_candidates.append(examined)
             return obstacle
         if examined.pods and group.policy.scale_down == "empty" and Waiver.SCALE_DOWN_EMPTY not in examined.waived:
             key = examined.pods[0].key
@@ -190,6 +192,14 @@ class CandidateSet:
         if slot and fit.static(slot.pod_class)[row]:
             return Obstacle(slot.purpose, f"its group is growing for {slot_name(slot)}")
         return self._missed.get(row)
+
+    def name_full_nodes(self) -> None:
+        """A node that would be bought again may be full as well. That is the better reason, since it will last."""
+        if self._wanted_candidates:
+            mover = self.mover(self.rank([]))
+            for each in self._wanted_candidates:
+                if (obstacle := mover.lack_of_room(each)) and obstacle.reason == "NoRoom":
+                    self._ledger.keep(each.row, obstacle)
 
     def _make_room_for(self, going: list[int], unready: list[int]) -> None:
         """Place the pods of draining and unready nodes first, since they will need room whatever else leaves."""

@@ -72,6 +72,16 @@ class Mover:
             self.open[row] = was_open
         return obstacle
 
+    def lack_of_room(self, candidate: Candidate) -> Obstacle | None:
+        """For the pods that run on it, as far as can be seen without moving one."""
+        row, was_open = candidate.row, self.open[candidate.row]
+        if not candidate.pods or self.has_planned_pods(row):
+            return None
+        self.open[row] = False
+        obstacle = self._hopeless(candidate) or self._too_much(candidate)
+        self.open[row] = was_open
+        return obstacle
+
     def _moves_with_slots_rearranged(self, candidate: Candidate) -> bool:
         slots, kind = self._slots, (candidate.pool, candidate.node.allocatable, candidate.node.zone)
         if self._lifted_in_vain > _LIFTED_IN_VAIN and self._failures[kind] >= _FAILURES_OF_A_KIND:

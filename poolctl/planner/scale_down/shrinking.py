@@ -40,6 +40,7 @@ class Shrinking:
     def run(self) -> None:
         planning = self._planning
         candidates = self._candidate_set.in_best_order(self._candidate_set.candidates())
+        self._candidate_set.name_full_nodes()
         if not candidates:
             return
         rank = self._candidate_set.rank(candidates)
