@@ -8,9 +8,10 @@ import pytest
 
 from poolctl.testing import a_node, a_pod, a_taint, queued_pods
 from tests.cli.running import dump, run
-from tests.pages.browser import figures, rows, spills_sideways
+from tests.pages.browser import figures, hidden_columns, is_in_view, rows, search, spills_sideways
 from tests.pages.picture import take_picture
 from tests.pages.samples import MARKUP, a_config
+from tests.support.processes import wait_for
 
 NOW = "2026-01-02T00:00:00Z"
 
@@ -49,16 +50,23 @@ def test_the_demo_shows_what_its_json_says(demo, visit):
     costs = [float(each) for each in re.findall(r"[\d.]+", figures(page)["Cost per hour"][0])]
     assert costs == [result["cost"]["currentPerHour"], result["cost"]["targetPerHour"]]
     (stuck,) = result["unplaced"]
-    assert rows(page, "waiting")[0][::4] == [stuck["pod"], f"{stuck['reason']} {stuck['message']}"]
+    page.click("#waiting >> text=2 other ways")
+    first, *others = run("explain", "pod", stuck["pod"], "--demo", "-o", "json").json["changes"]
+    changes = f"{first} 2 other ways or {' or '.join(others)}"
+    assert rows(page, "waiting")[0][::4] == [stuck["pod"], f"{stuck['reason']} {stuck['message']} {changes}"]
+    assert rows(page, "changes")[1][:4] == ["+ 1 node", "gpu-a", "on-demand g4dn.xlarge in us-east-1a", "$0.526"]
     assert [row[0] for row in rows(page, "pools") if not row[1]] == ["general", "batch", "gpu"]
     assert [kind for kind, _ in tiles(page)].count("new") == added
 
-    for summary in page.locator("#nodes summary").all():
+    for summary in page.locator(".node-lists > details > summary").all():
         summary.click()
     fates = {
         each["name"]: f"{each['reason']} {each['message']}" for each in result["keptNodes"] + result["removeNodes"]
     }
-    assert {row[0]: row[-1] for row in rows(page, "nodes")} == fates
+    shown = {row[0]: row[-1] for row in rows(page, "nodes")}
+    assert {name: text[: len(fates[name])] for name, text in shown.items()} == fates
+    (hold,) = run("explain", "node", "batch-a-1", "--demo", "-o", "json").json["holds"]
+    assert hold["change"] in shown["batch-a-1"]
 
 
 def test_the_same_input_gives_the_same_bytes(demo, tmp_path):
@@ -81,13 +89,77 @@ _WORST_CONTRAST = """() => {
 }"""
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 390), ("light", 920)])
 def test_text_is_legible_in_light_and_dark_and_fits_the_window(demo, visit, scheme, width):
     page = visit(demo.as_uri(), color_scheme=scheme, width=width)
     contrast, is_dark = page.evaluate(_WORST_CONTRAST)
     assert contrast >= 4.5
     assert is_dark == (scheme == "dark")
+    page.click("#nodes summary")
     assert not spills_sideways(page)
+    assert hidden_columns(page) == []
+
+
+def test_on_a_phone_each_cell_is_labelled_with_its_column(demo, visit):
+    page = visit(demo.as_uri(), width=390)
+    labels = "cells => cells.map(cell => [getComputedStyle(cell, '::before').content, cell.innerText]).slice(1)"
+    assert dict(page.locator("#changes tbody tr").first.locator("td").evaluate_all(labels))['"Per hour"'] == "$0.68"
+    assert dict(page.locator("#pools .group").first.locator("td").evaluate_all(labels))['"Per node"'] == "$0.384"
+
+
+def test_among_200_nodes_a_node_and_a_waiting_pod_are_found_by_name(plan):
+    page, _ = plan(
+        *(a_node(f"node-{n}", group="a") for n in range(200)),
+        *(a_pod(f"app-{n}-{copy}", node=f"node-{n}", cpu=2) for n in range(200) for copy in "ab"),
+        *queued_pods(21, "late", cpu=3),
+        config=a_config(group={"maxSize": 200}),
+    )
+    (node,) = search(page, "node/NODE-117")
+    assert node[-1].endswith("2 pods default/app-117-a default/app-117-b")
+    assert search(page, "app-117-b")[0][0] == "node-117"
+    (waiting,) = search(page, "late-20")
+    assert waiting[0].startswith("default/late 21 pods default/late-20 ")
+    assert waiting[-1].startswith("MaxSize")
+    assert "raise the maxSize of node group a from 200 to at least 201" in waiting[-1]
+    assert (search(page, "nothing-like-it"), page.inner_text("#found")) == ([], "No node or pod matches.")
+
+
+def test_a_link_to_a_node_outlasts_the_arrival_of_others(plan, tmp_path):
+    nodes = [a_node(f"node-{n}", group="a") for n in range(10, 70)]
+    page, _ = plan(*nodes, config=a_config())
+    page.click('.tiles a[title^="node-42:"]')
+    page.wait_for_selector("tr:target")
+    plan(*(a_node(f"node-0{n}", group="a") for n in range(10)), *nodes, config=a_config())
+    page.reload()
+    wait_for(lambda: is_in_view(page, "tr:target"), "the node's row")
+    assert (page.inner_text("tr:target td"), len(tiles(page))) == ("node-42", 70)
+
+
+def test_long_names_are_whole_and_long_lists_open(plan):
+    names = [f"gke-production-europe-west4-general-purpose-pool-7f3a9c1e-{end}" for end in ("x1zq", "x1zr")]
+    page, _ = plan(
+        *(a_node(name, group="a", unschedulable=True) for name in names),
+        *(a_pod(f"{name}-0", owner=f"StatefulSet/{name}") for name in ("api", "bus", "cdn", "dns", "etl", "ftp")),
+        config=a_config(),
+    )
+    whole = "all => all.filter(name => name.scrollWidth <= name.clientWidth).map(name => name.innerText)"
+    assert page.locator(".tiles a b").evaluate_all(whole) == names
+    assert "default/ftp" not in page.inner_text("#changes")
+    page.click("#changes >> text=and 3 more")
+    assert "default/ftp (1 pod)" in page.inner_text("#changes")
+
+
+@pytest.mark.parametrize("count", [2, 60])
+def test_in_the_dark_even_an_empty_nodes_tile_has_its_legends_colour(plan, count):
+    nodes = (a_node(f"node-{n}", group="a") for n in range(count))
+    page, _ = plan(*nodes, a_pod(node="node-0", owner=None), config=a_config(), color_scheme="dark")
+    outline = "each => [getComputedStyle(each).borderTopColor, getComputedStyle(each).borderTopWidth]"
+    tile, key = (
+        [page.locator(f"{where} .{kind}").first.evaluate(outline) for kind in ("stays", "unneeded")]
+        for where in (".tiles", ".legend")
+    )
+    assert tile == key
+    assert tile[0] != tile[1]
 
 
 def test_nodes_are_ordered_by_their_fullest_resource_and_coloured_by_their_fate(plan):
@@ -107,10 +179,10 @@ def test_nodes_are_ordered_by_their_fullest_resource_and_coloured_by_their_fate(
         ("unneeded", "empty: 0 of 4 cpu"),
         ("leaving", "retired: 0 of 4 cpu"),
         ("broken", "sick: 0 of 4 cpu"),
-        ("booting", "ordered, and not registered yet"),
+        ("ordered", "ordered, and not registered yet"),
         ("stays", "foreign: 0 of 4 cpu"),
     ]
-    assert figures(page)["Nodes"] == ("6 → 5", "0 to add, 1 to remove; 1 more in no group")
+    assert figures(page)["Nodes"] == ("6 → 5", "1 ordered, 1 to remove; 1 more in no group")
     assert figures(page)["Estimated cost per hour"][0].startswith("$")
 
 
@@ -143,10 +215,14 @@ def test_markup_in_names_labels_and_messages_stays_text(plan):
         a_pod("mirrored\u202e\x00" + "w" * 200, owner=None, cpu=1),
         width=400,
     )
-    assert page.locator("img, script, [onerror]").count() == 0
-    page.click("#nodes summary")
+    page.click(".tiles a")
+    page.wait_for_selector("tr:target .names")
     (node,) = rows(page, "nodes")
-    assert (node[0], node[-1]) == (f"node{MARKUP}", "{reason} {message}".format(**result["keptNodes"][0]))
+    assert node[0] == f"node{MARKUP}"
+    assert node[-1].startswith("{reason} {message}".format(**result["keptNodes"][0]))
+    assert node[-1].endswith(f"1 pod default/bare{MARKUP}")
+    assert search(page, f"bare{MARKUP}") == [node]
+    assert (page.locator("img, [onerror]").count(), page.locator("script").count()) == (0, 1)
     assert tiles(page)[0][1].startswith(f"node{MARKUP}: 1 of 1 x/gpu{MARKUP}")
     picky, mirrored = rows(page, "waiting")
     assert picky[0] == f"{MARKUP}/picky"
@@ -174,9 +250,10 @@ def test_any_of_five_thousand_nodes_is_one_click_away(plan):
     assert page.evaluate("document.documentElement.scrollHeight") < 3 * page.viewport_size["height"]
     assert len(tiles(page)) == 5000
     assert "InsufficientResource · 2,100" in page.inner_text("#waiting")
-    assert "The last 100 are left out" in page.text_content("#waiting")
+    assert "lower its cpu request to 4" in search(page, "job-2099")[0][-1]
     assert rows(page, "pools")[-1] == ["100 empty node groups"]
 
+    page.keyboard.press("Escape")
     page.click('.tiles a[title^="node-4321:"]')
     page.wait_for_function("() => document.querySelector('tr:target')?.checkVisibility()")
     assert page.inner_text("tr:target").split()[:4] == ["node-4321", "active", "1", f"{sizes[4321] / 4000:.0%}"]

@@ -40,10 +40,8 @@ def shares(resources: Iterable[str], used: Mapping[str, str], offered: Mapping[s
 
 
 class NodeRow(NamedTuple):
-    number: int  # for links, since a name may hold anything
     name: str
-    state: str
-    pods: int
+    report: NodeReport
     cpu: Share
     memory: Share
     fullest: Share
@@ -64,10 +62,8 @@ def node_sets(nodes: Sequence[NodeReport], plan: Plan) -> list[NodeSet]:
     fates: dict[str, KeptNode | Removal] = {each.name: each for each in plan.kept_nodes}
     fates.update((each.name, each) for each in plan.remove_nodes)
     rows: dict[str, list[NodeRow]] = defaultdict(list)
-    for number, node in enumerate(nodes):
-        rows[node.node_group or ""].append(
-            _row(number, node, fates.get(node.name), unneeded=node.name in plan.notes.unneeded)
-        )
+    for node in nodes:
+        rows[node.node_group or ""].append(_row(node, fates.get(node.name), unneeded=node.name in plan.notes.unneeded))
     arriving = Counter(each.node for each in plan.placements)
     new: dict[str, list[tuple[NewNode, int]]] = defaultdict(list)
     for each in plan.new_nodes:
@@ -78,7 +74,7 @@ def node_sets(nodes: Sequence[NodeReport], plan: Plan) -> list[NodeSet]:
         NodeSet(
             group,
             sorted(rows[group], key=lambda row: (-row.fullest.ratio, row.name)),
-            max(0, size - sum(row.state != NodeState.TERMINATED for row in rows[group])),
+            max(0, size - sum(row.report.state != NodeState.TERMINATED for row in rows[group])),
             new[group],
         )
         for group, size in sizes.items()
@@ -86,17 +82,15 @@ def node_sets(nodes: Sequence[NodeReport], plan: Plan) -> list[NodeSet]:
     return [each for each in sets if each.nodes or each.ordered or each.new]
 
 
-def _row(number: int, node: NodeReport, fate: KeptNode | Removal | None, *, unneeded: bool) -> NodeRow:
+def _row(node: NodeReport, fate: KeptNode | Removal | None, *, unneeded: bool) -> NodeRow:
     cpu, memory, *others = shares(dict.fromkeys((CPU, MEMORY, PODS, *node.requested)), node.requested, node.allocatable)
     if isinstance(fate, Removal):
         kind = "leaving"
     else:
         kind = _STATE_KINDS.get(NodeState(node.state), "unneeded" if unneeded else "stays")
     return NodeRow(
-        number,
         node.name,
-        node.state,
-        node.pods,
+        node,
         cpu,
         memory,
         max(cpu, memory, *others, key=lambda each: each.ratio),

@@ -1,90 +1,122 @@
-"""What a plan does for pods: where they go, why some cannot, and the nodes that are added and removed."""
+"""What a plan does for pods: where they go, why some cannot, and the nodes that come and go."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from poolctl.model.cluster import ClusterState
+from poolctl.model.offerings import OfferingKey
 from poolctl.model.pod import Pod
-from poolctl.planner.result import Plan, Removal
-from poolctl.report.text import listed
+from poolctl.planner.result import GroupChange, Plan, Removal
+from poolctl.planner.state.groups import total_price
+from poolctl.report.pages.fullness import NodeSet
+from poolctl.report.pages.stages import Stage, Stages
 from poolctl.report.workloads import Workload, by_workload
+from poolctl.status.records import NodeReport
 
 
 class WaitingRow(NamedTuple):
-    workload: str
-    pods: list[str]
-    requests: str
+    workload: Workload
     since: float | None  # when the oldest was created, if that is known
-    reason: str  # empty if they are placed
-    message: str
+    stages: list[tuple[Stage, int]]
+    reason: str = ""  # why they are unplaced
+    message: str = ""
 
 
-class Addition(NamedTuple):
+class Arrival(NamedTuple):
+    """Nodes of one group that are at one stage on their way in."""
+
+    stage: Stage
     group: str
-    reason: str
-    nodes: int
-    workloads: str
-    machines: str  # where the group chooses
+    count: int
+    machines: list[tuple[str, int]]
+    per_hour: float | None  # of them all
+    workloads: list[Workload]
+    reason: str = ""  # why the plan adds them
+    since: float | None = None  # when the first was ordered
+
+
+class Departure(NamedTuple):
+    removal: Removal
+    machine: str
+    per_hour: float | None
+    workloads: list[Workload]  # those that it moves
 
 
 class Moves:
-    def __init__(self, plan: Plan, state: ClusterState) -> None:
-        self._plan = plan
-        self._destinations = {each.pod: each.node for each in plan.placements}
-        named = {*self._destinations, *(each.pod for each in plan.unplaced), *plan.displaced}
-        self._pods = {key: pod for pod in state.pods if (key := pod.key) in named}
-        self._existing = {node.name for node in state.nodes}
-        self._new = {node.name: node for node in plan.new_nodes}
+    def __init__(self, plan: Plan, state: ClusterState, stages: Stages) -> None:
+        self._plan, self._stages, self._orders = plan, stages, state.memory.orders
+        self._groups = {each.name: each for each in plan.node_groups}
+        named = {*stages.destinations, *(each.pod for each in plan.unplaced), *plan.displaced}
+        self._pods = {key: pod for pod in state.pods if (key := pod.key) in named} if named else {}
         self._coming_from: dict[str, list[Pod]] = defaultdict(list)
-        for key in self._destinations:
+        self._going_to: dict[str, list[Pod]] = defaultdict(list)
+        for key, node in stages.destinations.items():
             self._coming_from[self._pods[key].node_name].append(self._pods[key])
+            self._going_to[node].append(self._pods[key])
 
-    def unplaced(self) -> list[WaitingRow]:
+    def waiting(self) -> list[WaitingRow]:
+        """The unplaced first."""
         alike: dict[tuple[str, str], list[Pod]] = defaultdict(list)
         for each in self._plan.unplaced:
             alike[each.reason, each.message].append(self._pods[each.pod])
-        rows = (_row(workload, *why) for why, pods in alike.items() for workload in by_workload(pods))
-        return sorted(rows, key=lambda row: (-len(row.pods), row.workload, row.reason))
+        unplaced = [self._row(workload, *why) for why, pods in alike.items() for workload in by_workload(pods)]
+        unplaced.sort(key=lambda row: (-len(row.workload.pods), row.workload.name, row.reason))
+        return [*unplaced, *map(self._row, by_workload(self._coming_from[""]))]
 
-    def placed(self) -> list[WaitingRow]:
-        return [_row(each, "", self._where(each.pods)) for each in by_workload(self._coming_from[""])]
+    def arrivals(self, sets: Sequence[NodeSet]) -> list[Arrival]:
+        found = [arrival for each in sets if each.group for arrival in self._arrivals(each)]
+        return sorted(found, key=lambda each: (list(Stage).index(each.stage), -each.count))
 
-    def additions(self) -> list[Addition]:
-        served: dict[tuple[str, str], list[Pod]] = defaultdict(list)
-        for key, destination in self._destinations.items():
-            if node := self._new.get(destination):
-                served[node.node_group, node.reason].append(self._pods[key])
-        machines: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        for node in self._plan.new_nodes:
-            machines[node.node_group, node.reason][node.machine] += 1
-        choosing = {each.name for each in self._plan.node_groups if each.chooses}
+    def departures(self, sets: Sequence[NodeSet]) -> list[Departure]:
+        reports = {node.name: node.report for each in sets for node in each.nodes}
 
-        def shown(key: tuple[str, str]) -> str:
-            return listed([f"{n:,} {name}" for name, n in machines[key].most_common()], 8) if key[0] in choosing else ""
+        def departure(removal: Removal) -> Departure:
+            known = reports.get(removal.name) or self._groups[removal.node_group]
+            return Departure(removal, _machine(known), known.price_per_hour, self._moving(removal.name))
 
-        largest_first = sorted(machines, key=lambda key: -machines[key].total())
-        return [Addition(*key, machines[key].total(), _workloads(served[key]), shown(key)) for key in largest_first]
+        return list(map(departure, self._plan.remove_nodes))
 
-    def removals(self) -> list[tuple[Removal, str]]:
-        """Each with the workloads that it moves."""
-        return [(each, _workloads(self._coming_from[each.name])) for each in self._plan.remove_nodes]
+    def displaced(self) -> list[Workload]:
+        return by_workload(self._pods[key] for key in self._plan.displaced)
 
-    def displaced(self) -> str:
-        return _workloads(self._pods[key] for key in self._plan.displaced)
+    def _row(self, workload: Workload, reason: str = "", message: str = "") -> WaitingRow:
+        since = min((pod.created for pod in workload.pods if pod.created), default=None)
+        return WaitingRow(workload, since, self._stages.counted(workload.pods), reason, message)
 
-    def _where(self, pods: list[Pod]) -> str:
-        nodes = (self._destinations[pod.key] for pod in pods)
-        kinds = Counter("existing" if n in self._existing else "new" if n in self._new else "ordered" for n in nodes)
-        if len(pods) == 1:
-            return f"on {self._destinations[pods[0].key]}"
-        return ", ".join(f"{kinds[kind]:,} on {kind} nodes" for kind in ("existing", "ordered", "new") if kinds[kind])
+    def _moving(self, node: str) -> list[Workload]:
+        return by_workload(self._coming_from.get(node, ()))
+
+    def _served(self, nodes: Iterable[str]) -> list[Workload]:
+        return by_workload(pod for name in nodes for pod in self._going_to.get(name, ()))
+
+    def _arrivals(self, nodes: NodeSet) -> Iterator[Arrival]:
+        group = self._groups[nodes.group]
+        for reason in dict.fromkeys(node.reason for node, _ in nodes.new):
+            new = [node for node, _ in nodes.new if node.reason == reason]
+            machines = Counter(node.machine if node.machine_type else _machine(group) for node in new)
+            price = total_price(group.price_per_hour if n.price_per_hour is None else n.price_per_hour for n in new)
+            served = self._served(node.name for node in new)
+            yield Arrival(Stage.NEEDS_NODE, group.name, len(new), machines.most_common(), price, served, reason)
+        if nodes.ordered:
+            yield self._on_order(group, nodes.ordered)
+        if booting := [node.report for node in nodes.nodes if node.kind == "booting"]:
+            names, machines = {each.name for each in booting}, Counter(map(_machine, booting))
+            since = min((order.at for order in self._orders if order.node in names), default=None)
+            price, served = total_price(each.price_per_hour for each in booting), self._served(sorted(names))
+            yield Arrival(Stage.BOOTING, group.name, len(booting), machines.most_common(), price, served, since=since)
+
+    def _on_order(self, group: GroupChange, count: int) -> Arrival:
+        orders = [order for order in self._orders if order.group == group.name and not order.node][:count]
+        machines = Counter(str(order.offering) for order in orders if order.machine_type)
+        machines += Counter({_machine(group): count - machines.total()})
+        # The form of these names is part of the plan's: see Placement.
+        names = (name for name in self._going_to if name.rpartition("-")[0] == f"ordered-{group.name}")
+        served = self._served(name for name in names if self._stages.of_node(name) is Stage.ORDERED)
+        price = None if group.chooses or group.price_per_hour is None else count * group.price_per_hour
+        since = min((order.at for order in orders), default=None)
+        return Arrival(Stage.ORDERED, group.name, count, machines.most_common(), price, served, since=since)
 
 
-def _row(workload: Workload, reason: str, message: str) -> WaitingRow:
-    since = min((pod.created for pod in workload.pods if pod.created), default=None)
-    return WaitingRow(workload.name, [pod.key for pod in workload.pods], workload.requests, since, reason, message)
-
-
-def _workloads(pods: Iterable[Pod]) -> str:
-    return listed([str(each) for each in by_workload(pods)])
+def _machine(of: GroupChange | NodeReport) -> str:
+    return str(OfferingKey(of.machine_type, of.zone))
