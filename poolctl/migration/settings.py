@@ -34,6 +34,7 @@ _INSTEAD = {
     r"max-total-unready-percentage|ok-total-unready-count": "poolctl stops removing in a zone where a fifth of the "
     "nodes are unready.",
     r"cloud-config|nodes|node-group-auto-discovery": "It has no use with this provider; see docs/providers.md.",
+    r"enable-provisioning-requests": "Set the chart's provisioningRequests value; see docs/gangs.md.",
     r"status-taint": "Give the taint's key the prefix status-taint.cluster-autoscaler.kubernetes.io/.",
     r"balancing-.*|.*-difference-ratio": "`zoneBalance` evens out the zones of a whole pool.",
 }
