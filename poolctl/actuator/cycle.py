@@ -22,6 +22,7 @@ from poolctl.actuator.plans import Plans
 from poolctl.actuator.replacements import review_replacements
 from poolctl.actuator.reservations import ReservationStatuses
 from poolctl.actuator.rollouts import Rollouts
+from poolctl.actuator.soft_taints import keep_soft_taints
 from poolctl.actuator.steering import Steering
 from poolctl.actuator.terminations import Terminations
 from poolctl.actuator.unneeded_timers import keep_timers
@@ -122,7 +123,7 @@ class Actuator:
         self._rollouts.begin(observed, plan)
         self._gangs.begin(observed, plan)
         ordered = self._growth.buy(observed, plan, providers, self._pauses) if plan.new_nodes else set()
-        self._rollouts.mark(observed, plan)
+        keep_soft_taints(self._env, observed, plan)
         self._drains.start(observed, plan, providers, self._pauses)
         self._store.save()
         self._gangs.answer(observed, plan)

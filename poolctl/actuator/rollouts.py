@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import back_off
-from poolctl.actuator.observation import Observation, find_taint, is_leaving
+from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.model import keys
-from poolctl.model.evictions import OUTGOING_TAINT, rollout_of
+from poolctl.model.evictions import rollout_of
 from poolctl.model.groups import Succession, Verdict
 from poolctl.model.node import Node
 from poolctl.model.times import format_duration
@@ -112,26 +112,6 @@ class Rollouts:
             node for name in observed.group_of if keys.RETRY_ROLLOUT in (node := observed.nodes[name]).annotations
         ]
         self._workers.write_each(retry, asking, width=1, budget=_BUDGET)
-
-    def mark(self, observed: Observation, plan: Plan) -> None:
-        """Have the scheduler, too, prefer the nodes that will last. Call it before any drain starts."""
-        if observed.state.stale:
-            return
-        outgoing = plan.notes.outgoing
-
-        def mark(node: Node) -> None:
-            if node.name in outgoing:
-                self._api.edit_node(node, add=OUTGOING_TAINT)
-            else:
-                self._api.edit_node(node, drop=(keys.OUTGOING,))
-
-        nodes = map(observed.nodes.__getitem__, observed.group_of)
-        wrong = [
-            node
-            for node in nodes
-            if (node.name in outgoing) != bool(find_taint(node, keys.OUTGOING)) and not is_leaving(node)
-        ]
-        self._workers.write_each(mark, wrong, budget=_BUDGET)
 
     def announce(self, observed: Observation, plan: Plan) -> None:
         for rollout in plan.rollouts:

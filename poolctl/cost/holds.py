@@ -155,6 +155,12 @@ HOLDS = (
     Hold(
         ("NodeOptedOut",), "marks on nodes", "Remove their unremovable or scale-down-disabled marks.", _nodes_opted_in
     ),
+    Hold(
+        ("EvictionPrice",),
+        "evictions that would save little",
+        "Lower evictionPrice, and more pods are moved.",
+        _setting(eviction_price=0.0),
+    ),
     Hold(("MinSize",), "minimum sizes", "Lower minSize.", _no_minimums),
     Hold(
         ("Headroom",),

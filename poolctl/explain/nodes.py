@@ -36,6 +36,7 @@ _CHANGES = {
     "PrefersApart": "drop the pod's preference, if its replicas may fail together",
     "EvictionBackoff": "wait, and find out from the node's Events what went wrong",
     "EvictionLimit": "wait",
+    "EvictionPrice": "wait for some of its pods to end, or lower evictionPrice",
     "GangMember": f"let the gang finish, or {_SAFE}",
     "GangRoom": "wait until the gang has started",
     "LoneReplica": "resume the Deployment, or wait for its rollout to end",

@@ -13,6 +13,7 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.broken import broken_nodes, remove_broken
 from poolctl.planner.scale_down.candidates import examine
 from poolctl.planner.scale_down.ledger import RemovalLedger
+from poolctl.planner.scale_down.next_to_leave import next_to_leave
 from poolctl.planner.scale_down.shrinking import Shrinking
 from poolctl.planner.scale_up.bound import least_price
 from poolctl.planner.scale_up.growing import Growth
@@ -42,6 +43,7 @@ class Cycle:
         self.ledger = RemovalLedger(self.planning, self.sizes)
         self.moves: list[Demand] = []  # the pods of the nodes that are removed
         self.least_price = 0.0
+        self.next_to_leave: set[int] = set()
 
     def decide(self, *, bound: bool = True) -> None:
         """Broken nodes go first, so that growth can replace them. Other nodes leave once growth has had its share."""
@@ -56,6 +58,7 @@ class Cycle:
         shrinking = Shrinking(planning, self.ledger, self.slots, growth.buyers, waiting)
         shrinking.run()
         self.moves = [*self.moves, *shrinking.moves]
+        self.next_to_leave = next_to_leave(planning, self.ledger, shrinking.candidates)
 
     def grow(self) -> Growth:
         """The first half of `decide`."""

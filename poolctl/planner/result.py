@@ -237,6 +237,7 @@ class ActuatorNotes(_Record):
     fingerprints: dict[str, str] = {}  # of each waiting pod's class, by pod key
     deliveries: dict[str, Delivery] = {}  # by node name
     outgoing: set[str] = set()  # the nodes that a rollout is about to replace, and those at risk
+    next_to_leave: set[str] = set()  # the nodes that consolidation would remove first
     successions: list[InstanceOf[Succession]] = []  # those that this plan begins
     complaints: dict[str, str] = {}  # by successor: why it is not healthy yet
     team_statuses: dict[str, InstanceOf[ReservationStatus]] = {}  # by the CapacityGroup's key

@@ -90,6 +90,7 @@ def write_up(cycle: Cycle, standing: Mapping[str, Reservation] | None = None) ->
             fingerprints={pod.key: each.pod_class.fingerprint for each in waiting.all for pod in each.pods},
             deliveries=delivered,
             outgoing={planning.cluster.nodes[row].name for row in planning.cluster.outgoing},
+            next_to_leave={planning.cluster.nodes[row].name for row in cycle.next_to_leave},
             successions=new_successions(planning, ledger),
             complaints=Successions.of(planning).complaints,
             gangs=gang_notes,

@@ -1,6 +1,7 @@
 """The working nodes that could leave, and the room and the other demands that their pods would meet."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.broken import broken_nodes
 from poolctl.planner.scale_down.candidates import Candidate, by_merit, examine
 from poolctl.planner.scale_down.causes import CAUSES, Buying, Waiver, grounds_for
+from poolctl.planner.scale_down.eviction_price import EvictionPrices, burdens
 from poolctl.planner.scale_down.gangs import not_in_a_gangs_way
 from poolctl.planner.scale_down.interrupted import nodes_under_notice
 from poolctl.planner.scale_down.ledger import RemovalLedger
@@ -29,7 +31,16 @@ from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.trial import Mask
 
 FEW = 12  # so few candidates that second tries cost little
-_REPLACEABLE = ("NoRoom", "ArrivalOrder", "Reservation", "Headroom", "MinSize", "ZoneBalance", "PrefersApart")
+_REPLACEABLE = (
+    "NoRoom",
+    "ArrivalOrder",
+    "Reservation",
+    "Headroom",
+    "MinSize",
+    "ZoneBalance",
+    "PrefersApart",
+    "EvictionPrice",
+)
 
 
 class CandidateSet:
@@ -226,9 +237,22 @@ class CandidateSet:
         schedule_on_lasting(planning.cluster, demands, allowed)
         self.planned_pods += demands
 
+    def empty_if_it_pays(self, candidate: Candidate, mover: Mover) -> Obstacle | None:
+        """The price is given as the reason only where nothing else would keep the node."""
+        if too_dear := EvictionPrices.of(self._planning, candidate.pool).refusal([candidate]):
+            was_open = mover.open[candidate.row]
+            with self._planning.trial.what_if():
+                obstacle = mover.empty(candidate)
+            mover.open[candidate.row] = was_open
+            return obstacle or too_dear
+        return mover.empty(candidate)
+
+    def by_merit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return by_merit(self._planning.cluster, candidates, partial(burdens, self._planning))
+
     def in_best_order(self, candidates: list[Candidate]) -> list[Candidate]:
         """By merit, unless more is saved by keeping a cheap node for the pods of a dear one."""
-        usual = sorted(by_merit(self._planning.cluster, candidates), key=self._urgency)
+        usual = sorted(self.by_merit(candidates), key=self._urgency)
         dearest = sorted(usual, key=lambda each: (self._urgency(each), each.group.spec.priority, -each.price))
         if dearest == usual or len(usual) > (FEW if any(not each.pods for each in usual) else FEW // 3):
             return usual
@@ -238,7 +262,8 @@ class CandidateSet:
             with self._planning.trial.what_if():
                 mover = self.mover(self.rank(order))
                 for each in order:
-                    if not (ledger.cannot_lose(each) or ledger.budgets.refusal(each.spending) or mover.empty(each)):
+                    held = ledger.cannot_lose(each) or ledger.budgets.refusal(each.spending)
+                    if not (held or self.empty_if_it_pays(each, mover)):
                         ledger.remove(each)
                         saved += each.price
             return round(saved, 9)

@@ -1,7 +1,7 @@
 """The nodes that nothing holds, and the order in which to try them."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -81,23 +81,33 @@ def due_at(planning: PlanningState, candidate: Candidate) -> float:
     return min(since, planning.now) + candidate.group.policy.scale_down_after
 
 
-def by_merit(cluster: PlannedCluster, candidates: Sequence[Candidate]) -> list[Candidate]:
+def by_merit(
+    cluster: PlannedCluster,
+    candidates: Sequence[Candidate],
+    burdens: Callable[[dict[Candidate, float]], dict[Candidate, float]],
+) -> list[Candidate]:
     """Lowest priority first; then empty nodes; then retiring ones; then those that save the most for what they move.
 
-    Prepaid nodes come after all others.
+    Prepaid nodes come after all others. `burdens` turns the load of each node into what it costs to move.
     """
     cpu, memory = (cluster.fit.left(Resource(name)).values for name in (CPU, MEMORY))
     scale = {name: sum(each.node.allocatable[name] for each in candidates) or 1 for name in (CPU, MEMORY)}
 
-    def merit(each: Candidate) -> tuple[bool, int, bool, bool, float, float, str]:
+    def load(each: Candidate) -> float:
         offered = each.node.allocatable
-        load = max((offered[name] - left.item(each.row)) / scale[name] for name, left in ((CPU, cpu), (MEMORY, memory)))
+        return max((offered[name] - left.item(each.row)) / scale[name] for name, left in ((CPU, cpu), (MEMORY, memory)))
+
+    loads = {each: load(each) * bool(each.pods) for each in candidates}
+    moved = burdens(loads)
+
+    def merit(each: Candidate) -> tuple[bool, int, bool, bool, float, float, float, str]:
         return (
             each.prepaid,
             each.group.spec.priority,
             bool(each.pods),
             not each.retiring,
-            load / each.price * bool(each.pods),
+            moved[each] / each.price,
+            loads[each] / each.price,
             -each.price,
             each.node.name,
         )

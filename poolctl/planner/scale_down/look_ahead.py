@@ -54,7 +54,8 @@ class LookAhead:
                 starts = bool(each.pods) and each.cause.cools_down and not _has_timer(each)
                 if not obstacle and starts and cooling[each.pool] >= self._most_cooling(each.pool):
                     obstacle = _ENOUGH
-                if obstacle := obstacle or self._candidate_set.would_move_twice(each, mover) or mover.empty(each):
+                obstacle = obstacle or self._candidate_set.would_move_twice(each, mover)
+                if obstacle := obstacle or self._candidate_set.empty_if_it_pays(each, mover):
                     ledger.keep(each.row, refusals[each] or obstacle)
                 else:
                     ledger.remove(each, spend=False)

@@ -16,6 +16,7 @@ from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_fir
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.candidates import Candidate
 from poolctl.planner.scale_down.causes import REPLACED, Buying
+from poolctl.planner.scale_down.eviction_price import EvictionPrices
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.moving import Mover
 from poolctl.planner.scale_down.price_floor import Machines, costs_more, priced_machines
@@ -230,11 +231,20 @@ class Replacer:
                 and self._is_safe(twins)
             ):
                 return twins
-            if successors and (found.is_cheaper or not for_saving) and self._is_safe(found):
+            if successors and (not for_saving or self._pays(found)) and self._is_safe(found):
                 return found
             if not used_room:
                 break
         return None if for_saving or len(nodes) > 1 else self._with_spares(found)
+
+    def _pays(self, found: Replacement) -> bool:
+        if not found.is_cheaper:
+            return False
+        too_dear = EvictionPrices.of(self._planning, found.nodes[0].pool).refusal(found.nodes, found.successors)
+        for each in found.nodes:
+            if too_dear and self._ledger.kept[each.row].why.reason == "NoRoom":
+                self._ledger.keep(each.row, too_dear)
+        return not too_dear
 
     def _twins(self, nodes: list[Candidate]) -> Replacement | None:
         """One like each node of a rollout. The optimiser is hurried here, and can miss that this would do."""

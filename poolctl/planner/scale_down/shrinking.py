@@ -10,7 +10,7 @@ from poolctl.planner.placement.placer import Demand, Floats
 from poolctl.planner.placement.waiting import Waiting
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.candidate_set import FEW, CandidateSet
-from poolctl.planner.scale_down.candidates import Candidate, by_merit, due_at, fullest_zone_first
+from poolctl.planner.scale_down.candidates import Candidate, due_at, fullest_zone_first
 from poolctl.planner.scale_down.causes import Buying
 from poolctl.planner.scale_down.ledger import RemovalLedger
 from poolctl.planner.scale_down.look_ahead import LookAhead
@@ -31,6 +31,7 @@ class Shrinking:
         self._planning, self._ledger, self._slots = planning, ledger, slots
         self._candidate_set = CandidateSet(planning, ledger, slots, buyers, waiting)
         self._work = 0
+        self.candidates: list[Candidate] = []  # in the order in which they would leave
 
     @property
     def moves(self) -> list[Demand]:
@@ -39,7 +40,7 @@ class Shrinking:
 
     def run(self) -> None:
         planning = self._planning
-        candidates = self._candidate_set.in_best_order(self._candidate_set.candidates())
+        self.candidates = candidates = self._candidate_set.in_best_order(self._candidate_set.candidates())
         self._candidate_set.name_full_nodes()
         if not candidates:
             return
@@ -87,7 +88,7 @@ class Shrinking:
         """
         ledger = self._ledger
         self._candidate_set.replacing -= {self._planning.cluster.nodes[row].name for row in rows}
-        candidates = by_merit(self._planning.cluster, self._candidate_set.candidates(set(rows)))
+        candidates = self._candidate_set.by_merit(self._candidate_set.candidates(set(rows)))
         unbudgeted = [replace(each, spending=Counter()) for each in candidates]
         with self._planning.trial.what_if():
             self._remove(unbudgeted, self._candidate_set.rank(candidates), limited=False, thrifty=False)
@@ -101,7 +102,8 @@ class Shrinking:
     def _remove(self, due: list[Candidate], rank: Floats, *, limited: bool = True, thrifty: bool = True) -> None:
         """Choose by tight packing, rehearse the drains together, and give back nodes until the rehearsal succeeds.
 
-        If `thrifty`, a node stays rather than send its pods to one that a rollout is about to replace.
+        If `thrifty`, a node stays if its evictions cost more than it saves, or if they would send its pods to one
+        that a rollout is about to replace.
         """
         start, chosen = self._planning.trial.mark(), list[Candidate]()
         for _ in range(_ROUNDS):
@@ -135,7 +137,9 @@ class Shrinking:
                     obstacle = ledger.not_its_turn(each)
                 if not obstacle and thrifty:
                     obstacle = self._candidate_set.would_move_twice(each, mover)
-                if obstacle := obstacle or mover.empty(each):
+                if not obstacle:
+                    obstacle = self._candidate_set.empty_if_it_pays(each, mover) if thrifty else mover.empty(each)
+                if obstacle:
                     ledger.keep(each.row, obstacle)
                     deferred += [each] * (obstacle.reason == "ZoneBalance")
                 else:

@@ -4,9 +4,6 @@ The cheapest machine for each few pods is a small one of just their shape. In a 
 that makes a fleet of many small nodes, each with a gap that no pod fits, and only evictions could put it right. So
 there, the room that a purchase leaves over counts for nearly what the next pods will pay for it, and each node is
 charged for its gap.
-
-Many pods at once bring the opposite fault. A node that is a large part of its pool cannot leave until the pool has
-that much room idle, and then evicts that many pods. So smaller machines are taken, if they cost no more.
 """
 
 import math
@@ -26,7 +23,6 @@ _GREW_BETWEEN = (600.0, 7200.0)
 _ROOM_COUNTS = 0.9
 _PODS_IN_A_GAP = 4
 _MOST_EXTRA = 0.07  # of the pool's bill, in one purchase
-_LARGEST_NODE = 0.25  # of the pool's bill
 _SIZES_TRIED = 2
 
 
@@ -40,31 +36,15 @@ def alternatives(
     demands: Sequence[Demand],
     choices: Sequence[Choice],
     cheapest: Sequence[Proposed],
-    few: bool,
 ) -> Iterator[Alternative]:
-    """The most promising first. `few` is whether the purchase is for few pods."""
+    """The most promising first."""
     pools = {node.choice.group.pool.name for node in cheapest}
     if len(pools) != 1 or any(each.purpose != "WaitingPods" for each in demands):
         return
     pool, lowest = pools.pop(), min(node.choice.priority for node in cheapest)
     choices = [each for each in choices if each.group.pool.name == pool and each.priority >= lowest and each.sure]
-    if not few:
-        yield from _with_smaller_nodes(planning, pool, choices, cheapest)
-    elif _is_growing(planning, pool, demands) and (load := pool_load(planning, pool)).pods >= MANY_PODS:
+    if _is_growing(planning, pool, demands) and (load := pool_load(planning, pool)).pods >= MANY_PODS:
         yield from _with_room_to_grow(load, choices, cheapest)
-
-
-def _with_smaller_nodes(
-    planning: PlanningState, pool: str, choices: list[Choice], cheapest: Sequence[Proposed]
-) -> Iterator[Alternative]:
-    price, dearest = _price(_machines(cheapest)), max(node.choice.rank_price for node in cheapest)
-    if dearest <= _LARGEST_NODE * price:
-        return
-    load = pool_load(planning, pool)
-    most = _LARGEST_NODE * (load.bill + price)
-    smaller = [each for each in choices if each.rank_price <= most]
-    if dearest > most and smaller and load.pods + sum(node.pattern.total() for node in cheapest) >= MANY_PODS:
-        yield Alternative(smaller, lambda fleet: _price(_machines(fleet)) <= price + 1e-9)
 
 
 def _is_growing(planning: PlanningState, pool: str, demands: Sequence[Demand]) -> bool:
