@@ -150,13 +150,13 @@ class _Purchase:
         has_tiers = len(self._tiers(self._choices, sure_first=True)) > 1
         if self._few and (self._has_topology_rules or self._balanced or has_tiers):
             best = self._trimmed(best)
-        if lasting_in and not any(best.unplaced):
+        if lasting_in and self._few and not any(best.unplaced):
             best = self._lasting(lasting_in, best)
         if best is not self._current:
             self._try(best.fleet)
 
     def _lasting(self, planning: PlanningState, cheapest: _Outcome) -> _Outcome:
-        for choices, is_better in alternatives(planning, self._demands, self._choices, cheapest.fleet, self._few):
+        for choices, is_better in alternatives(planning, self._demands, self._choices, cheapest.fleet):
             other = self._grown(choices, {})
             as_good = other.rank[:2] <= cheapest.rank[:2] and other.cost[0] <= cheapest.cost[0]
             if as_good and is_better(other.fleet):
