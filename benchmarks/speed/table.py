@@ -1,6 +1,7 @@
 """How long plans take, and how much memory. Every plan is checked."""
 
 import json
+import sys
 from functools import cache, partial
 
 from benchmarks import workloads
@@ -133,6 +134,17 @@ def _busy(options):
     return _result(f"{work} (CPU)", timing.Run(busy.cpu_seconds, busy.mebibytes, ""), 1, 700)
 
 
+def _pages(options):
+    _, config, dump = _inputs(options, "surge-5000", "lean")
+    run = timing.timed(sys.executable, "-m", "benchmarks.speed.pages", config, dump, NOW)
+    pages = json.loads(run.output)
+    each = ", ".join(
+        f"{name} {page['seconds']:.1f} s and {page['bytes'] / 1e3:,.0f} kB" for name, page in pages.items()
+    )
+    slowest = max(page["seconds"] for name, page in pages.items() if name != "file")
+    return _result(f"the pages of the surge on 5,000 nodes (CPU): {each}", run._replace(seconds=slowest))
+
+
 TABLES = [
     Table(
         "Speed",
@@ -147,6 +159,7 @@ TABLES = [
             Row("speed-tenfold", _tenfold),
             Row("speed-different", _different),
             *(Row(f"cost-{name}", partial(_cost, name)) for name in ("steady", "half-empty")),
+            Row("pages", _pages),
             Row("quiet-cycle", _quiet),
             Row("busy-cycle", _busy),
         ],

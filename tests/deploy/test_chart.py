@@ -228,8 +228,9 @@ def test_a_blank_list_or_map_is_an_empty_one():
     assert render(podLabels=None, podAnnotations=None, env=None, clusterApi={"namespaces": None}) == render()
 
 
-def test_a_network_policy_with_no_source_admits_nobody():
-    assert "ingress" not in only("NetworkPolicy", render(networkPolicy={"enabled": True}))["spec"]
+def test_a_network_policy_with_no_source_admits_only_its_own_replicas():
+    policy = only("NetworkPolicy", render(networkPolicy={"enabled": True}))["spec"]
+    assert [rule["from"] for rule in policy["ingress"]] == [[{"podSelector": policy["podSelector"]}]]
 
 
 @pytest.mark.parametrize(

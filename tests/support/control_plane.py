@@ -2,9 +2,11 @@
 
 import json
 import secrets
+import signal
 import subprocess
 import tempfile
 from base64 import b64decode, b64encode
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
@@ -55,6 +57,15 @@ class ControlPlane:
         for part in parts:
             if part in self._running:
                 self._running.pop(part).stop()
+
+    @contextmanager
+    def frozen(self, part):
+        """It keeps its connections and accepts new ones, but answers nothing."""
+        self._running[part].signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._running[part].signal(signal.SIGCONT)
 
     def _start(self, name, flags, ready):
         self.stop(name)

@@ -20,11 +20,14 @@ spec:
     matchLabels:
       {{- include "poolctl.selector" . | nindent 6 }}
   policyTypes: [Ingress]
-  {{- /* A rule with an empty `from` would admit everyone. */}}
-  {{- with .Values.networkPolicy.from }}
   ingress:
     - ports: [{port: http}]
       from:
+        # A standby fetches the leader's pages.
+        - podSelector:
+            matchLabels:
+              {{- include "poolctl.selector" . | nindent 14 }}
+        {{- with .Values.networkPolicy.from }}
         {{- toYaml . | nindent 8 }}
-  {{- end }}
+        {{- end }}
 {{- end }}
