@@ -1,5 +1,6 @@
 """The `poolctl` program: its commands, and how errors become exit statuses."""
 
+import copy
 import gc
 import sys
 from collections.abc import Sequence
@@ -93,7 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         words = _command_first(list(sys.argv[1:] if arguments is None else arguments))
         _refuse_second_config(words)
-        app(words, prog_name="poolctl")
+        _only(words[0] if words else "")(words, prog_name="poolctl")
     except PoolctlError as error:
         for line in error.lines:
             typer.echo(f"error: {printable(line)}", err=True)
@@ -101,6 +102,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     finally:
         if arguments is None:
             gc.freeze()  # the process is ending, and the system frees its memory far sooner than Python would
+
+
+def _only(name: str) -> typer.Typer:
+    """The program with just that command, if it has one. To prepare all their options takes about 40 ms."""
+    commands = [each for each in app.registered_commands if each.callback and each.callback.__name__ == name]
+    if not commands:
+        return app
+    smaller = copy.copy(app)
+    smaller.registered_commands, smaller.registered_groups = commands, []
+    return smaller
 
 
 def _refuse_second_config(words: list[str]) -> None:

@@ -158,16 +158,18 @@ class Pod(Struct, frozen=True, gc=False):
     def setting(self, *aliases: str) -> str | None:
         """The value of the first of these keys that the pod has; a label beats an annotation."""
         for key in aliases:
-            for source in (self.labels, self.annotations):
-                if key in source:
-                    return source[key]
+            if key in self.labels:
+                return self.labels[key]
+            if key in self.annotations:
+                return self.annotations[key]
         return None
 
     @property
     def pools(self) -> tuple[str, ...]:
         """The pools that it may use, primary first. Empty means any."""
-        names = (self.setting(*keys.RESOURCE_POOLS) or "").split(",")
-        return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
+        if not (names := self.setting(*keys.RESOURCE_POOLS)):
+            return ()
+        return tuple(dict.fromkeys(name.strip() for name in names.split(",") if name.strip()))
 
     @property
     def capacity_group(self) -> str:
