@@ -34,6 +34,7 @@ class TeamReservation(Struct, frozen=True):
     name: str
     uid: str = ""
     created: Instant = 0.0
+    revision: int = 0  # its resourceVersion until it is accepted, which orders those made within one second
     generation: int = 0
     deleting: bool = False
     spec: str = ""  # JSON, which config/team_spec.py reads

@@ -52,7 +52,8 @@ class Verdict(NamedTuple):
 
 def admit(reservations: Iterable[TeamReservation], config: Config) -> list[Verdict]:
     """The oldest first. Those that are being deleted are left out."""
-    ordered = sorted((each for each in reservations if not each.deleting), key=lambda each: (each.created, each.key))
+    living = (each for each in reservations if not each.deleting)
+    ordered = sorted(living, key=lambda each: (each.created, each.revision, each.key))
     grants = _Grants(config)
     for each in ordered:
         refusal = grants.grant(each, each.status.accepted) if each.status.accepted else None

@@ -122,6 +122,13 @@ def test_the_newest_is_refused_whole_and_each_namespace_has_its_own_ceiling():
     assert counts(planned(objects, open_config())) == {"shop/z-old": 6, "shop/fits": 2, "ml/a-new": 8}
 
 
+def test_of_two_made_in_one_second_the_later_is_refused():
+    objects = [a_capacity_group(name, count=6, created=NOW) for name in ("a-second", "z-first")]
+    for each, version in zip(objects, ("100", "99"), strict=True):
+        each["metadata"]["resourceVersion"] = version
+    assert counts(planned(objects, open_config())) == {"shop/z-first": 6}
+
+
 def test_a_ceiling_on_pods_counts_slots():
     assert counts(planned([a_capacity_group(count=3)], open_config(ceiling={"pods": 2}))) == {}
 

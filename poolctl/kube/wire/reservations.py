@@ -58,12 +58,13 @@ class GroupStatus(Wire):
 
 
 def to_team_reservation(wire: WireCapacityGroup) -> TeamReservation:
-    meta = wire.metadata
+    meta, version = wire.metadata, str(wire.metadata.resource_version)[:18]
     found = TeamReservation(
         namespace_of(meta),
         meta.name,
         meta.uid or "",
         to_time(meta.creation_timestamp),
+        int(version) if version.isascii() and version.isdigit() else 0,
         meta.generation or 0,
         deleting=bool(meta.deletion_timestamp),
     )
@@ -97,7 +98,7 @@ def with_status(reservation: TeamReservation, document: Mapping[str, Any]) -> Te
         used_resources=to_labels(wire.used_resources),
         idle_cost_per_hour=wire.idle_cost_per_hour,
     )
-    return replace(reservation, status=status)
+    return replace(reservation, status=status, revision=0 if status.accepted else reservation.revision)
 
 
 def status_document(status: ReservationStatus) -> dict[str, Any]:
