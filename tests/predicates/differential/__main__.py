@@ -13,10 +13,11 @@ def main():
     parser = argparse.ArgumentParser("python -m tests.predicates.differential", description=__doc__)
     parser.add_argument("folder", type=Path, help="keeps the scheduler's answers, which a later run reuses")
     parser.add_argument("--clusters", type=int, default=10_000)
+    parser.add_argument("--devices", action="store_true", help="clusters that have device claims as well")
     options = parser.parse_args()
-    record(options.folder, options.clusters)
+    record(options.folder, options.clusters, options.devices)
     counts, wrong = Counter(), 0
-    for outcome in replay(options.folder, options.clusters):
+    for outcome in replay(options.folder, options.clusters, options.devices):
         counts += tally(outcome)
         for line in disagreements(outcome):
             wrong += 1

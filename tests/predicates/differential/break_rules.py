@@ -17,7 +17,7 @@ _MODULE = "tests.predicates.differential.break_rules"
 
 def _first_to_disagree(options, without=None):
     """A rule that raises instead is not counted as caught: it ends the run."""
-    outcomes = replay(options.folder, options.clusters)
+    outcomes = replay(options.folder, options.clusters, options.devices)
     return next((f"cluster {each.seed}" for each in outcomes if any(disagreements(each, without))), "")
 
 
@@ -52,10 +52,11 @@ def main():
     parser.add_argument("--clusters", type=int, default=3000)
     parser.add_argument("--only", default="", help="just the faults with this in their name")
     parser.add_argument("--as-it-is", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--devices", action="store_true", help="clusters that have device claims as well")
     options = parser.parse_args()
     if options.as_it_is:
         return print(_first_to_disagree(options))
-    record(options.folder, options.clusters)
+    record(options.folder, options.clusters, options.devices)
     if first := _first_to_disagree(options):
         return f"poolctl disagrees with the scheduler on {first} before anything is broken"
     results = []

@@ -9,6 +9,7 @@ from random import Random
 from poolctl.model import keys
 from poolctl.testing import a_namespace, a_node, a_pod, a_priority_class, a_service, a_taint
 from poolctl.testing.pods import REQUIRED
+from tests.predicates.differential import devices
 from tests.predicates.differential.dice import ZONES, Dice
 from tests.predicates.differential.volumes import Volumes
 
@@ -33,6 +34,7 @@ THEMES = (
     *("spread",) * 3,
     *("disks", "bound claims", "unbound claims", "attachments"),
 )
+WITH_DEVICES = 1_000_000  # the clusters from this seed on have device claims as well
 _APPS = ("web", "db", "cache")
 _EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
 
@@ -52,6 +54,10 @@ class _Cluster:
         self.ticket = f"example.com/{self.name}"
         self.zone, self.rack, self.host = (f"{self.name}.example.com/{each}" for each in ("zone", "rack", "host"))
         self.volumes = Volumes(self.dice, self.name, self.nodes)
+        self.devices = None
+        if seed >= WITH_DEVICES:
+            themes = random.sample(devices.THEMES, random.randint(1, 3))
+            self.devices = devices.Devices(Dice(random, themes), self.name, self.zone)
 
     def manifests(self):
         dice = self.dice
@@ -62,7 +68,17 @@ class _Cluster:
             pods += self._replicas(f"waiting-{workload}")
         if dice.often("resources", 0.4) or dice.chance(0.1):
             pods.append(self._nominated_pod())
-        return [*namespaces, *nodes, *self._controllers(pods), *pods, *self.volumes.manifests]
+        claims = self._with_devices(namespaces, nodes, pods) if self.devices else []
+        return [*namespaces, *nodes, *self._controllers(pods), *pods, *self.volumes.manifests, *claims]
+
+    def _with_devices(self, namespaces, nodes, pods):
+        for namespace in namespaces:
+            namespace["metadata"]["labels"]["resource.kubernetes.io/admin-access"] = "true"
+        for node in nodes:
+            self.devices.equip(node)
+        for pod in pods:
+            self.devices.claim(pod)
+        return self.devices.manifests
 
     def _node(self, name):
         dice, zone = self.dice, self.dice.pick(*ZONES)

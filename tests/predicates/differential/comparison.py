@@ -24,7 +24,7 @@ SCORES = {
 }
 # Left out: the scheduler has no counterpart of ModelledConstraints, and is never shown a pod that HostName judges.
 # NodeDeclaredFeatures is newer than it.
-_UNCOMPARED = ("ModelledConstraints", "HostName", "NodeDeclaredFeatures", "DynamicResources")
+_UNCOMPARED = ("ModelledConstraints", "HostName", "NodeDeclaredFeatures")
 FILTERS = [each.name for each in builtin.DEFAULT_FILTERS if each.name not in _UNCOMPARED]
 
 
@@ -102,7 +102,7 @@ def disagreements(outcome, without=None, settings=STOCK):
         cases = _cases(outcome, objects, _predicates(without), planned=planned, settings=settings)
         for scheduler, pod, attempt in cases:
             yield from (f"{pod.key}, {form}: {each}" for each in _differences(scheduler, pod, attempt, exact))
-            if not pod.spec.gates:
+            if attempt.node or attempt.refusal:
                 tried.append(pod)
         classes = scheduler.trial.classes
         ours, theirs = ([classes.of(pod).priority for pod in pods] for pods in (queue_order(tried, classes), tried))

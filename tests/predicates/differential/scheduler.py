@@ -10,7 +10,8 @@ from copy import deepcopy
 
 from msgspec import Struct
 
-from tests.predicates.differential.clusters import SHARED, random_cluster
+from tests.predicates.differential.clusters import SHARED, WITH_DEVICES, random_cluster
+from tests.predicates.differential.devices import UNTRIED
 from tests.support.processes import wait_for
 
 _LINE = re.compile(
@@ -25,6 +26,10 @@ _SETTINGS = {
     "profiles": [{"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
 }
 _FLAGS = ["--vmodule=server=3,schedule_one=10,binder=4", "--feature-gates=SchedulerPopFromBackoffQ=false"]
+_DEVICE_GATES = "--feature-gates=DRAExtendedResource=true,DRADeviceTaints=true"
+DEVICE_FLAGS = [_DEVICE_GATES, "--runtime-config=resource.k8s.io/v1alpha3=true"]  # for the API server
+# A pod is turned away while another's allocation of their shared claim is being stored, which takes no fixed time.
+_TOO_EARLY = "is in the process of being allocated"
 
 
 class Attempt(Struct):
@@ -53,9 +58,10 @@ def schedule(plane, seeds, plugin_config=()):
         with ThreadPoolExecutor(4) as threads:
             stored = list(threads.map(lambda manifests: _create(plane.api, manifests), written))
         waiting = {_key(each): each for objects in stored for each in objects if _waits(each)}
-        ungated = {key for key, pod in waiting.items() if not pod["spec"].get("schedulingGates")}
+        ungated = {key for key, pod in waiting.items() if _is_tried(pod)}
         profile = _SETTINGS["profiles"][0] | {"pluginConfig": list(plugin_config)}
-        plane.start_scheduler(flags=_FLAGS, **_SETTINGS | {"profiles": [profile]})
+        flags = [*_FLAGS, _DEVICE_GATES] if max(seeds) >= WITH_DEVICES else _FLAGS
+        plane.start_scheduler(flags=flags, **_SETTINGS | {"profiles": [profile]})
         log = _Log(plane.folder / "kube-scheduler.log")
         claims = (each for objects in stored for each in objects if each["kind"] == "PersistentVolumeClaim")
         unbound = {_key(claim) for claim in claims if "volumeName" not in claim["spec"]}
@@ -66,7 +72,7 @@ def schedule(plane, seeds, plugin_config=()):
     attempts = [*log.attempts.values(), *(Attempt(key) for key in waiting if key not in log.attempts)]
     outcomes = []
     for seed, ours, theirs in zip(seeds, written, stored, strict=True):
-        own = (each for each in attempts if each.pod.startswith(f"c{seed}-"))
+        own = (each for each in attempts if each.pod.startswith(f"c{seed}-") and _TOO_EARLY not in each.refusal)
         outcomes.append(Outcome(seed, [*SHARED, *ours], [*shared, *theirs], list(_before_races(own, waiting, unbound))))
     return outcomes
 
@@ -88,6 +94,10 @@ def _key(manifest):
 
 def _waits(manifest):
     return manifest["kind"] == "Pod" and "nodeName" not in manifest["spec"]
+
+
+def _is_tried(pod):
+    return not pod["spec"].get("schedulingGates") and UNTRIED not in pod["metadata"].get("annotations", ())
 
 
 def _create(api, manifests):
