@@ -5,7 +5,7 @@ still checks every filter: steering that fails costs money, never correctness.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
@@ -17,6 +17,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.taints import first_untolerated
 from poolctl.model.times import format_duration
 from poolctl.planner.result import Plan
+from poolctl.snapshot.node_states import Expected
 
 # Counted from when the node became Ready, which the node itself records, so that a restart does not extend it.
 HOLD_LIMIT = 120.0
@@ -34,6 +35,7 @@ class Steering:
         self._planned: dict[str, list[str]] = {}  # pod keys by held node, for nodes that were ordered for pods
         self._seen: set[str] = set()  # the held nodes, ours or not, that the last plan knew
         self._boot_limit = 0.0
+        self._expected: Mapping[str, Expected] = {}
 
     @property
     def active(self) -> bool:
@@ -46,6 +48,7 @@ class Steering:
             name: group for name, group in observed.group_of.items() if observed.nodes[name].uid in self._seen
         }
         self._boot_limit = observed.config.settings.provision_timeout
+        self._expected = observed.expected if self._group_of else {}
         ordered = {order.node for order in orders if order.pattern and order.node in self._group_of}
         self._planned = defaultdict(list)
         for placement in plan.placements if plan and ordered else ():
@@ -77,7 +80,7 @@ class Steering:
         elif now >= self._deadline(node):
             message = f"released it unsteered: it was not ready for its pods within {format_duration(HOLD_LIMIT)}"
             self._release(node, Action.HOLD_EXPIRED, message)
-        elif _is_usable(node, pods) and self._nominations_stand(node):
+        elif _is_usable(node, pods, self._expected[self._group_of[node.name]]) and self._nominations_stand(node):
             self._release(node, Action.RELEASED, f"released it to {len(pods)} nominated pods")
 
     def _nominations_stand(self, node: Node) -> bool:
@@ -104,10 +107,12 @@ class Steering:
         self._journal.record(action, self._group_of.pop(node.name), message, node)
 
 
-def _is_usable(node: Node, pods: list[Pod]) -> bool:
+def _is_usable(node: Node, pods: list[Pod], expected: Expected) -> bool:
     """Whether only the hold keeps these pods off. Until then, every retry would clear their nominations."""
     others = [taint for taint in node.taints if taint.key != keys.HOLD]
-    return node.ready and not any(
-        first_untolerated(others, pod.spec.tolerations) or not node.allocatable.covers(pod.spec.requests)
-        for pod in pods
+    if not node.ready or (expected.lacking_drivers(node) and any(pod.spec.resource_claims for pod in pods)):
+        return False
+    lacking = {name for pod in pods for name, amount in pod.spec.requests.items() if node.allocatable[name] < amount}
+    return not any(first_untolerated(others, pod.spec.tolerations) for pod in pods) and all(
+        expected.drivers and expected.drivers.stand_for(node, name) for name in lacking
     )

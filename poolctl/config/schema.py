@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from poolctl.config.choose import Choose
 from poolctl.config.cron import Window
+from poolctl.config.devices import Devices, device_sets, within_limit
 from poolctl.config.discovery import DiscoveryEntry
 from poolctl.config.prepaid import Prepaid
 from poolctl.config.providers import ProviderEntry, SimulatedProvider, writes_user_data
@@ -33,6 +34,7 @@ from poolctl.config.values import (
     TolerationEntry,
 )
 from poolctl.model import keys
+from poolctl.model.devices import DeviceSet
 from poolctl.model.frozen import FrozenMap, Labels
 from poolctl.model.reservations import TEAM_RESERVATIONS
 from poolctl.model.resources import Resources
@@ -137,6 +139,11 @@ class MachineType(Section):
     price_per_hour: Price | None = None
     labels: LabelMap = Field(default_factory=Labels)
     volume_limits: CountMap = Field(default_factory=FrozenMap[int])
+    devices: Annotated[tuple[Devices, ...], AfterValidator(within_limit)] = ()
+
+    @property
+    def device_sets(self) -> tuple[DeviceSet, ...]:
+        return device_sets(self.devices) if self.devices else ()
 
 
 class Headroom(Section):

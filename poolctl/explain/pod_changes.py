@@ -16,6 +16,7 @@ from poolctl.planner.result import Unplaced
 from poolctl.planner.scale_up.refusals import Verdict
 from poolctl.planner.state.groups import Group
 from poolctl.predicates.base import Reason
+from poolctl.predicates.filters.devices import InsufficientDevices
 from poolctl.predicates.filters.resources import InsufficientResource
 
 _MOST = 3
@@ -26,6 +27,8 @@ _OF_THE_POD = {
     "SchedulingGated": "have whatever set its scheduling gates lift them",
     "NotModelled": "provide its node by other means, such as a node group's minSize",
     "UnusableClaim": "create or repair its persistent volume claim",
+    "UnusableDeviceClaim": "create or repair the ResourceClaim, template or DeviceClass that the message names",
+    "DeviceSelectorFails": "guard the selector's attribute with has(), or keep the pod off that node",
     "ClaimInUse": "stop the pod that uses its claim",
     "TopologyPolicyMissing": "create the policy, or take the label that names it off the pod",
     "OutsideTopologyPolicy": "make the policy's selector match the pod",
@@ -55,6 +58,8 @@ _OF_A_NODE = {
     "HostPortConflict": "use another host port",
     "VolumeNodeConflict": "move its volume",
     "VolumeZoneConflict": "move its volume",
+    "DevicesElsewhere": "give it a ResourceClaim of its own, from a template",
+    "DevicesDoNotCombine": "claim fewer devices, or loosen the claim's constraints",
     "TooManyVolumes": "mount fewer volumes",
     "UndecidedDomain": "split the node group, so that each part has one zone and machine type",
     "Cordoned": "uncordon the node",
@@ -93,6 +98,8 @@ class _Way(NamedTuple):
 
 def shortage(reason: Reason) -> float:
     """The share of a request that a node lacks."""
+    if isinstance(reason, InsufficientDevices):
+        return 1 - reason.free / reason.requested
     if not isinstance(reason, InsufficientResource):
         return 0.0
     return 1 - max(0, reason.capacity - reason.used) / reason.requested
@@ -155,11 +162,24 @@ def _steps_to_grow(cycle: Cycle, pod: Pod, verdict: Verdict) -> Iterator[_Step]:
         yield from (_Step(_WEIGHT_OF_A_BOUND, words) for words in _to_lift(cycle, group, obstacle))
 
 
+def _to_find_devices(reason: InsufficientDevices, node: Node) -> _Step:
+    if reason.free:
+        return _Step(1 - reason.free / reason.requested, f"claim at most {reason.free} of {reason.device_class}")
+    if reason.matching:
+        return _Step(_WEIGHT_OF_A_RULE, f"stop a pod that holds devices of {reason.device_class}")
+    if node.devices:
+        return _Step(_WEIGHT_OF_A_RULE, f"loosen the selectors of its claim on {reason.device_class}")
+    words = f"list the machine type's `devices` in the config, if it has any of {reason.device_class}"
+    return _Step(2 * _WEIGHT_OF_A_RULE, words)
+
+
 def _steps_to_fit(pod: Pod, node: Node, reasons: Sequence[Reason]) -> Iterator[_Step]:
     """A reason names only the first taint or label that fails, so the others are looked up here."""
     for reason in reasons:
         if isinstance(reason, InsufficientResource):
             yield _to_shrink(reason)
+        elif isinstance(reason, InsufficientDevices):
+            yield _to_find_devices(reason, node)
         elif reason.code == "UntoleratedTaint":
             taints = (taint for taint in node.taints if first_untolerated((taint,), pod.spec.tolerations))
             yield from (_Step(_WEIGHT_OF_A_RULE, f"tolerate the taint {taint}") for taint in taints)

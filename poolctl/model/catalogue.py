@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from poolctl.model import keys
+from poolctl.model.devices import DeviceSet
 from poolctl.model.frozen import NO_LABELS, FrozenMap, Labels
 from poolctl.model.node import NO_VOLUME_LIMITS
 from poolctl.model.offerings import OfferingKey
@@ -32,6 +33,7 @@ class ListedType(_Stored, frozen=True):
     zones: tuple[str, ...] = ()  # where the group can have it
     capacity_types: tuple[CapacityType, ...] = ("on-demand",)
     volume_limits: FrozenMap[int] = NO_VOLUME_LIMITS
+    devices: tuple[DeviceSet, ...] = ()
 
 
 class ListedZone(_Stored, frozen=True):

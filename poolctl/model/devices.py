@@ -10,6 +10,8 @@ from poolctl.model.times import Instant
 
 # Kubernetes' own limit on the devices of one claim.
 MOST_PER_CLAIM = 32
+# For those that a config or a provider states. A node with many virtual functions has a few hundred.
+MOST_PER_NODE = 1024
 
 
 class Attribute(Struct, frozen=True, order=True):

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from poolctl.model.catalogue import Catalogue, Shortage
+from poolctl.model.devices import DeviceSet
 from poolctl.model.gangs import GangAttempt
 from poolctl.model.notices import Notice
 from poolctl.model.offerings import OfferingKey
@@ -44,6 +45,7 @@ class MachineTemplate(_Stored, frozen=True):
     taints: tuple[Taint, ...] = ()
     volume_limits: dict[str, int] = {}
     zones: tuple[str, ...] = ()  # those that the cloud picks from, if there are several
+    devices: tuple[DeviceSet, ...] = ()
 
 
 class GroupStatus(_Stored, frozen=True):

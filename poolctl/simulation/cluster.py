@@ -83,6 +83,10 @@ class Cluster:
         if self._state is None:
             pods, nodes = list(self.pods.values()), list(self.nodes.values())
             self._state = replace(self.declared, pods=pods, nodes=nodes, budgets=self.budget_statuses())
+            if claims := self.declared.resource_claims:
+                # Pods are made and bound here, so what the real scheduler allocated, and to which of them, is void.
+                unallocated = [replace(each, allocation=None, owner_uid="", deleting=False) for each in claims]
+                self._state = replace(self._state, resource_claims=unallocated)
         return self._state
 
     def budget_statuses(self) -> list[DisruptionBudget]:

@@ -12,6 +12,7 @@ from poolctl.model.frozen import FrozenMap
 from poolctl.model.node import Node
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import Resources
+from poolctl.snapshot.devices.awaited import awaited_drivers
 from poolctl.snapshot.membership import node_groups
 from poolctl.snapshot.node_states import Expected, NodeState, node_state
 
@@ -99,6 +100,7 @@ def expectations(state: ClusterState, config: Config, group_of: Mapping[str, str
         elif name in choosing:
             young.setdefault(name, set()).add(node.machine_type)
     statuses = {each.name: each for each in state.groups}
+    drivers = awaited_drivers(state, config, group_of, now)
     found = {}
     for pool, group in config.node_groups:
         status, taints = statuses.get(group.name), frozenset((*pool.taints, *group.taints))
@@ -113,12 +115,14 @@ def expectations(state: ClusterState, config: Config, group_of: Mapping[str, str
             by_type = FrozenMap(
                 (name, _awaited(said[name], live.get((group.name, name), ()))) for name in sorted(names)
             )
-            found[group.name] = Expected(taints, pool.startup_taints, devices_by_type=by_type)
+            found[group.name] = Expected(
+                taints, pool.startup_taints, devices_by_type=by_type, drivers=drivers.get(group.name)
+            )
         else:
             told = [Resources(status.template.allocatable)] if status and status.template else []
             configured = [config.machine_type(name).allocatable for name in group.machine_types]
             devices = _awaited(_shared_devices(told) | _shared_devices(configured), live.get((group.name, ""), ()))
-            found[group.name] = Expected(taints, pool.startup_taints, devices)
+            found[group.name] = Expected(taints, pool.startup_taints, devices, drivers=drivers.get(group.name))
     return found
 
 

@@ -18,6 +18,7 @@ from poolctl.model.node import Node
 from poolctl.model.resource_names import is_gpu
 from poolctl.model.resources import CPU, NO_RESOURCES, Resources
 from poolctl.model.taints import NO_EXECUTE, Taint
+from poolctl.snapshot.devices.awaited import AwaitedDrivers
 
 # Set on a registering node by Kubernetes or by a well-known agent, which lifts it again.
 _STARTUP_TAINTS = frozenset(
@@ -100,9 +101,17 @@ class Expected:
     devices_by_type: FrozenMap[Resources] = field(
         default_factory=FrozenMap
     )  # in place of those, in a group that chooses
+    drivers: AwaitedDrivers | None = field(default=None, compare=False)  # None in a cluster with no DeviceClass
 
     def devices_of(self, node: Node) -> Resources:
         return self.devices_by_type.get(node.machine_type, self.devices)
+
+    def is_offered(self, node: Node, resource: str) -> bool:
+        return advertises(node.allocatable, resource) or bool(self.drivers and self.drivers.stand_for(node, resource))
+
+    def lacking_drivers(self, node: Node) -> set[str]:
+        """The DRA drivers that have yet to publish its devices."""
+        return self.drivers.lacking(node) if self.drivers else set()
 
     def is_startup(self, taint: Taint) -> bool:
         key = taint.key
@@ -139,12 +148,13 @@ def advertises(offered: Resources, device: str) -> bool:
 
 
 def has_booted(node: Node, expected: Expected) -> bool:
-    """It is Ready, its agents have lifted their taints and its devices are advertised. A held node has not booted."""
+    """It is Ready, its agents have lifted their taints and its devices are offered. A held node has not booted."""
     return (
         node.ready
         and node.allocatable[CPU] > 0
         and not any(map(expected.is_startup, node.taints))
-        and all(advertises(node.allocatable, device) for device in expected.devices_of(node))
+        and all(expected.is_offered(node, device) for device in expected.devices_of(node))
+        and not expected.lacking_drivers(node)
     )
 
 

@@ -56,7 +56,7 @@ class Suitability:
         """What the daemons leave."""
         if supply not in self._room:
             table, (kinds, daemons) = self._table, self._daemons
-            if isinstance(supply, Resource):
+            if type(supply) is Resource:
                 offered = table.resource(supply.name)
             else:
                 offered = np.array([supply.offered(table.template_at(each)) for each in table.first_of_type])[

@@ -162,6 +162,7 @@ def _merged(configured: Sequence[MachineType], catalogue: Catalogue) -> dict[str
                 allocatable=Resources(listed.allocatable | each.allocatable),
                 labels=Labels(listed.labels | each.labels),
                 volume_limits=FrozenMap(listed.volume_limits | each.volume_limits),
+                devices=each.device_sets or listed.devices,
             )
     return {name: _labelled(each) for name, each in types.items()}
 

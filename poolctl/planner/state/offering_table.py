@@ -63,6 +63,7 @@ class OfferingTable:
                 allocatable=self._allocatable(key.machine_type),
                 labels=Labels(with_old_keys(place.labels | machine.labels)),
                 volume_limits=FrozenMap(place.volume_limits | machine.volume_limits),
+                devices=machine.devices,
             )
         return self._templates[key]
 
@@ -120,7 +121,9 @@ class OfferingTable:
         if self._is_learnt(name):
             return self._parts[OfferingKey(name)]
         if listed := self.listing.types.get(name):
-            return Node("", listed.allocatable, listed.labels, volume_limits=listed.volume_limits)
+            return Node(
+                "", listed.allocatable, listed.labels, volume_limits=listed.volume_limits, devices=listed.devices
+            )
         return Node("", labels=Labels(self.listing.labels(OfferingKey(name))))
 
     def _place(self, key: OfferingKey) -> Node:

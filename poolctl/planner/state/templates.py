@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from poolctl.config.schema import Config, MachineType, NodeGroup, Pool
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
+from poolctl.model.devices import DeviceSet
 from poolctl.model.frozen import FrozenMap, Labels
 from poolctl.model.groups import GroupStatus, MachineTemplate
 from poolctl.model.node import Node
@@ -28,7 +29,9 @@ from poolctl.model.taints import Taint
 from poolctl.planner.state.listing import Listing, listing_of
 from poolctl.planner.state.live_nodes import LiveNodes, newest, of_type, operating_system
 from poolctl.planner.state.local_storage import LocalStorage
+from poolctl.planner.state.new_devices import common_devices, new_devices
 from poolctl.planner.state.node_labels import OWN_NAME, NodeLabels, as_capacity_type
+from poolctl.snapshot.devices.published import Published
 from poolctl.snapshot.node_states import Expected, advertises
 
 _KUBELET_DEFAULT_PODS = 110
@@ -58,7 +61,9 @@ def chosen_node(
 def _listed(shared: Node, listing: Listing, key: OfferingKey) -> Node:
     node = replace(shared, labels=Labels(listing.labels(key) | shared.labels))
     listed = listing.types.get(key.machine_type)
-    return replace(node, allocatable=listed.allocatable, volume_limits=listed.volume_limits) if listed else node
+    if listed is None:
+        return node
+    return replace(node, allocatable=listed.allocatable, volume_limits=listed.volume_limits, devices=listed.devices)
 
 
 def named(template: Node, name: str) -> Node:
@@ -110,7 +115,7 @@ def config_digest(config: Config, pool: Pool, group: NodeGroup) -> str:
     """Changes with what the config says of the group's nodes. Nodes keep it, so its form has a version."""
     choosable = [each for each in config.machine_types if group.choose.names(each.name)] if group.choose else []
     types = (*map(config.machine_type, group.machine_types), *choosable)
-    machines = [(each.name, each.allocatable, each.labels) for each in types]
+    machines = [(each.name, each.allocatable, each.labels, *each.device_sets) for each in types]
     taints = sorted(map(str, (*pool.taints, *group.taints)))
     text = json.encode((machines, group.zones, pool.labels | group.labels, taints), order="deterministic")
     return f"v1-{hashlib.blake2b(text, digest_size=6).hexdigest()}"
@@ -132,7 +137,9 @@ def _configured(
     node = Node("", taints=tuple(dict.fromkeys((*pool.taints, *group.taints))))
     labels = {key: value for key, value in ((keys.INSTANCE_TYPE, machine_type), (keys.ZONE, zone)) if value}
     if machine := described.get(machine_type):
-        node = replace(node, allocatable=machine.allocatable, volume_limits=machine.volume_limits)
+        node = replace(
+            node, allocatable=machine.allocatable, volume_limits=machine.volume_limits, devices=machine.device_sets
+        )
         labels |= machine.labels
     labels |= {**pool.labels, **group.labels, **group.node_selector, keys.POOL: pool.name, keys.NODE_GROUP: group.name}
     return replace(node, labels=Labels(labels))
@@ -144,6 +151,7 @@ class Templates:
         self._labels, self._storage = NodeLabels(state, config, live), LocalStorage(state)
         self._volume_limits = {each.name: each.limits for each in state.csi_nodes}
         self._described = _by_name(config)
+        self._published = Published(state.resource_slices)
         self._by_system: dict[str, Node] = {}
 
     def of(
@@ -239,6 +247,7 @@ class Templates:
             node,
             labels=Labels(named(variant, node.name).labels | node.labels),
             volume_limits=variant.volume_limits,
+            devices=node.devices or variant.devices,
             storage=node.storage if self._storage.reports_on(node) else variant.storage,
         )
 
@@ -246,7 +255,7 @@ class Templates:
         """A booting node, as it will be."""
         variant = _form_of(node, template)
         advertised = Resources(item for item in node.allocatable.items() if item[1])
-        awaited = {name: amount for name, amount in variant.allocatable.items() if not advertises(advertised, name)}
+        awaited = {name: amount for name, amount in variant.allocatable.items() if not expected.is_offered(node, name)}
         return replace(
             self.as_settled(node, template),
             ready=True,
@@ -270,6 +279,13 @@ class Templates:
         allocatable = self._allocatable(given, told, alike, twins)
         if not alike:
             allocatable = {**anyone.allocatable, **allocatable}
+        if expected.drivers and alike:
+            # Its nodes publish devices in place of these resources.
+            allocatable = {
+                name: amount
+                for name, amount in allocatable.items()
+                if not all(expected.drivers.stand_for(node, name) and not node.allocatable[name] for node in alike)
+            }
         taints = _taints(given, told, self.live.complete(node for node in nodes if not node.unschedulable), expected)
         if not nodes and labels.get(_AZURE_SPOT.key) == _AZURE_SPOT.value:
             taints.append(_AZURE_SPOT)
@@ -282,7 +298,17 @@ class Templates:
             volume_limits=FrozenMap(limits | self._limits(twins) | self._limits(sample)),
             features=_shared_features(newest(nodes, _LATEST) or [anyone]),
             storage=self._storage.when_new(sample or twins),
+            devices=self._devices(given, told, sample, twins),
         )
+
+    def _devices(
+        self, given: Node, told: MachineTemplate, alike: Sequence[Node], twins: Sequence[Node]
+    ) -> tuple[DeviceSet, ...]:
+        if not self._state.device_classes:
+            return ()
+        said = (*given.devices, *(each for each in told.devices if all(each.driver != g.driver for g in given.devices)))
+        overdue = any(node.created <= self.live.now - self._config.settings.provision_timeout for node in alike)
+        return new_devices(self._published, said, alike, twins, overdue=overdue)
 
     def _common_to_all(self, system: str) -> Node:
         """The disk, attach limits and features of a node of which nothing else is known."""
@@ -337,6 +363,7 @@ def _overruled(learnt: Node, given: Node) -> Node:
         allocatable=Resources(learnt.allocatable | given.allocatable),
         labels=Labels(learnt.labels | given.labels),
         taints=tuple(taints.values()),
+        devices=given.devices or learnt.devices,
     )
 
 
@@ -397,6 +424,7 @@ def either_of(variants: Sequence[Node]) -> Node:
         ),
         alternatives=tuple(variants),
         features=_shared_features(variants),
+        devices=common_devices(variants),
         storage=FrozenMap(
             (name, min(variant.storage.get(name, 0) for variant in variants)) for name in variants[0].storage
         ),

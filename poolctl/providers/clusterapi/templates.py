@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from poolctl.model import keys
+from poolctl.model.devices import MOST_PER_NODE, Attribute, Device, DeviceSet
 from poolctl.model.groups import MachineTemplate
 from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
 from poolctl.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
@@ -57,7 +58,18 @@ def _build_template(group: Scalable, infrastructure: InfrastructureStatus) -> Ma
         labels=labels | dict(_pairs(given.get("labels", ""))),
         taints=tuple({(each.key, each.effect): each for each in taints}.values()),
         volume_limits=_volume_limits(given.get("csi-driver", "")),
+        devices=_devices(given.get("dra-driver", ""), given.get("gpu-count", "")),
     )
+
+
+def _devices(driver: str, count: str) -> tuple[DeviceSet, ...]:
+    """As in Cluster Autoscaler, all that is known of each is that its `type` is gpu."""
+    if not driver:
+        return ()
+    if not (count.isdecimal() and len(count) < 9 and int(count) <= MOST_PER_NODE):
+        raise ValueError(f"dra-driver needs a gpu-count of 0 to {MOST_PER_NODE:,}, not {count[:60]!r}")
+    kind = (Attribute(f"{driver}/type", "string", "gpu"),)
+    return (DeviceSet(driver, tuple(Device(f"gpu-{number}", kind) for number in range(int(count)))),)
 
 
 def _entries(text: str) -> list[str]:

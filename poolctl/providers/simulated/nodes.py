@@ -4,11 +4,13 @@ import random
 import re
 import secrets
 import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from poolctl.config.schema import Config
 from poolctl.kube.kinds import NODE
 from poolctl.model import keys
+from poolctl.model.devices import DeviceSet
 from poolctl.model.node import Node
 from poolctl.model.offerings import ANY_OFFERING, OfferingKey
 from poolctl.model.resources import PODS
@@ -16,6 +18,7 @@ from poolctl.model.taints import Taint
 from poolctl.model.times import format_time
 from poolctl.planner.state.templates import chosen_node, configured_node
 from poolctl.providers.kube_calls import Conflict, KubeCalls, node_path, retry_conflicts
+from poolctl.providers.simulated.slices import publish
 
 
 def new_name(group: str) -> str:
@@ -63,14 +66,22 @@ def node_manifest(config: Config, group_name: str, name: str, offering: Offering
     }
 
 
-def register_node(calls: KubeCalls, manifest: dict[str, Any]) -> None:
+def devices_of(config: Config, labels: Mapping[str, str]) -> tuple[DeviceSet, ...]:
+    stated = (each for each in config.machine_types if each.name == labels.get(keys.INSTANCE_TYPE))
+    return next((each.device_sets for each in stated), ())
+
+
+def register_node(calls: KubeCalls, manifest: dict[str, Any], devices: Sequence[DeviceSet] = ()) -> None:
     """Safe to repeat, since the name was stored first."""
+    path = node_path(manifest["metadata"]["name"])
     try:
-        if not _is_not_ready(calls.write("POST", NODE.path, manifest)):
-            return
+        node: dict[str, Any] | None = calls.write("POST", NODE.path, manifest)
     except Conflict:
-        pass
-    retry_conflicts(lambda: _lift_not_ready(calls, node_path(manifest["metadata"]["name"])))
+        node = None
+    if node is None or _is_not_ready(node):
+        retry_conflicts(lambda: _lift_not_ready(calls, path))
+    if devices and (node := node or calls.get(path)):
+        publish(calls, node, devices)
 
 
 def delete_node(calls: KubeCalls, node: Node) -> None:

@@ -28,8 +28,16 @@ from poolctl.providers.base import (
 )
 from poolctl.providers.batches import PARALLEL_CALLS
 from poolctl.providers.kube_calls import Conflict, Gone, KubeCalls, retry_conflicts
-from poolctl.providers.simulated.nodes import delete_node, new_name, node_manifest, provider_id_of, register_node
+from poolctl.providers.simulated.nodes import (
+    delete_node,
+    devices_of,
+    new_name,
+    node_manifest,
+    provider_id_of,
+    register_node,
+)
 from poolctl.providers.simulated.orders import MAX_BOOTING, GroupOrders, Orders, OrderStore
+from poolctl.providers.simulated.slices import withdraw
 
 
 class _Group:
@@ -194,6 +202,7 @@ class Simulated(Provider):
                         delete_node(self._calls, found)
                 finally:
                     self._removals += 1
+                withdraw(self._calls, found.name, devices_of(self.context.config, found.labels))
 
     def catch_up(self) -> float:
         with self._lock:
@@ -225,7 +234,7 @@ class Simulated(Provider):
         if not due:
             return
         with ThreadPoolExecutor(PARALLEL_CALLS, "simulated-boot") as threads:
-            results = [threads.submit(register_node, self._calls, manifest) for _, manifest in due]
+            results = [threads.submit(self._register, manifest) for _, manifest in due]
         failures = [error for result in results if (error := result.exception())]
         for (entries, manifest), result in zip(due, results, strict=True):
             if not result.exception():
@@ -234,6 +243,9 @@ class Simulated(Provider):
             self._store.save(orders)
         if failures:
             raise failures[0]
+
+    def _register(self, manifest: dict[str, Any]) -> None:
+        register_node(self._calls, manifest, devices_of(self.context.config, manifest["metadata"]["labels"]))
 
     def _group(self, name: str, orders: Orders) -> _Group:
         return _Group(self.groups[name], orders, self._calls.nodes(self.groups[name].node_selector))

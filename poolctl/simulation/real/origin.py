@@ -128,7 +128,12 @@ class Origin:
             # As a provider would, so that the planner still knows the group once its last node has gone.
             node = group.template
             told = MachineTemplate(
-                dict(node.allocatable), dict(node.labels), node.taints, dict(node.volume_limits), tuple(group.zones)
+                dict(node.allocatable),
+                dict(node.labels),
+                node.taints,
+                dict(node.volume_limits),
+                tuple(group.zones),
+                node.devices,
             )
             status = replace(status, template=told)
         return KnownGroup(status, list(_templates(planning, group)), self.boots.times[group.name])

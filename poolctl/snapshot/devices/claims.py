@@ -15,7 +15,7 @@ from poolctl.model.cluster import ClusterState
 from poolctl.model.devices import Allocation, ClaimSpec, DeviceId, DeviceOption, PodClaim, ResourceClaim
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
-from poolctl.model.selectors import NodeSelectorTerm
+from poolctl.model.selectors import NODE_NAME_FIELD, NodeSelectorTerm, Requirement
 from poolctl.snapshot.devices.published import Inventory, Published, Wanted
 from poolctl.snapshot.devices.selectors import Unsupported, check_supported, driver_selector, picked
 
@@ -88,6 +88,9 @@ class DeviceClaims:
                 found = self._need(pod, entry)
                 if isinstance(found, OpenClaim):
                     claims.append(found)
+                    if found.shared and pod.node_name and not self.published.networked:
+                        here = Requirement(NODE_NAME_FIELD, "In", (pod.node_name,))
+                        pins.append(Pin(entry.claim, (NodeSelectorTerm(fields=(here,)),)))
                 elif found:
                     pins.append(found)
             # A pod that is marked Unschedulable has been tried, and met no error.

@@ -93,7 +93,11 @@ def driver_selector(expression: str) -> str | None:
     """A selector for every device of the driver that the expression insists on, if it plainly does."""
     first = None if "||" in expression or "?" in expression else _comparison(expression.partition("&&")[0])
     named = first.constant.text if first and first.equal and not first.constant.name else '"'
-    return None if '"' in named else f'device.driver == "{named}"'
+    return None if '"' in named else selector_of_driver(named)
+
+
+def selector_of_driver(driver: str) -> str:
+    return f'device.driver == "{driver}"'
 
 
 # Slices seldom change, so answers outlive a cycle. This is room for 5,000 slices and 25 kinds of request.
