@@ -27,6 +27,7 @@ from poolctl.actuator.orders import (
     record_offerings,
 )
 from poolctl.actuator.pauses import growth_pause
+from poolctl.model.group_warnings import named
 from poolctl.model.groups import GroupStatus, Order, Pause
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.times import format_duration
@@ -119,7 +120,7 @@ class Growth:
             record_offerings(ledger, ((basket.orders[name], offering) for name, offering in basket.became.items()))
             self._note_results(basket.group, basket.purchase, basket.results, observed.now)
             if basket.group not in ledger.purchases:
-                self._record_basket(basket, observed.statuses[basket.group].target_size, served)
+                self._record_basket(basket, observed.statuses[basket.group].target_size, plan, served)
             ordered.difference_update(basket.refused)
         missing = {node.name for node in plan.new_nodes} - ordered
         for removal in plan.remove_nodes:
@@ -151,11 +152,14 @@ class Growth:
                 self._back_off(group, purchase.at, FIRST_WAIT_AFTER_ERROR, f"could not grow: {error}")
         del purchases[group]
 
-    def _record_basket(self, basket: _Basket, before: int, served: Mapping[str, list[str]]) -> None:
+    def _record_basket(self, basket: _Basket, before: int, plan: Plan, served: Mapping[str, list[str]]) -> None:
         refused = set(basket.refused)
         nodes = [node for node in basket.nodes if node.name not in refused]
         if reasons := Counter(node.reason for node in nodes):
             why = ", ".join(f"{count} for {why}" for why, count in reasons.items())
+            names = {node.name for node in nodes}
+            if gangs := [each.name for each in plan.gangs if not names.isdisjoint(each.new_nodes)]:
+                why += f" ({named(gangs)})"
             workloads = [each for node in nodes for each in served.get(node.name, ())]
             machines = [str(basket.became.get(node.name, node.machine)) for node in nodes]
             self._record_order(basket.group, before, before + len(nodes), why, workloads, machines)

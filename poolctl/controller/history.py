@@ -19,7 +19,8 @@ class Sample(NamedTuple):
     def of(cls, cycle: Cycle) -> "Sample":
         plan = cycle.plan
         size = sum(group.current for group in plan.node_groups)
-        return cls(cycle.observed.now, size, plan.cost.estimated_current_per_hour, len(plan.notes.fingerprints))
+        waiting = sum(pod.waiting for pod in cycle.observed.state.pods if not pod.node_name)
+        return cls(cycle.observed.now, size, plan.cost.estimated_current_per_hour, waiting)
 
 
 class History:

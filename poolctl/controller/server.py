@@ -78,7 +78,7 @@ class Server(socketserver.ThreadingTCPServer):
             raise PoolctlError(
                 f"cannot listen on {address[0]}:{address[1]}: {error}; choose another with --listen"
             ) from error
-        threading.Thread(target=self.serve_forever, name="http", daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.1], name="http", daemon=True).start()
 
     def close(self) -> None:
         self.shutdown()

@@ -9,6 +9,7 @@ from poolctl.planner.cycle import Cycle
 from poolctl.planner.markets import avoiding_markets
 from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import Plan
+from poolctl.snapshot.pod_index import PodIndex
 
 
 class Decided(NamedTuple):
@@ -21,11 +22,13 @@ class Replan:
 
     def __init__(self, state: ClusterState, config: Config, now: float) -> None:
         self.state, self.config, self.now = state, config, now
+        self._index = PodIndex()
 
     @cached_property
     def before(self) -> Cycle:
         """With nothing decided. Do not keep it, since `after` goes on from it."""
-        return Cycle(avoiding_markets(self.state, self.config, self.now), self.config, self.now)
+        state = avoiding_markets(self.state, self.config, self.now, index=self._index)
+        return Cycle(state, self.config, self.now, index=self._index)
 
     @cached_property
     def after(self) -> Decided:

@@ -11,7 +11,9 @@ from tests.cli.running import dump, run
 from tests.pages.browser import figures, hidden_columns, is_in_view, rows, search, spills_sideways
 from tests.pages.picture import take_picture
 from tests.pages.samples import MARKUP, a_config
+from tests.support.gangs import a_gang, a_pod_template, a_request
 from tests.support.processes import wait_for
+from tests.support.reservations import a_capacity_group
 
 NOW = "2026-01-02T00:00:00Z"
 
@@ -204,6 +206,24 @@ def test_reservations_show_use_borrowing_overflow_and_what_they_lack(plan):
     assert checkout == ["checkout", "main", "1 of 3 cpu", "1.5 cpu", "-", "2 of 3", "$0.50/h"]
     assert tight[2:5] == ["0.5 of 0.5 cpu", "-", "0.5 cpu in elastic room"]
     assert "huge cannot be met" in page.inner_text("#warnings")
+
+
+def test_gangs_teams_reservations_and_device_claims_are_shown(plan):
+    page, _ = plan(
+        a_pod_template(),
+        a_request("train", 2),
+        *a_gang("huge", 9),
+        a_capacity_group(),
+        a_capacity_group("greedy", count=500),
+        a_pod("infer", cpu=1, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]),
+        config=a_config(group={"maxSize": 5}, pool={"teamReservations": {"maxPerNamespace": {"cpu": 16}}}),
+    )
+    gangs = {row[0]: (row[2], row[3].split()[0]) for row in rows(page, "gangs")}
+    assert gangs == {"default/train": ("0 of 2", "Provisioning"), "default/huge": ("0 of 9", "Waiting")}
+    assert "room for ProvisioningRequest default/train" in page.inner_text("#changes")
+    kept, refused = rows(page, "reservations")
+    assert (kept[0].split()[0], refused[0], refused[1].split()[0]) == ("shop/pay", "shop/greedy", "OverCeiling")
+    assert search(page, "infer")[0][2] == "1 cpu device claim one-gpu"
 
 
 def test_markup_in_names_labels_and_messages_stays_text(plan):

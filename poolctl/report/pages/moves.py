@@ -28,12 +28,13 @@ class Arrival(NamedTuple):
 
     stage: Stage
     group: str
-    count: int
+    nodes: int
     machines: list[tuple[str, int]]
     per_hour: float | None  # of them all
     workloads: list[Workload]
     reason: str = ""  # why the plan adds them
     since: float | None = None  # when the first was ordered
+    gangs: Sequence[str] = ()  # those that they are bought for, whose pods may not exist yet
 
 
 class Departure(NamedTuple):
@@ -47,6 +48,7 @@ class Moves:
     def __init__(self, plan: Plan, state: ClusterState, stages: Stages) -> None:
         self._plan, self._stages, self._orders = plan, stages, state.memory.orders
         self._groups = {each.name: each for each in plan.node_groups}
+        self._gangs = {node: f"{gang.kind} {gang.name}" for gang in plan.gangs for node in gang.new_nodes}
         named = {*stages.destinations, *(each.pod for each in plan.unplaced), *plan.displaced}
         self._pods = {key: pod for pod in state.pods if (key := pod.key) in named} if named else {}
         self._coming_from: dict[str, list[Pod]] = defaultdict(list)
@@ -66,7 +68,7 @@ class Moves:
 
     def arrivals(self, sets: Sequence[NodeSet]) -> list[Arrival]:
         found = [arrival for each in sets if each.group for arrival in self._arrivals(each)]
-        return sorted(found, key=lambda each: (list(Stage).index(each.stage), -each.count))
+        return sorted(found, key=lambda each: (list(Stage).index(each.stage), -each.nodes))
 
     def departures(self, sets: Sequence[NodeSet]) -> list[Departure]:
         reports = {node.name: node.report for each in sets for node in each.nodes}
@@ -97,7 +99,8 @@ class Moves:
             machines = Counter(node.machine if node.machine_type else _machine(group) for node in new)
             price = total_price(group.price_per_hour if n.price_per_hour is None else n.price_per_hour for n in new)
             served = self._served(node.name for node in new)
-            yield Arrival(Stage.NEEDS_NODE, group.name, len(new), machines.most_common(), price, served, reason)
+            arrival = Arrival(Stage.NEEDS_NODE, group.name, len(new), machines.most_common(), price, served, reason)
+            yield arrival._replace(gangs=sorted({self._gangs[n.name] for n in new if n.name in self._gangs}))
         if nodes.ordered:
             yield self._on_order(group, nodes.ordered)
         if booting := [node.report for node in nodes.nodes if node.kind == "booting"]:

@@ -72,7 +72,9 @@ class Overview:
         self.unplaced_reasons = Counter(pod.reason for pod in plan.unplaced).most_common()
         self.arrivals, self.departures = moves.arrivals(self.node_sets), moves.departures(self.node_sets)
         self.displaced = moves.displaced()
+        self.gangs = sorted(plan.gangs, key=lambda each: each.state == "Running")
         self.rollouts = [(each, progress(each), alike(each)) for each in plan.rollouts]
+        self.refused = status.refused_capacity_groups
         lacking_first = sorted(status.capacity_groups, key=lambda each: (not each.missing_slots, each.pool, each.name))
         self.reservations = [(each, _use_and_borrowing(each)) for each in lacking_first]
 

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from poolctl.actuator.journal import Decision
 from poolctl.model.pod import Pod
+from poolctl.planner.result import GangReport
 from poolctl.report.pages.fullness import NodeRow
 from poolctl.report.pages.plan_page import Overview
 from poolctl.report.workloads import Workload
@@ -124,6 +125,10 @@ class Index:
 
 def workload_key(pod: Pod) -> str:
     return f"{pod.namespace}/{workload_name(pod)}"
+
+
+def find_gangs(gangs: Iterable[GangReport], query: Query) -> list[GangReport]:
+    return _matching(((each, f"{each.kind} {each.name} {each.state} {each.reason}") for each in gangs), query)
 
 
 def find_decisions(decisions: Iterable[Decision], query: Query) -> list[Decision]:

@@ -14,7 +14,7 @@ from poolctl.controller.status import Status
 from poolctl.explain.records import Hold, PodExplanation
 from poolctl.model.pod import Pod
 from poolctl.report.pages.plan_page import Overview
-from poolctl.report.pages.search import Found, Index, Query, find_decisions, workload_key
+from poolctl.report.pages.search import Found, Index, Query, find_decisions, find_gangs, workload_key
 from poolctl.report.pages.stages import PodRow
 from poolctl.report.pages.trends import trends
 from poolctl.report.workloads import Workload
@@ -112,6 +112,7 @@ class Views:
             "nodes": index.find_nodes,
             "workloads": index.find_workloads,
             "pods": index.find_pods,
+            "gangs": lambda query: find_gangs(self._overview.gangs, query),
             "decisions": lambda query: find_decisions(status.decisions, query),
         }
         query = query if query.kind in finders else query._replace(kind="")

@@ -26,7 +26,8 @@ function replaceParts(page, busy) {
     if (latest(part) === part) document.getElementById(part.id).replaceWith(part);
   }
   if (keepsContent) {
-    asServed.set("health", served.get("health"));
+    one("#state .badge").replaceWith(page.querySelector("#state .badge"));
+    asServed.set("health", served.get("health")).delete("state");
   } else {
     const main = one("main"), wanted = all("main > *", page).map(latest);
     for (const part of [...main.children]) if (!wanted.includes(part)) part.remove();

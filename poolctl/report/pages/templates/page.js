@@ -73,8 +73,7 @@ function offerSearch(find) {
   };
   one("#search").hidden = false;
   box.addEventListener("input", () => { clearTimeout(timer); timer = setTimeout(show, 250); });
-  addEventListener("hashchange", close);
-  addEventListener("click", event => { if (!event.target.closest("#found, #search")) close(); });
+  addEventListener("click", ({target}) => { if (target.closest("a") || !target.closest("#found, #search")) close(); });
   addEventListener("keydown", event => {
     if (event.key === "Escape") close();
     if (event.key === "/" && event.target !== box) { event.preventDefault(); box.select(); }

@@ -26,7 +26,8 @@ function matching(section, heading, words) {
 
 const search = offerSearch(text => {
   const words = text.toLowerCase().split(/\s+/).map(word => word.replace(/^(pod|node)\//, ""));
-  const found = [...matching("#waiting", "Waiting pods", words), ...matching("#nodes", "Nodes", words)];
+  const sections = {"#waiting": "Waiting pods", "#gangs": "Gangs", "#nodes": "Nodes"};
+  const found = Object.entries(sections).flatMap(([section, heading]) => matching(section, heading, words));
   return found.length ? found : [element("p", "No node or pod matches.", "notice")];
 });
 one("#search").addEventListener("submit", event => { event.preventDefault(); search(); });
