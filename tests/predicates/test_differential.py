@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.predicates.differential.comparison import FILTERS, SCORES, disagreements, tally
-from tests.predicates.differential.faults import FAULTS
-from tests.predicates.differential.scheduler import schedule
+from tests.predicates.differential.clusters import WITH_DEVICES
+from tests.predicates.differential.comparison import DEVICE_FILTER, FILTERS, SCORES, disagreements, tally
+from tests.predicates.differential.faults import DEVICE_FAULTS, FAULTS
+from tests.predicates.differential.scheduler import DEVICE_FLAGS, schedule
+from tests.support.control_plane import ControlPlane
 
 CLUSTERS = 200
+DEVICE_CLUSTERS = 50
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +36,15 @@ def test_the_comparison_fails_without_a_rule(outcomes, name):
     assert any(any(disagreements(outcome, without=name)) for outcome in outcomes)
 
 
+def test_poolctl_allocates_the_devices_that_the_scheduler_does():
+    with ControlPlane(DEVICE_FLAGS) as plane:
+        outcomes = schedule(plane, range(WITH_DEVICES, WITH_DEVICES + DEVICE_CLUSTERS))
+    assert [line for outcome in outcomes for line in disagreements(outcome)] == []
+    assert any(any(disagreements(outcome, without=DEVICE_FILTER)) for outcome in outcomes)
+
+
 def test_each_fault_of_the_longer_run_still_has_its_place_in_the_source():
     source = Path(__file__).parents[2] / "poolctl"
-    places = {name: (source / file).read_text().count(right) for file in FAULTS for name, right, _ in FAULTS[file]}
+    faults = FAULTS | DEVICE_FAULTS
+    places = {name: (source / file).read_text().count(right) for file in faults for name, right, _ in faults[file]}
     assert [name for name, count in places.items() if count != 1] == []

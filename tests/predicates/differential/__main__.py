@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from tests.predicates.differential.comparison import FILTERS, SCORES, disagreements, tally
+from tests.predicates.differential.comparison import DEVICE_FILTER, FILTERS, SCORES, disagreements, tally
 from tests.predicates.differential.recording import record, replay
 
 
@@ -28,8 +28,10 @@ def main():
 
     print(f"{counts['clusters']:,} clusters, {counts['cases']:,} cases, {counts['nodes']:,} pairs of pod and node")
     print(f"bound: {share('bound')}; scored: {share('scored')}; disagreements: {wrong}")
+    if options.devices:
+        print(f"compared on one node only, since the scheduler gave up there: {counts['one_node']:,}")
     print("\n| filter | decided | narrowed |\n|---|---|---|")
-    for name in FILTERS:
+    for name in [*FILTERS, DEVICE_FILTER] if options.devices else FILTERS:
         print(f"| `{name}` | {share('decides', name)} | {share('narrows', name)} |")
     print("\n| score | told nodes apart |\n|---|---|")
     for name in SCORES.values():

@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import poolctl
-from tests.predicates.differential.comparison import FILTERS, SCORES, disagreements
-from tests.predicates.differential.faults import FAULTS
+from tests.predicates.differential.comparison import DEVICE_FILTER, FILTERS, SCORES, disagreements
+from tests.predicates.differential.faults import DEVICE_FAULTS, FAULTS
 from tests.predicates.differential.recording import record, replay
 
 _MODULE = "tests.predicates.differential.break_rules"
@@ -27,7 +27,8 @@ def _with_faults(options):
         shutil.copytree(Path(poolctl.__file__).parent, Path(copy, "poolctl"))
         Path(copy, "tests").symlink_to(Path(__file__).parents[2])
         command = [sys.executable, "-B", "-m", _MODULE, options.folder.resolve(), f"--clusters={options.clusters}"]
-        for file, faults in FAULTS.items():
+        command += ["--devices"] * options.devices
+        for file, faults in (DEVICE_FAULTS if options.devices else FAULTS).items():
             path = Path(copy, "poolctl", file)
             source = path.read_text()
             for name, right, wrong in (each for each in faults if options.only in each[0]):
@@ -40,7 +41,7 @@ def _with_faults(options):
 
 
 def _broken(options):
-    for name in (*FILTERS, *SCORES.values()):
+    for name in [DEVICE_FILTER] if options.devices else (*FILTERS, *SCORES.values()):
         if options.only in f"without {name}":
             yield f"without {name}", _first_to_disagree(options, name)
     yield from _with_faults(options)

@@ -1,5 +1,6 @@
 """Replays the real scheduler's attempts through poolctl. A case is one attempt: one pod, against its cluster."""
 
+import re
 from collections import Counter
 from functools import cache
 
@@ -12,7 +13,10 @@ from poolctl.predicates.fit import Fit
 from poolctl.predicates.queue import queue_order
 from poolctl.predicates.registry import Registry
 from poolctl.predicates.scheduler import Scheduler
+from tests.predicates.differential.clusters import WITH_DEVICES
 
+# Where all of one node's devices break a constraint, the scheduler gives up on every node, and poolctl on that one.
+_ALL_DO_NOT_MATCH = re.compile(r"cannot add device [^/]+/([^/]+)/\S+ because a claim constraint")
 STOCK = Settings()
 SCORES = {
     "TaintToleration": "FewestSoftTaints",
@@ -25,7 +29,8 @@ SCORES = {
 # Left out: the scheduler has no counterpart of ModelledConstraints, and is never shown a pod that HostName judges.
 # NodeDeclaredFeatures is newer than it.
 _UNCOMPARED = ("ModelledConstraints", "HostName", "NodeDeclaredFeatures")
-FILTERS = [each.name for each in builtin.DEFAULT_FILTERS if each.name not in _UNCOMPARED]
+DEVICE_FILTER = "DynamicResources"  # only some clusters have device claims
+FILTERS = [each.name for each in builtin.DEFAULT_FILTERS if each.name not in (*_UNCOMPARED, DEVICE_FILTER)]
 
 
 @cache
@@ -79,6 +84,10 @@ def _exact_scores(objects):
 
 def _differences(scheduler, pod, attempt, exact_scores):
     rows = scheduler.candidates(pod)
+    if failed := _ALL_DO_NOT_MATCH.search(attempt.refusal):
+        if failed[1] in _names(scheduler, rows):
+            yield f"nodes: poolctl passes {failed[1]}. {attempt.refusal}"
+        return
     if (ours := _names(scheduler, rows)) != attempt.passed:
         why = {node.name: scheduler.reasons(pod, row) for row, node in enumerate(scheduler.trial.nodes)}
         yield f"nodes: poolctl passes {ours}, the scheduler {attempt.passed}. {why} {attempt.refusal}"
@@ -115,12 +124,14 @@ def tally(outcome):
     counts = Counter(clusters=1)
     for scheduler, pod, attempt in _cases(outcome, outcome.stored, _predicates()):
         counts.update(cases=1, bound=bool(attempt.node), scored=bool(attempt.scores))
+        counts.update(one_node=bool(_ALL_DO_NOT_MATCH.search(attempt.refusal)))
         counts["nodes"] += len(scheduler.trial)
         counts.update(
             ("ranks", name) for plugin, name in SCORES.items() if len({*attempt.scores.get(plugin, {}).values()}) > 1
         )
         whole, passing = scheduler.fit, len(scheduler.passing(pod))
-        for name in FILTERS if passing < len(scheduler.trial) else ():
+        filters = [*FILTERS, DEVICE_FILTER] if outcome.seed >= WITH_DEVICES else FILTERS
+        for name in filters if passing < len(scheduler.trial) else ():
             scheduler.fit = Fit(scheduler.trial, _predicates(name))
             if len(scheduler.passing(pod)) > passing:
                 counts.update({("narrows", name): 1, ("decides", name): not passing})

@@ -172,7 +172,8 @@ class Devices:
             extended = dice.between(1, 2) if dice.often("extended", 0.8) else 0
             self._workloads[workload] = list(zip(specs, templates, strict=True))[: 2 - extended], extended
         asks, extended = self._workloads[workload]
-        if extended:
+        # For a pod with claims too, version 1.34 takes devices even on a node that advertises the resource.
+        if extended and not (asks and self._advertising):
             self._request_resource(pod, extended)
         shared, untried = self._shared.setdefault(metadata["namespace"], []), False
         for spec, template in asks:

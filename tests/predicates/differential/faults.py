@@ -140,3 +140,93 @@ FAULTS = {
         ("Services do not spread", "LabelSelector.of(service_labels(pod, trial))", "LabelSelector()"),
     ],
 }
+
+# Only the clusters with device claims can show these.
+DEVICE_FAULTS = {
+    "kube/wire/devices.py": [
+        ("a count is ignored", "else option.count or 1", "else 1"),
+        ("All is one device", 'None if option.allocation_mode == "All" else ', ""),
+        (
+            "only the first of firstAvailable counts",
+            "return self.first_available or",
+            "return (self.first_available or [])[:1] or",
+        ),
+        (
+            "firstAvailable is tried backwards",
+            "return self.first_available or",
+            "return (self.first_available or [])[::-1] or",
+        ),
+        ("a device that is monitored is held", " if each.admin_access not in YES)", ")"),
+        ("a device's tolerations are ignored", "to_tolerations(option.tolerations)", "()"),
+    ],
+    "model/devices.py": [
+        ("a constraint covers every request", "return not self.requests or", "return True or"),
+        ("a constraint cannot name a subrequest", " or option.name in self.requests", ""),
+        ("a constraint on a request misses its subrequests", ' or option.name.partition("/")[0] in self.requests', ""),
+    ],
+    "snapshot/devices/selectors.py": [
+        ("!= is ==", "(found == self.constant) == self.equal", "found == self.constant"),
+        ("&& is ||", "False not in answers and", "True in answers and"),
+    ],
+    "snapshot/devices/cel.py": [
+        ("an unknown domain is an error", "{domain: {} for domain in domains}", "{}"),
+        ("quantities compare as text", '_thousandths if value[:1] == b"q"', 'bytes if value[:1] == b"q"'),
+        ("versions compare as text", '== b"q" else _precedence', '== b"q" else bytes'),
+        ("a pre-release comes after its release", "not parts, parts", "parts"),
+    ],
+    "snapshot/devices/search.py": [
+        ("admin access needs a free device", "in_claim if option.admin else taken", "taken"),
+        ("admin access holds a device", "0 if option.admin else chosen", "chosen"),
+        ("two requests get one device", "index + 1, taken | chosen,", "index + 1, taken,"),
+        ("the search never backtracks", "free &= ~self._like(device, taken)", "return"),
+        ("the last device is taken first", "free & -free", "1 << free.bit_length() - 1"),
+        ("All is met by no device", "if not 0 < option.count", "if not 0 <= option.count"),
+        ("matchAttribute is ignored", "self._problem.matches[match] if each & device)", "[agreeing[match]])"),
+        (
+            "matchAttribute holds within one request only",
+            "in_claim | chosen, narrowed)",
+            "in_claim | chosen, agreeing)",
+        ),
+    ],
+    "snapshot/devices/published.py": [
+        ("an old generation counts", "if each.generation == newest", "if True"),
+        (
+            "an incomplete pool is unusable",
+            "self.slices += current",
+            "self.slices += current * (len(current) == current[0].slices_in_pool)",
+        ),
+        ("a device's taints are ignored", "matching & ~sum(tainted)", "matching"),
+        ("a slice's node selector is ignored", "if each.reach is None or", "if True or"),
+        ("devices on the network are ignored", "slices += attached", "pass"),
+        (
+            "a missing attribute is a value",
+            "if value := device.attribute(attribute):",
+            "if value := (device.attribute(attribute),):",
+        ),
+        ("an advertised resource takes devices too", "if resource in self._advertised:", "if False:"),
+    ],
+    "snapshot/devices/claims.py": [
+        (
+            "a class's selectors are ignored",
+            "(*self._classes[option.device_class].selectors, *option",
+            "(*self._classes[option.device_class].selectors[:1], *option",
+        ),
+        ("a request's selectors are ignored", ".selectors, *option.selectors)", ".selectors,)"),
+        ("a deleted device claim is usable", "if claim is None or claim.deleting:", "if claim is None:"),
+        ("another pod's device claim is usable", 'claim.owner_uid not in ("", pod.uid)', "False"),
+        ("an allocated claim pins nothing", "None if allocation.reach is None else", "None if True else"),
+        ("a shared claim is allocated for each pod", "or len(users) < 2:", "or True:"),
+        ("slices meet no extended resource", "for each in ranked if each.extended_resource", "for each in ()"),
+    ],
+    "snapshot/devices/allocations.py": [
+        ("a bound pod holds the first devices", "own: Ids = next(free, frozenset())", "own: Ids = frozenset()"),
+        ("a claim with no pod holds nothing", "self._fixed = self._claims.allocated()", "self._fixed = set()"),
+        ("a placed pod holds nothing", "own |= inventory.ids_in(mask)", "pass"),
+        ("a device on the network serves each node", "taken | inventory.mask_of(self._networked)", "taken"),
+        (
+            "a shared claim's pods may part",
+            "np.arange(len(self._trial)) == claim.row",
+            "np.arange(len(self._trial)) >= 0",
+        ),
+    ],
+}

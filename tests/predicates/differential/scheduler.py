@@ -55,7 +55,7 @@ def schedule(plane, seeds, plugin_config=()):
     written = [random_cluster(seed) for seed in seeds]
     try:
         shared = plane.api.create(*SHARED)
-        with ThreadPoolExecutor(4) as threads:
+        with ThreadPoolExecutor(16) as threads:
             stored = list(threads.map(lambda manifests: _create(plane.api, manifests), written))
         waiting = {_key(each): each for objects in stored for each in objects if _waits(each)}
         ungated = {key for key, pod in waiting.items() if _is_tried(pod)}
