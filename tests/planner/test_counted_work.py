@@ -9,7 +9,7 @@ from poolctl.planner.placement import room
 from poolctl.planner.reservations import slots
 from poolctl.planner.scale_up import proposals
 from poolctl.testing import a_pod, with_capacity_group
-from tests.planner.plans import a_config, a_group, a_reservation, added, kept, member, planned
+from tests.planner.plans import a_config, a_group, a_reservation, kept, member, planned
 
 ZONES = "abc"
 
@@ -65,11 +65,11 @@ def test_only_the_first_candidates_get_the_optimiser(problems, monkeypatch):
     assert len(problems) == 2
 
 
-def many_types(**bounds):
+def many_types(**pool):
     """None outclasses another, since each larger one costs more."""
     rng = Random(0)
-    sizes = [(cpu, cpu * ratio) for cpu in range(4, 34) for ratio in (2, 4, 8)]
-    config = a_config(*(a_group(f"t{n}", steered=True, **bounds) for n in range(len(sizes))))
+    sizes = [(cpu, cpu * ratio) for cpu in range(4, 54) for ratio in (2, 4, 8)]
+    config = a_config(*(a_group(f"t{n}", steered=True) for n in range(len(sizes))), **pool)
     config["machineTypes"] = [
         {
             "name": f"t{n}",
@@ -89,8 +89,8 @@ def test_the_optimiser_gets_only_the_promising_ones_of_many_groups(problems):
     assert plan.cost.added_per_hour <= 1.02 * plan.cost.added_lower_bound_per_hour
 
 
-def test_it_gets_them_all_where_the_groups_are_small(problems):
-    plan = planned(*many_types(maxSize=1))
-    assert max(len(each.price) for each in problems) == 90
-    assert set(added(plan).values()) == {1}
+def test_it_gets_them_all_where_the_pool_is_nearly_full(problems):
+    plan = planned(*many_types(maxSize=10))
+    assert max(len(each.price) for each in problems) == 150
+    assert len(plan.new_nodes) == 10
     assert not plan.unplaced

@@ -15,10 +15,7 @@ from poolctl.planner.packing.fleet import (
     Bools,
     Floats,
     Ints,
-    machines_of,
     pods_in,
-    purchasable,
-    sizes_of,
     with_machines,
 )
 from poolctl.planner.packing.lp_relaxation import LpRelaxation
@@ -34,6 +31,8 @@ _ROUNDS = 4
 _JOINING = 12  # in a round
 _OF_EACH_SIZE = 2
 _MOST_ITEMS = 150  # that machines are filled with
+# Each replay solves an LP over all machines. Without them, 70 machines pack as quickly as 26, and 0.6% cheaper.
+_FEW_WITHOUT_REPLAYS = 3 * _FEW_MACHINES
 _WORTH_NARROWING = 0.75  # a judgement: with more of the machines kept, little time is saved
 
 
@@ -45,21 +44,29 @@ def on_promising(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list
     return simple.restore(_on_some(simple.problem, promising(simple.problem), pack))
 
 
-def on_promising_if_plentiful(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list[Bin]:
+def on_promising_if_plentiful(problem: Problem, pack: Callable[[Problem], list[Bin]], *, replayed: bool) -> list[Bin]:
     """For groups of one machine each. Where their bounds bind, the machines that were left out are wanted after all."""
-    if _has_wide_choice(problem) and not _is_small((simple := simplify(problem)).problem):
+    few = _FEW_MACHINES if replayed else _FEW_WITHOUT_REPLAYS
+    if _has_choice(problem, few) and len((simple := simplify(problem)).problem.price) > few:
         kept = promising(simple.problem)
-        if len(kept) <= _WORTH_NARROWING * len(simple.problem.price):
+        if len(kept) <= _WORTH_NARROWING * len(simple.problem.price) and _suffice(with_machines(simple.problem, kept)):
             bins = _on_some(simple.problem, kept, pack)
-            more = purchasable(simple.problem, sizes_of(simple.problem, bins))[machines_of(bins)]
-            if more.all() and pods_in(bins) == simple.problem.count.sum():
+            if pods_in(bins) == simple.problem.count.sum():
                 return simple.restore(bins)
     return pack(problem)
 
 
-def _has_wide_choice(problem: Problem) -> bool:
+def _suffice(problem: Problem) -> bool:
+    """Whether the relaxation's fleet leaves most machines on sale, and room under each limit for what packing adds."""
+    relaxed = LpRelaxation(problem, Work(0)).solve()
+    sold_out = np.count_nonzero(relaxed.sizes > problem.available - 1)
+    within = all(2 * dot(each.weights, relaxed.sizes) <= each.most for each in problem.limits)
+    return relaxed.complete and within and 2 * sold_out <= len(problem.price)
+
+
+def _has_choice(problem: Problem, few: int) -> bool:
     """Many pools of a few groups each leave a pod nothing to narrow."""
-    return not _is_small(problem) and np.count_nonzero(problem.per_node, axis=1).max() > _FEW_MACHINES
+    return not _is_small(problem) and np.count_nonzero(problem.per_node, axis=1).max() > few
 
 
 def _is_small(problem: Problem) -> bool:

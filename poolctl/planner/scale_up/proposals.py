@@ -40,7 +40,10 @@ def optimised(cluster: PlannedCluster, sizes: Sizes, offer: PackingInput, effort
     )
     pack = partial(cheapest_unsteered if left_to_scheduler else cheapest, effort=effort)
     from_catalogue = any(choice.group.spec.choose for choice in offer.choices)
-    bins = (on_promising if from_catalogue else on_promising_if_plentiful)(offer.problem, pack)
+    if from_catalogue:
+        bins = on_promising(offer.problem, pack)
+    else:
+        bins = on_promising_if_plentiful(offer.problem, pack, replayed=left_to_scheduler)
     chosen = _in_emptiest_zones(cluster, sizes, offer, bins)
     return [
         Proposed(choice, pattern_of(node, offer.items), node.deferred)
