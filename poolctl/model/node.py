@@ -46,8 +46,8 @@ class Node(Struct, frozen=True, gc=False):
 
     @property
     def zone(self) -> str:
-        return self.label(*keys.ZONES) or ""
+        return self.labels.get(keys.ZONE) or self.label(*keys.ZONES) or ""
 
     @property
     def machine_type(self) -> str:
-        return self.label(*keys.INSTANCE_TYPES) or ""
+        return self.labels.get(keys.INSTANCE_TYPE) or self.label(*keys.INSTANCE_TYPES) or ""

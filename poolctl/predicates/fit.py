@@ -60,7 +60,7 @@ class Fit:
             needs = tuple(need for rule in self._capacity for need in rule.needs(pod, trial))
             left = tuple((self.left(supply, victims), amount) for supply, amount in needs)
             known = self._checks[pod] = Checks(
-                static=tuple(found for rule in self._static if (found := verdicts(rule, pod, trial))),
+                static=tuple([found for rule in self._static if (found := verdicts(rule, pod, trial))]),
                 needs=needs,
                 constraints=tuple(each for rule in self._topology for each in rule.constraints(pod, trial)),
                 left=left,
@@ -117,8 +117,14 @@ class Fit:
         return mask
 
     def allows(self, constraint: Constraint) -> Mask:
+        """Do not change the array."""
         mask = constraint.allows()
-        return mask & ~undecided(self.trial, constraint.key) if constraint.key else mask
+        if constraint.key and self.trial.cached_for_nodes(undecided, self._has_undecided_nodes):
+            return mask & ~undecided(self.trial, constraint.key)
+        return mask
+
+    def _has_undecided_nodes(self) -> bool:
+        return bool(np.count_nonzero(self.trial.partition(undecided, lambda node: bool(node.alternatives) or None).ids))
 
     def mask(self, pod: PodClass, *, preempting: bool = True) -> Mask:
         """The nodes that the next pod of the class fits."""

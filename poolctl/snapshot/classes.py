@@ -174,7 +174,7 @@ class PodClasses:
                 len(self.all),
                 pod,
                 *traits,
-                requests=Resources({**{name: amount for name, amount in requests.items() if amount}, PODS: 1}),
+                requests=_with_its_pod(requests),
                 priority=self.priorities.priority(spec),
                 preempts=self.priorities.preempts(spec),
                 trough=self.priorities.is_trough(spec),
@@ -185,6 +185,12 @@ class PodClasses:
             for label in labels.items():
                 self._by_label.setdefault(label, []).append(known)
         return known
+
+
+# Classes of one size share the result, which is then quick to look up as a key.
+@lru_cache(maxsize=4096)
+def _with_its_pod(requests: Resources) -> Resources:
+    return Resources({**{name: amount for name, amount in sorted(requests.items()) if amount}, PODS: 1})
 
 
 def _owner_matters(pod: Pod) -> bool:

@@ -6,7 +6,7 @@ follows from the pods, so it gives the same answers as one that was built afresh
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -81,9 +81,8 @@ class PodIndex:
     def update(self, pods: Sequence[Pod]) -> None:
         before, now = self._pods, dict(zip(map(id, pods), pods, strict=True))
         added = list(filterfalse(before.__contains__, now))
-        if len(before) + len(added) > len(now):
-            for key in filterfalse(now.__contains__, before):
-                self._remove(key, before[key])
+        for key in islice(filterfalse(now.__contains__, before), len(before) + len(added) - len(now)):
+            self._remove(key, before[key])
         self._pods = now
         self._add(added)
 

@@ -9,14 +9,16 @@ from poolctl.config.load import parse_config
 from poolctl.model import keys
 from poolctl.model.frozen import Labels
 from poolctl.model.resources import Resources
+from poolctl.planner import planning
 from poolctl.planner.planning import plan, recheck
 from poolctl.snapshot.pod_index import PodIndex
 from tests.planner.plans import NOW, state_of
 from tests.planner.worlds import a_world
+from tests.seeded.runs import run_seed
 
 
 def changed(pods, first, nodes, random):
-    """Some pods end, come back, or are changed in each way that a watch could show. The others stay the same objects."""
+    """Some pods end, come back, or are changed as a watch could show. The others stay the same objects."""
     changes = [
         lambda pod: None,
         lambda pod: replace(pod),
@@ -45,3 +47,21 @@ def test_a_kept_index_gives_the_same_plans_as_planning_afresh(seed):
         assert recheck(state, config, NOW, nodes[:2], index) == recheck(state, config, NOW, nodes[:2])
         present = [node for node in state_of(world.objects()).nodes if random.random() < 0.9]
         state = replace(state, pods=changed(state.pods, first, nodes, random), nodes=present)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_actuators_plans_are_those_of_planning_afresh(seed, monkeypatch):
+    """Through purchases, drains and faults, with plans and rechecks taking turns on one index."""
+    same = []
+
+    def compared(state, config, now, *, index=None, **options):
+        kept = plan(state, config, now, index=index, **options)
+        if index:
+            fresh = plan(state, config, now, **options)
+            same.append((kept, kept.notes) == (fresh, fresh.notes))
+        return kept
+
+    monkeypatch.setattr(planning, "plan", compared)
+    run_seed(seed)
+    assert same
+    assert all(same)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -42,7 +41,7 @@ class Demand:
     def is_slot(self) -> bool:
         return self.purpose in ("Reservation", "Headroom")
 
-    @cached_property
+    @property
     def worth(self) -> float:
         """The rough price of one of its pods, for ranking."""
         return rough_price(self.pod_class.requests)
