@@ -47,7 +47,7 @@ _CHANGES = {
     "MinSize": "lower that minSize",
     "ZoneBalance": "set zoneBalance: false for the pool",
     "Reservation": "lower the count of that capacity group",
-    "Headroom": "lower the pool's headroom",
+    "Headroom": "lower the pool's headroom, or the size of that CapacityBuffer",
     "ScaleDownOff": "set the pool's scaleDown to empty, underused or replace",
     "NotEmpty": "set the pool's scaleDown to underused or replace",
     "ScalingDisabled": "set autoScalingEnabled: true for the pool",

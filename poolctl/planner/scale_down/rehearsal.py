@@ -144,6 +144,6 @@ def lost_slot(slot: Demand) -> Obstacle:
 
 def slot_name(slot: Demand) -> str:
     name = slot.pods[0].name
-    if slot.pods[0].namespace:
+    if slot.pods[0].namespace:  # other slots are in none
         return f"the CapacityBuffer {name}"
     return f"the reservation {name}" if slot.purpose == "Reservation" else f"the headroom of pool {name}"
