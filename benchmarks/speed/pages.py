@@ -16,7 +16,7 @@ from poolctl.model.times import parse_time
 from poolctl.planner.planning import plan
 from poolctl.report.pages.dashboard import Dashboard
 from poolctl.report.pages.plan_page import plan_page
-from poolctl.report.pages.search import workload_key
+from poolctl.snapshot.workload_names import workload_key
 
 
 def measure(config, state, now):

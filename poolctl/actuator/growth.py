@@ -43,7 +43,7 @@ from poolctl.providers.base import (
     ProviderError,
 )
 from poolctl.providers.provider_set import ProviderSet
-from poolctl.snapshot.workload_names import workload_name
+from poolctl.snapshot.workload_names import workload_key
 
 FIRST_WAIT_AFTER_ERROR = 15.0
 
@@ -313,5 +313,5 @@ def _workloads_by_node(observed: Observation, plan: Plan) -> dict[str, list[str]
     found: dict[str, list[str]] = defaultdict(list)
     for pod in observed.state.pods:
         if pod.node_name in homes and (node := destinations.get(pod.key)):
-            found[node].append(f"{pod.namespace}/{workload_name(pod)}")
+            found[node].append(workload_key(pod))
     return found

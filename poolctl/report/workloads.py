@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from poolctl.model.pod import Pod
 from poolctl.report.text import amounts, counted
-from poolctl.snapshot.workload_names import SERIAL, workload_name
+from poolctl.snapshot.workload_names import SERIAL, workload_key
 
 _SHORTEST_SERIES = 6
 
@@ -29,7 +29,7 @@ def by_workload(pods: Iterable[Pod]) -> list[Workload]:
     """The largest first. Many numbered workloads of one pod each, such as a CronJob's Jobs, count as one."""
     found: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
-        found[f"{pod.namespace}/{workload_name(pod)}"].append(pod)
+        found[workload_key(pod)].append(pod)
     series: dict[str, list[str]] = defaultdict(list)
     for name, members in found.items():
         if len(members) == 1:

@@ -15,3 +15,7 @@ def workload_name(pod: Pod) -> str:
     if pod.owner.kind == "ReplicaSet" and (revision := pod.labels.get("pod-template-hash")):
         return pod.owner.name.removesuffix(f"-{revision}")
     return pod.owner.name
+
+
+def workload_key(pod: Pod) -> str:
+    return f"{pod.namespace}/{workload_name(pod)}"

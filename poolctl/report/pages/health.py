@@ -29,7 +29,7 @@ class Health(NamedTuple):
 
 
 def pause_notices(pauses: Iterable[Pause]) -> list[Notice]:
-    return [Notice("warn", f"An operator paused {pause}.", "`poolctl resume` lifts that.") for pause in pauses]
+    return [Notice("warn", f"An operator paused {pause}.") for pause in pauses]
 
 
 def is_planning(status: Status, holder: Holder) -> bool:

@@ -11,7 +11,7 @@ from poolctl.planner.result import GangReport
 from poolctl.report.pages.fullness import NodeRow
 from poolctl.report.pages.plan_page import Overview
 from poolctl.report.workloads import Workload
-from poolctl.snapshot.workload_names import SERIAL, workload_name
+from poolctl.snapshot.workload_names import SERIAL, workload_key
 
 PAGE_ROWS = 200
 _FIRST_ROWS = 10  # of each kind, where several kinds are shown
@@ -121,10 +121,6 @@ class Index:
         )
         names = {word.rpartition("/")[2] for word in query.words}
         return sorted(found, key=lambda pod: pod.name not in names)
-
-
-def workload_key(pod: Pod) -> str:
-    return f"{pod.namespace}/{workload_name(pod)}"
 
 
 def find_gangs(gangs: Iterable[GangReport], query: Query) -> list[GangReport]:

@@ -14,10 +14,11 @@ from poolctl.controller.status import Status
 from poolctl.explain.records import Hold, PodExplanation
 from poolctl.model.pod import Pod
 from poolctl.report.pages.plan_page import Overview
-from poolctl.report.pages.search import Found, Index, Query, find_decisions, find_gangs, workload_key
+from poolctl.report.pages.search import Found, Index, Query, find_decisions, find_gangs
 from poolctl.report.pages.stages import PodRow
 from poolctl.report.pages.trends import trends
 from poolctl.report.workloads import Workload
+from poolctl.snapshot.workload_names import workload_key
 
 _EXPLAINED_PODS = 3  # of one workload: one for each stage and reason
 _DECISIONS_SHOWN = 50
