@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from poolctl.config.schema import Settings
 from poolctl.model import keys
@@ -108,7 +109,7 @@ class PodClasses:
         self.storage = Storage(state)
         self.devices = DeviceClaims(state)
         self._indexes: dict[str, tuple[int, dict[Hashable, list[PodClass]]]] = {}
-        self._selected = None if all_labels else _selected_keys(state, state.pods if samples is None else samples)
+        self._selected = None if all_labels else _selected(state, state.pods if samples is None else samples)
         self._by_value: dict[Hashable, PodClass] = {}
         self._by_label: dict[tuple[str, str], list[PodClass]] = {}
         # Each entry keeps its pod alive, so that the ids in its key cannot be reused.
@@ -145,9 +146,7 @@ class PodClasses:
 
     def _classify(self, pod: Pod) -> PodClass:
         selected, spec = self._selected, pod.spec
-        labels = pod.labels
-        if selected is not None and not selected.issuperset(labels):
-            labels = _labels(tuple([each for each in labels.items() if each[0] in selected]))
+        labels = pod.labels if selected is None else selected.among(pod.labels)
         traits = (
             pod.namespace,
             labels,
@@ -211,7 +210,18 @@ def _labels(items: tuple[tuple[str, str], ...]) -> Labels:
     return Labels(items)
 
 
-def _selected_keys(state: ClusterState, pods: Iterable[Pod]) -> frozenset[str]:
+class _Selected(NamedTuple):
+    """The labels that some rule reads. To a rule that lists values, any other value is the same as no label."""
+
+    keys: frozenset[str]
+    pairs: frozenset[tuple[str, str]]
+
+    def among(self, labels: Labels) -> Labels:
+        kept = [each for each in labels.items() if each in self.pairs or each[0] in self.keys]
+        return labels if len(kept) == len(labels) else _labels(tuple(kept))
+
+
+def _selected(state: ClusterState, pods: Iterable[Pod]) -> _Selected:
     specs = {id(pod.spec): pod.spec for pod in pods}
     selectors = [policy.selector for policy in state.topology_policies]
     found = {keys.TOPOLOGY_POLICY, *(key for service in state.services for key in service.selector)}
@@ -222,5 +232,10 @@ def _selected_keys(state: ClusterState, pods: Iterable[Pod]) -> frozenset[str]:
         for constraint in spec.spread:
             selectors.append(constraint.selector)
             found.update(constraint.match_label_keys)
-    found.update(each.key for selector in selectors if selector for each in selector.requirements)
-    return frozenset(found)
+    pairs = set[tuple[str, str]]()
+    for each in (requirement for selector in selectors if selector for requirement in selector.requirements):
+        if each.operator in ("In", "NotIn"):
+            pairs.update((each.key, value) for value in each.values)
+        else:
+            found.add(each.key)
+    return _Selected(frozenset(found), frozenset(pairs))

@@ -4,7 +4,7 @@ import pytest
 
 from poolctl.config.load import parse_config
 from poolctl.planner.state.planning_state import PlanningState
-from poolctl.testing import a_pod, a_spread
+from poolctl.testing import a_pod, a_spread, a_term, with_labels
 from tests.planner.plans import LONG_AGO, NOW, a_config, a_group, added, member, placed, planned, state_of
 
 SOFTLY_APART = {"spread": [a_spread({"app": "ci"}) | {"whenUnsatisfiable": "ScheduleAnyway"}], "labels": {"app": "ci"}}
@@ -31,6 +31,14 @@ def one_pod_each(count, kind="Job", sizes=(1, 2), **options):
 def test_an_owner_makes_a_class_only_where_it_affects_placement(pods, settings, classes):
     planning = PlanningState(state_of(pods), parse_config(a_config(settings=settings)), NOW)
     assert len(planning.classes.all) == classes
+
+
+def test_a_rule_about_one_job_sets_only_that_job_apart():
+    jobs = [with_labels(pod, {"job-name": f"o{n}"}) for n, pod in enumerate(one_pod_each(40, sizes=(1,)))]
+    shy = a_pod("shy", cpu=1, apart=[a_term({"job-name": "o7"})])
+    assert len(PlanningState(state_of([*jobs, shy]), parse_config(a_config()), NOW).classes.all) == 3
+    homes = placed(planned([member("n"), *jobs[6:9], shy]))
+    assert homes["shy"] != homes["p007"]
 
 
 @pytest.mark.parametrize("count", [pytest.param(10, id="short-queue"), pytest.param(300, id="long-queue")])
