@@ -1,9 +1,11 @@
 """`poolctl plan` on clusters of many shapes, beside an earlier version. The shapes' generator is given as an option."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
 
@@ -40,12 +42,14 @@ _OURS = [POOLCTL]
 
 
 def _planned(options, shape, size, commands):
-    """For each command, its median CPU time and its plan. They take turns, so that they meet the same load."""
+    """For each command, its median CPU time and its plan. They run at once on one core, to meet the same load."""
     folder = options.scratch / f"{shape}-{size}"
     if not folder.exists():
         subprocess.run([sys.executable, options.shapes, "write", shape, str(size), folder], check=True)
     arguments = "plan", "--config", folder / "config.json", "--from", folder / "dump.json", "--now", _NOW, "-o", "json"
-    rounds = [[timed(*command, *arguments) for command in commands] for _ in range(options.runs)]
+    core = {max(os.sched_getaffinity(0))}
+    with ThreadPoolExecutor(len(commands), initializer=os.sched_setaffinity, initargs=(0, core)) as pool:
+        rounds = [list(pool.map(lambda command: timed(*command, *arguments), commands)) for _ in range(options.runs)]
     return [
         (median(each.cpu_seconds for each in runs), json.loads(runs[0].output)) for runs in zip(*rounds, strict=True)
     ]
