@@ -1,5 +1,6 @@
 """An index that is kept from cycle to cycle must change no plan."""
 
+from itertools import product
 from random import Random
 
 import pytest
@@ -12,7 +13,8 @@ from poolctl.model.resources import Resources
 from poolctl.planner import planning
 from poolctl.planner.planning import plan, recheck
 from poolctl.snapshot.pod_index import PodIndex
-from tests.planner.plans import NOW, state_of
+from poolctl.testing import a_pod
+from tests.planner.plans import NOW, a_config, a_group, member, state_of
 from tests.planner.worlds import a_world
 from tests.seeded.runs import run_seed
 
@@ -36,16 +38,32 @@ def changed(pods, first, nodes, random):
     return [*filter(None, after), *(pod for pod in first if pod.key not in names and random.random() < 0.5)]
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_kept_index_gives_the_same_plans_as_planning_afresh(seed):
-    world, random, index = a_world(seed), Random(seed), PodIndex()
-    state, config = state_of(world.objects()), parse_config(world.config())
-    first, nodes = list(state.pods), sorted(node.name for node in state.nodes)
+def a_busy_pool(seed):
+    """Enough pods for their evictions to have a price."""
+    random, nodes = Random(seed), [f"node-{number}" for number in range(14)]
+    sizes = {f"ReplicaSet/app-{n}": (f"{random.randrange(50, 300, 50)}m", random.choice([0, 1000])) for n in range(8)}
+    pods = [
+        a_pod(f"pod-{number}", cpu=cpu, memory="64Mi", priority=priority, owner=owner, node=random.choice(nodes))
+        for number, (owner, (cpu, priority)) in enumerate(random.choices(list(sizes.items()), k=140))
+    ]
+    return [*map(member, nodes), *pods], a_config(a_group("small"), a_group("large"))
+
+
+def a_small_world(seed):
+    world = a_world(seed)
+    return world.objects(), world.config()
+
+
+@pytest.mark.parametrize(("make", "seed"), [*product([a_small_world], range(25)), *product([a_busy_pool], range(3))])
+def test_a_kept_index_gives_the_same_plans_as_planning_afresh(make, seed):
+    (objects, settings), random, index = make(seed), Random(seed), PodIndex()
+    state, config = state_of(objects), parse_config(settings)
+    first, every_node, nodes = list(state.pods), state.nodes, sorted(node.name for node in state.nodes)
     for _ in range(4):
         kept, fresh = plan(state, config, NOW, bound=False, index=index), plan(state, config, NOW, bound=False)
         assert (kept, kept.notes) == (fresh, fresh.notes)
         assert recheck(state, config, NOW, nodes[:2], index) == recheck(state, config, NOW, nodes[:2])
-        present = [node for node in state_of(world.objects()).nodes if random.random() < 0.9]
+        present = [node for node in every_node if random.random() < 0.9]
         state = replace(state, pods=changed(state.pods, first, nodes, random), nodes=present)
 
 
