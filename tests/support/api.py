@@ -17,6 +17,7 @@ _GROUPS = [
     "policy/v1",
     "storage.k8s.io/v1",
     "scheduling.k8s.io/v1",
+    "resource.k8s.io/v1",
     "coordination.k8s.io/v1",
     "rbac.authorization.k8s.io/v1",
     "apiextensions.k8s.io/v1",
