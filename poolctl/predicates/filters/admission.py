@@ -17,9 +17,10 @@ class SchedulingGated(Reason, frozen=True):
 class NotModelled(Reason, frozen=True):
     anywhere = True
     constraint: str
+    cause: str = ""
 
     def __str__(self) -> str:
-        return f"uses {self.constraint}, which poolctl does not model"
+        return f"uses {self.constraint}, " + (f"but {self.cause}" if self.cause else "which poolctl does not model")
 
 
 class PodRule(StaticRule[Reason]):
@@ -43,4 +44,4 @@ class ModelledConstraints(PodRule):
     name = "ModelledConstraints"
 
     def wants(self, pod: PodClass, trial: Trial) -> Reason | None:
-        return NotModelled(pod.devices.unmodelled) if pod.devices and pod.devices.unmodelled else None
+        return NotModelled(*pod.devices.unmodelled) if pod.devices and pod.devices.unmodelled else None

@@ -50,7 +50,8 @@ class Allocations:
         self._fixed = self._claims.allocated()  # those that no pod gives up by leaving
         bound = []
         for pod in trial.state.pods if self._claims.in_use else ():
-            if pod.node_name and not pod.finished and (pod_class := trial.classes.of(pod)).devices:
+            if pod.node_name and self._claims.concerns(pod) and not pod.finished:
+                pod_class = trial.classes.of(pod)
                 if held := self._claims.held_by(pod):
                     self._recorded.setdefault((pod.node_name, pod_class), []).append(held)
                     self._fixed -= held

@@ -28,11 +28,11 @@ _VERSION = re.compile(rf"({_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-([-.0-9A-Za-z]+))?)
 def compiled(expression: str) -> Callable[[str, Device], bool | str] | str:
     """A test of a device, or what stands in the way of one."""
     if _cost(expression) > _MOST_COST:
-        return "a device selector that could take too long to evaluate"
+        return "it could take too long to evaluate"
     try:
         program = _environment().compile(expression)
     except (RuntimeError, TypeError) as error:
-        return f"a device selector that it cannot compile ({_brief(error)})"
+        return f"poolctl cannot compile it ({_brief(error)})"
     # A domain that a device lacks is an empty map. Any short text in the expression may be meant as one.
     texts = (double or single for double, single in _LITERAL.findall(expression))
     return partial(_evaluate, program, {text for text in texts if len(text) < _LONGEST_VALUE})

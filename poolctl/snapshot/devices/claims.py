@@ -22,6 +22,7 @@ from poolctl.snapshot.devices.selectors import Unsupported, check_supported, dri
 Fault = Literal["missing", "deleting", "foreign", "no template", "no class"]
 Selectors = tuple[str, ...]
 
+_NOT_READ = "no claim or DeviceClass was read; poolctl needs resource.k8s.io/v1, and the right to list its kinds"
 _CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
@@ -45,7 +46,7 @@ class DeviceNeeds(Struct, frozen=True, cache_hash=True):
     claims: tuple[OpenClaim, ...] = ()
     pins: tuple[Pin, ...] = ()
     fault: tuple[str, Fault] | None = None  # with the name of the object
-    unmodelled: str = ""
+    unmodelled: tuple[str, ...] = ()  # what, and perhaps why
     may_fail: bool = False  # a selector gives an error on some node's device
 
 
@@ -75,12 +76,15 @@ class DeviceClaims:
         advertised = frozenset(name for name, amount in node.allocatable.items() if amount and name in self.backed)
         return self.published.inventory(node, advertised)
 
+    def concerns(self, pod: Pod) -> bool:
+        return pod.spec.resource_claims or not self.backed.keys().isdisjoint(pod.spec.requests)
+
     def needs(self, pod: Pod) -> DeviceNeeds | None:
-        resources = [name for name, amount in pod.spec.requests.items() if amount and name in self.backed]
-        if not (pod.spec.resource_claims or resources):
+        if not self.concerns(pod):
             return None
+        resources = [name for name, amount in pod.spec.requests.items() if amount and name in self.backed]
         if pod.spec.resource_claims and not (pod.device_claims and self.in_use):
-            return DeviceNeeds(unmodelled="resource claims in an input with no objects of resource.k8s.io")
+            return DeviceNeeds(unmodelled=("resource claims", _NOT_READ))
         claims, pins = [], []
         try:
             # A pod may list one claim under two names.
@@ -98,7 +102,7 @@ class DeviceClaims:
         except _Unusable as error:
             return DeviceNeeds(fault=(error.args[0], error.args[1]))
         except Unsupported as error:
-            return DeviceNeeds(unmodelled=str(error))
+            return DeviceNeeds(unmodelled=error.args)
         claims += filter(None, (self._for_resource(name, pod.spec.requests[name]) for name in sorted(resources)))
         return DeviceNeeds(tuple(claims), tuple(pins), may_fail=may_fail)
 

@@ -25,7 +25,10 @@ _COMPARISON = re.compile(
 
 
 class Unsupported(Exception):
-    """poolctl cannot evaluate the expression. The message completes "uses ..."."""
+    """A claim uses something that poolctl does not model, or cannot evaluate for the `cause` given."""
+
+    def __init__(self, what: str, cause: str = "") -> None:
+        super().__init__(what, cause)
 
 
 class Picked(NamedTuple):
@@ -69,11 +72,11 @@ def _plain(expression: str) -> Test | None:
 @lru_cache(maxsize=1024)
 def _compiled(expression: str) -> Test | str:
     if len(expression) > _MOST_CHARACTERS:
-        return f"a device selector of more than {_MOST_CHARACTERS:,} characters"
+        return f"it has more than {_MOST_CHARACTERS:,} characters"
     if test := _plain(expression):
         return test
     if not find_spec("cel_expr_python"):
-        return "a CEL device selector without the extra that evaluates it (pip install 'poolctl[cel]')"
+        return "the extra that evaluates it is missing; pip install 'poolctl[cel]'"
     from poolctl.snapshot.devices.cel import compiled
 
     return compiled(expression)
@@ -81,7 +84,7 @@ def _compiled(expression: str) -> Test | str:
 
 def _test(expression: str) -> Test:
     if isinstance(test := _compiled(expression), str):
-        raise Unsupported(test)
+        raise Unsupported("a CEL device selector", test)
     return test
 
 
@@ -100,8 +103,8 @@ def selector_of_driver(driver: str) -> str:
     return f'device.driver == "{driver}"'
 
 
-# Slices seldom change, so answers outlive a cycle. This is room for 5,000 slices and 25 kinds of request.
-@lru_cache(maxsize=2**17)
+# Slices seldom change, so answers outlive a cycle. This is room for 5,000 slices and a dozen kinds of request.
+@lru_cache(maxsize=2**16)
 def picked(selectors: tuple[str, ...], content: DeviceSet) -> Picked:
     """As in the scheduler, a selector sees only the devices that those before it picked."""
     tests, mask, failure = list(map(_test, selectors)), 0, ""

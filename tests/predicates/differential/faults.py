@@ -45,15 +45,15 @@ FAULTS = {
     "predicates/fit.py": [
         ("an exact fit is refused", "tally.values >= amount", "tally.values > amount"),
     ],
-    "snapshot/trial.py": [
-        ("finished pods hold room", "if not pod.finished:", "if True:"),
+    "snapshot/pod_index.py": [
+        ("finished pods hold room", "if (pod := pods[key]).finished:", "if not (pod := pods[key]):"),
     ],
     "predicates/scheduler.py": [
         ("a nomination holds nothing", "if mask[row]:", "if False:"),
         ("a nominated node is not tried first", "if len(nominated) and", "if False and"),
     ],
     "predicates/queue.py": [
-        ("low priority goes first", "-classes.of(pod).priority", "classes.of(pod).priority"),
+        ("low priority goes first", "-priority(pod.spec)", "priority(pod.spec)"),
     ],
     "predicates/filters/spread.py": [
         ("maxSkew is 1", "counts <= self._constraint.max_skew", "counts <= 1"),
