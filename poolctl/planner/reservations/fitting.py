@@ -76,6 +76,8 @@ def _pack_pool(cluster: PlannedCluster, slots: list[Demand], allowed: Mask) -> N
         rows = fit.has_room(each.pod_class) & allowed
         total.add(each, each.missing, rows)
         zones[each] = np.flatnonzero(np.bincount(zone_of[rows])).tolist()
+    if not total.asked:
+        return  # PodFitsResources is disabled, so there is no room to share out
     scarcest = max(total.asked, key=total.load)
     size = {each: dict(fit.checks(each.pod_class).left).get(scarcest, 0) for each in slots}
     spare = np.bincount(zone_of, total.usable(scarcest)).tolist()
