@@ -3,6 +3,7 @@
 import pytest
 
 from poolctl.testing import a_pod, a_spread, a_term, queued_pods
+from poolctl.testing.devices import a_device_claim, a_device_class, a_slice
 from tests.planner.plans import a_config, a_group, added, member, planned, removed, unplaced
 from tests.support.reservations import a_buffer
 
@@ -73,3 +74,9 @@ def test_slots_keep_apart_as_their_pods_would():
 def test_no_pod_counts_on_a_slot_as_its_neighbour():
     follower = queued_pods(1, namespace="shop", cpu=1, near=[a_term(LABELS)])
     assert list(unplaced(planned([a_buffer(replicas=1, **TEMPLATE), a_template(cpu=1), *follower]))) == ["pod-0"]
+
+
+def test_each_slot_needs_devices_of_its_own():
+    template = a_template(cpu=1, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "one"}])
+    devices = [a_device_class(), a_device_claim("one", namespace="shop", template=True), a_slice("n1", 2)]
+    assert added(planned([a_buffer(replicas=3, **TEMPLATE), template, member("n1"), *devices])) == {"small": 1}

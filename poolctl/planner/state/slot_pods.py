@@ -86,7 +86,9 @@ def _buffer(name: str, like: Pod) -> Pod:
         host_name="",
     )
     pools = Labels({keys.RESOURCE_POOLS[0]: ",".join(like.pools)})
-    return Pod(like.namespace, name, spec, labels=labels, annotations=pools)
+    # Like a new replica, a slot gets its own claims from their templates.
+    claims = tuple(replace(each, claim="") if each.template else each for each in like.device_claims if each.name)
+    return Pod(like.namespace, name, spec, labels=labels, annotations=pools, device_claims=claims)
 
 
 def _zones(reservation: CapacityGroup, groups: list[Group], outages: Container[str]) -> list[str]:
