@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -12,11 +13,15 @@ from poolctl.config.values import is_name
 from poolctl.migration.groups import Group
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
+from poolctl.model.devices import Device, DeviceSet
 from poolctl.model.frozen import Labels
 from poolctl.model.groups import MAX_COUNT, MachineTemplate
 from poolctl.model.node import Node
 from poolctl.model.resources import EPHEMERAL_STORAGE, MEMORY, Resources
 from poolctl.model.taints import Taint
+from poolctl.planner.state.live_nodes import newest
+from poolctl.planner.state.new_devices import is_identifier, new_devices
+from poolctl.snapshot.devices.published import Published
 from poolctl.snapshot.node_states import Expected
 
 T = TypeVar("T")
@@ -81,6 +86,7 @@ def machine_type_entries(names: Iterable[str], groups: Sequence[Group], state: C
     for node in (node for group in groups for node in group.nodes if node.ready):
         by_type[node.machine_type].append(node)
     limits = {each.name: each.limits for each in state.csi_nodes}
+    published = Published(state.resource_slices)
     entries = []
     for name in sorted(names):
         nodes = by_type[name]
@@ -96,8 +102,35 @@ def machine_type_entries(names: Iterable[str], groups: Sequence[Group], state: C
             "allocatable": {key: int(text) if text.isdecimal() else text for key, text in quantities.items()},
             # Some drivers say that there is no limit with the largest number that they can.
             "volumeLimits": {driver: min(count, MAX_COUNT) for driver, count in volumes.items()},
+            "devices": _device_entries(new_devices(published, (), newest(nodes), (), overdue=True)),
         }
         entries.append({key: value for key, value in entry.items() if value})
+    return entries
+
+
+def _device_entries(sets: Iterable[DeviceSet]) -> list[dict[str, Any]]:
+    """Neighbours that are alike share an entry. What names one piece of hardware is left out."""
+
+    def described(device: Device, driver: str) -> dict[str, Any]:
+        fields = {
+            "attributes": {
+                each.name.removeprefix(f"{driver}/"): {"version": each.text} if each.kind == "version" else each.value
+                for each in device.attributes
+                if not is_identifier(each)
+            },
+            "capacity": {each.name.removeprefix(f"{driver}/"): each.text for each in device.capacity},
+        }
+        return {key: value for key, value in fields.items() if value}
+
+    entries = [
+        {"driver": each.driver, "count": len(list(run)), **fields}
+        for each in sets
+        for fields, run in groupby(described(device, each.driver) for device in each.devices if not device.unmodelled)
+    ]
+    try:
+        MachineType.model_validate({"name": "any", "devices": entries})
+    except ValidationError:
+        return []
     return entries
 
 

@@ -21,6 +21,10 @@ class Attribute(Struct, frozen=True, order=True):
     kind: Literal["string", "int", "bool", "version", "quantity"]
     text: str
 
+    @property
+    def value(self) -> bool | int | str:
+        return int(self.text) if self.kind == "int" else self.text == "true" if self.kind == "bool" else self.text
+
 
 def qualified(name: str, driver: str) -> str:
     """A bare name is in the driver's domain."""

@@ -39,6 +39,11 @@ def common_devices(variants: Sequence[Node]) -> tuple[DeviceSet, ...]:
     return max(options, key=len)
 
 
+def is_identifier(attribute: Attribute) -> bool:
+    """Of a device that `new_devices` gave."""
+    return attribute.text.startswith(_ANOTHER)
+
+
 def _kinds(content: DeviceSet) -> Counter[object]:
     return Counter((each.attributes, each.capacity) for each in content.devices)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from poolctl.kube.kinds import RESOURCE_SLICE
-from poolctl.model.devices import Attribute, Device, DeviceSet
+from poolctl.model.devices import Device, DeviceSet
 from poolctl.providers.kube_calls import Conflict, Gone, KubeCalls
 
 _PER_SLICE = 128  # the API server's limit
@@ -43,10 +43,6 @@ def _slices(node: str, sets: Sequence[DeviceSet]) -> Iterator[tuple[str, dict[st
 def _device(device: Device) -> dict[str, Any]:
     return {
         "name": device.name,
-        "attributes": {each.name: {each.kind: _value(each)} for each in device.attributes},
+        "attributes": {each.name: {each.kind: each.value} for each in device.attributes},
         "capacity": {each.name: {"value": each.text} for each in device.capacity},
     }
-
-
-def _value(attribute: Attribute) -> object:
-    return {"int": int, "bool": "true".__eq__}.get(attribute.kind, str)(attribute.text)
