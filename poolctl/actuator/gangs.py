@@ -27,6 +27,8 @@ WAIT_FOR_PODS = 300.0
 # Each failure has cost machines, so these are far longer than a group's back-off: eight tries in the first day.
 FIRST_WAIT = 600.0
 LONGEST_WAIT = 86400.0
+# Other pods may take each node as it boots. A judgement: by then more purchases would only feed them.
+_MOST_TOP_UPS = 8
 _WRITE_BUDGET = 3.0  # seconds in one cycle, so that growth is not delayed; the rest wait for the next
 
 log = structlog.get_logger()
@@ -55,7 +57,8 @@ class Gangs:
                         note.created, observed.now, failures=known.failures, avoided=known.avoided, retry=known.retry
                     )
                 groups, classes = sorted(note.groups.union(known.groups)), sorted(note.classes)
-                attempts[name] = replace(known, groups=tuple(groups), classes=tuple(classes))
+                top_ups = known.top_ups + (known.delivered and bool(note.groups))
+                attempts[name] = replace(known, groups=tuple(groups), classes=tuple(classes), top_ups=top_ups)
 
     def review(self, observed: Observation, plan: Plan) -> bool:
         """Call it before served orders are dropped. Returns whether an attempt was given up: plan again then."""
@@ -89,7 +92,8 @@ class Gangs:
         patience = min([LONGEST_STALL, *(pool_policy(observed.config, each, now).scale_down_after for each in pools)])
         # Groups that are short would take turns for ever. One that it has yet to try still gets its chance.
         asks_again = bool(note.groups) and note.groups.issubset(attempt.groups)
-        if (blocked or asks_again) and attempt.stalled is not None and now >= attempt.stalled + patience:
+        overdue = attempt.stalled is not None and now >= attempt.stalled + patience
+        if ((blocked or asks_again) and overdue) or (asks_again and attempt.top_ups >= _MOST_TOP_UPS):
             return self._give_up(attempt, note, now)
         return attempt
 

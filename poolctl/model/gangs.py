@@ -76,6 +76,7 @@ class GangAttempt(Struct, frozen=True, rename="camel", omit_defaults=True):
     groups: tuple[str, ...] = ()  # those in which it bought
     classes: tuple[str, ...] = ()  # the fingerprints of its pods
     delivered: bool = False  # a node has come for it
+    top_ups: int = 0  # purchases since then
     stalled: Instant | None = None  # when a group first fell short, or the gang no longer fitted
     ready: Instant | None = None  # when its room was there, if it had no pods by then
     ended: Instant | None = None  # when it was given up, and its nodes given back

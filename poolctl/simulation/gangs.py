@@ -11,6 +11,7 @@ from poolctl.snapshot.gang_members import COSCHEDULING, VOLCANO, GangName, membe
 class Quorum(NamedTuple):
     pods: Sequence[Pod]
     needed: int
+    preempts: bool  # Coscheduling is a plug-in of kube-scheduler, and leaves its preemption in place
 
 
 def quorums(state: ClusterState) -> dict[str, Quorum]:
@@ -19,6 +20,8 @@ def quorums(state: ClusterState) -> dict[str, Quorum]:
     for api_group, pod_groups in ((COSCHEDULING, state.pod_groups), (VOLCANO, state.volcano_groups)):
         for group in pod_groups:
             if own := members.get(GangName(api_group, group.namespace, group.name)):
-                quorum = Quorum(own.waiting, group.min_member - len(own.bound) - own.succeeded)
+                quorum = Quorum(
+                    own.waiting, group.min_member - len(own.bound) - own.succeeded, api_group == COSCHEDULING
+                )
                 found.update({pod.key: quorum for pod in own.waiting if quorum.needed > 1})
     return found

@@ -112,7 +112,7 @@ class _Pass:
         return True
 
     def _try_together(self, quorum: Quorum) -> None:
-        trial, start, rows = self._trial, self._trial.mark(), {}
+        trial, start, rows, victims = self._trial, self._trial.mark(), {}, list[Pod]()
         for pod in quorum.pods:
             pod_class = self._classes.of(pod)
             if (fitting := self._allowed(pod, self._fit.mask(pod_class, preempting=False))).any():
@@ -120,8 +120,14 @@ class _Pass:
                 row = nominated if nominated is not None and fitting[nominated] else self._best(pod_class, fitting)
                 trial.add(pod_class, row)
                 rows[pod.key] = row
+            elif quorum.preempts and (found := self._cheapest_preemption(pod, pod_class)):
+                trial.add(pod_class, found[0])
+                victims += found[1]
         if len(rows) < quorum.needed:
             trial.revert(start)
+            for victim in victims:
+                if victim.key in self._cluster.running:
+                    self._cluster.evict(victim.key, "Preemption")
             for pod in (pod for pod in quorum.pods if pod.nominated_node):
                 self._cluster.nominate(pod.key, "")
             return

@@ -154,6 +154,16 @@ def test_a_missing_pod_group(others, scheduler, nodes):
     plan = planned([*others, *pods])
     assert (len(plan.new_nodes), reasons(plan)) == (nodes, {} if nodes else {"PodGroupMissing": 2})
     assert ("Waiting pods name PodGroup default/train, which does not exist." in plan.warnings) == bool(others)
+    assert any("chart's podGroups" in each for each in plan.warnings) != bool(others)
+
+
+@pytest.mark.parametrize(("api", "nodes"), [(COSCHEDULING, 1), (VOLCANO, 2)])
+def test_only_a_scheduler_that_preempts_gets_the_room_of_trough_pods(api, nodes):
+    trough = a_pod("spare", cpu=3, node="n", priority=-100, priorityClassName="best-effort-evictable")
+    objects = [*a_gang("train", 2, api), member("n"), trough]
+    assert added(planned(objects)) == {"small": nodes}
+    state = state_of(objects)
+    assert explain_pod(state, parse_config(a_config()), NOW, state.pods[0]).outcome == "Placed"
 
 
 def test_a_gang_that_keeps_together_takes_a_zone_that_holds_it_and_stays_there():

@@ -81,7 +81,7 @@ def inject(world):
         start = random.choice(
             (pod_group, pod_group, volcano_job, asking, asking, partial(asking, class_name=CHECK_CAPACITY))
         )
-        size, cpu, duration = random.randint(2, 5), random.choice((1, 2, 3)), random.choice((None, None, 100))
+        size, cpu, duration = random.randint(2, 5), random.choice((1, 2, 2.5)), random.choice((None, None, 100))
         some_time(world, random, partial(start, world, f"gang{number}", size, cpu, duration=duration))
     if random.random() < 0.5:
         group = random.choice(list(world.cloud.groups))
@@ -109,7 +109,9 @@ def a_promise_is_true_and_stands(world, before, after):
     ]
     room = 0
     for name, node in world.cluster.nodes.items():
-        taken = (pod.spec for pod in world.cluster.residents[name].values() if pod.spec.priority >= 0)
+        # This cycle's own writes to a node may have started a daemon there.
+        seen = (pod for pod in world.cluster.residents[name].values() if pod.created < world.clock.now)
+        taken = (pod.spec for pod in seen if pod.spec.priority >= 0)
         room += node.ready * max(0, (node.allocatable["cpu"] - sum(each.requests["cpu"] for each in taken)) // cpu)
     return f"{after.name} is Provisioned with room for {room} of {wanted.count}" if room < wanted.count else None
 

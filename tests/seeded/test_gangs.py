@@ -4,11 +4,13 @@ from random import Random
 
 import pytest
 
+from poolctl.actuator.journal import Action
+from poolctl.model import keys
 from poolctl.model.gangs import PodGroup
 from poolctl.model.resources import Resources
 from tests.seeded import gangs
 from tests.seeded.runs import _no_logs, failures
-from tests.seeded.scenario import a_config
+from tests.seeded.scenario import a_config, a_template, deploy
 from tests.seeded.world import World
 
 HOUR = 3600
@@ -95,6 +97,19 @@ def test_nodes_are_not_kept_for_a_job_that_volcano_holds_back():
     held_back_by_volcano(world, "train", 4, 3)
     run_for(world, 540)
     assert (len(world.cloud.bought), len(world.cloud.machines)) == (4, 0)
+
+
+def test_a_gang_whose_nodes_are_always_taken_stops_buying():
+    world = a_world(only=30)
+    gangs.volcano_job(world, "warm", 1, 3)
+    run_for(world, 100)
+    deploy(world, a_template("spare", 3, priority=-100, priority_class="best-effort-evictable"), 40)
+    gangs.declare(world, "volcano_groups", PodGroup("default", "train", world.clock.now, 2))
+    deploy(world, a_template("train", 3, "Job", annotations={keys.VOLCANO_GROUP: "train"}), 2)
+    world.listeners[Action.ORDERED].append(lambda _: world.disturb("trough pods will take these"))
+    run_for(world, 600)
+    assert any("gave back" in line for line in world.trace)
+    assert len(world.cloud.bought) < 25
 
 
 def test_an_answer_is_not_taken_back_by_a_watch_that_lags():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from poolctl.model import keys
 from poolctl.model.gangs import (
     ACCEPTED,
     BOOKING_EXPIRED,
@@ -54,6 +55,22 @@ def gang_reports(cycle: Cycle) -> tuple[list[GangReport], dict[str, GangNote]]:
             conditions=list(_conditions(gang, gang.request, report)) if gang.request else [],
         )
     return reports, notes
+
+
+def gang_warnings(cycle: Cycle) -> Iterator[str]:
+    yield from cycle.planning.gangs.warnings
+    state, pods = cycle.planning.state, [each.pods[0] for each in cycle.waiting.buyers]
+    in_group = any(pod.setting(keys.POD_GROUP, keys.VOLCANO_GROUP) for pod in pods)
+    consuming = any(pod.setting(*keys.CONSUMES_REQUEST) for pod in pods)
+    for unseen, kind, value in (
+        (in_group and not (state.pod_groups or state.volcano_groups), "PodGroup", "podGroups"),
+        (consuming and not state.provisioning_requests, "ProvisioningRequest", "provisioningRequests"),
+    ):
+        if unseen:
+            yield (
+                f"Waiting pods name a {kind}, but poolctl sees none, so it plans them one by one. "
+                f"Add that kind to the dump, or set the chart's {value} value."
+            )
 
 
 def _standing(gang: Gang, waiting: WaitingGang | None, now: float) -> tuple[GangState, str, str]:

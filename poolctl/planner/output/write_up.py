@@ -7,7 +7,7 @@ from poolctl.model.offerings import ANY_OFFERING
 from poolctl.model.times import format_time
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.output.accounts import pool_summaries, reservations, why_missing
-from poolctl.planner.output.gang_reports import gang_reports
+from poolctl.planner.output.gang_reports import gang_reports, gang_warnings
 from poolctl.planner.output.plan_cost import plan_cost, spot_warnings
 from poolctl.planner.output.provider_warnings import provider_warnings
 from poolctl.planner.output.rollout_reports import new_successions, rollout_reports, rollout_warnings
@@ -209,7 +209,7 @@ def _warnings(cycle: Cycle, missing: Mapping[Demand, str]) -> Iterator[str]:
     yield from (f"An operator paused {pause}." for pause in planning.memory.pauses)
     yield from (f"Outage: {message}. Nodes there are kept until it is over." for message in planning.outages.values())
     yield from planning.config.discovery_warnings
-    yield from planning.gangs.warnings
+    yield from gang_warnings(cycle)
     yield from provider_warnings(planning.groups.values())
     for group in planning.groups.values():
         if sizes.of_group(group) < group.min_size and (obstacle := sizes.obstacle(group)):

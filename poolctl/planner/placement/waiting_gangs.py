@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from msgspec.structs import replace
+
 from poolctl.model.pod import Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.planner.placement.placer import Demand
@@ -11,6 +13,7 @@ from poolctl.planner.state.planned_cluster import Role
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.predicates.queue import queue_order
 from poolctl.snapshot.classes import PodClass
+from poolctl.snapshot.gang_members import VOLCANO
 
 WhyNotBuying = Callable[[Pod, PodClass], Obstacle | None]
 
@@ -21,7 +24,7 @@ class WaitingGang:
     def __init__(self, planning: PlanningState, gang: Gang, why_not_buying: WhyNotBuying) -> None:
         self._planning, self.gang = planning, gang
         classes = planning.classes
-        self.stand_ins = [Demand(classes.of(pod), [pod] * count) for pod, count in gang.stand_ins]
+        self.stand_ins = [Demand(self._class_of(pod), [pod] * count) for pod, count in gang.stand_ins]
         pods = queue_order(gang.members.waiting, classes)
         pods.sort(key=lambda pod: planning.fit.own_fault(classes.of(pod)) is not None)
         first = max(0, gang.needed - sum(count for _, count in gang.stand_ins))
@@ -61,7 +64,13 @@ class WaitingGang:
         found: dict[PodClass, list[Pod]] = defaultdict(list)
         for pod in pods:
             found[self._planning.classes.of(pod)].append(pod)
-        return [Demand(*each) for each in found.items()]
+        return [Demand(self._class_of(members[0]), members) for members in found.values()]
+
+    def _class_of(self, pod: Pod) -> PodClass:
+        """Volcano preempts only if it is set up to, so its gangs must not count on the room of trough pods."""
+        if self.gang.name.api_group == VOLCANO:
+            pod = replace(pod, spec=replace(pod.spec, preemption_policy="Never"))
+        return self._planning.classes.of(pod)
 
 
 def waiting_gangs(planning: PlanningState, why_not_buying: WhyNotBuying) -> Iterator[WaitingGang]:
