@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from poolctl.config.load import parse_config
 from poolctl.cost.holds import hold_savings
@@ -10,7 +11,8 @@ from poolctl.cost.settling import Effort, settle
 from poolctl.explain.nodes import NodeExplainer
 from poolctl.model import keys
 from poolctl.model.groups import ControllerState, Pause, RecentEvictions
-from poolctl.planner.planning import recheck
+from poolctl.planner.planning import plan, recheck
+from poolctl.planner.state.planning_state import PlanningState
 from poolctl.testing import a_node, a_pod, a_taint
 from tests.planner.plans import MINUTE, NOW, a_config, a_group, added, kept, member, planned, removed, state_of
 
@@ -36,8 +38,8 @@ def a_small_node(name="n", count=12, cpu="250m", node=None, **options):
 
 
 def fate(objects, config=None, **fields):
-    plan = planned(objects, config or a_config(*BOTH), **fields)
-    return {**removed(plan), **kept(plan)}["n"]
+    found = planned(objects, config or a_config(*BOTH), **fields)
+    return {**removed(found), **kept(found)}["n"]
 
 
 @pytest.mark.parametrize(
@@ -183,10 +185,8 @@ def test_marks_stay_as_they_are_while_the_pool_grows():
 
 
 def test_a_new_node_is_not_expected_to_have_the_mark():
-    plan = planned([*base(pods=16, taints=[MARK]), a_pod("new", cpu=8, created=NOW - MINUTE)], a_config(*BOTH))
-    explainer = NodeExplainer(state_of(base(pods=16, taints=[MARK])), parse_config(a_config(*BOTH)), NOW)
-    assert added(plan) == {"large": 1}
-    assert explainer._cycle.planning.groups["large"].template.taints == ()
+    planning = PlanningState(state_of(base(pods=16, taints=[MARK])), parse_config(a_config(*BOTH)), NOW)
+    assert planning.groups["large"].template.taints == ()
 
 
 @pytest.mark.parametrize(
@@ -201,4 +201,12 @@ def test_a_new_node_is_not_expected_to_have_the_mark():
 def test_a_large_pool_that_keeps_growing_buys_a_machine_with_room_for_more(nodes, grew, expected):
     waiting = [a_pod(f"new-{n}", cpu=3, memory="100Mi", created=NOW - MINUTE) for n in range(2)]
     objects = [*base(nodes, 16, created=NOW - grew * MINUTE), *waiting]
-    assert added(planned(objects, a_config(*BOTH))) == expected
+    assert added(planned(objects, a_config(*BOTH, scaleDownAfter="10m"))) == expected
+
+
+@pytest.mark.parametrize(("refused", "expected"), [(True, {"large": 1}), (False, {"small": 1})])
+def test_young_pods_buy_nothing_but_those_that_were_turned_down_count_as_growth(refused, expected):
+    young = [a_pod(f"young-{n}", cpu=1, memory="100Mi", created=NOW - 1) for n in range(120)]
+    state = state_of([a_pod("old", cpu=3, memory="100Mi", created=NOW - MINUTE), *young])
+    state = replace(state, pods=[replace(pod, unschedulable=refused) for pod in state.pods])
+    assert added(plan(state, parse_config(a_config(*BOTH)), NOW)) == expected

@@ -14,7 +14,7 @@ from poolctl.planner.placement.placer import Demand, Placer, Purpose, largest_fi
 from poolctl.planner.placement.problems import Pattern, is_local, quotas_of
 from poolctl.planner.scale_up.choices import choices_in, needs_of
 from poolctl.planner.scale_up.landing import Landing, suits_every_zone
-from poolctl.planner.scale_up.lasting_fleet import alternatives
+from poolctl.planner.scale_up.lasting_fleet import growing_pool
 from poolctl.planner.scale_up.packing_input import grows_for, loose_node_limits, packing_input
 from poolctl.planner.scale_up.proposals import Proposed, for_host_mates, node_by_node, optimised, with_room
 from poolctl.planner.scale_up.shortlist import Terms, shortlist
@@ -156,10 +156,11 @@ class _Purchase:
             self._try(best.fleet)
 
     def _lasting(self, planning: PlanningState, cheapest: _Outcome) -> _Outcome:
-        for choices, is_better in alternatives(planning, self._demands, self._choices, cheapest.fleet):
+        pool = growing_pool(planning, self._demands, self._choices, cheapest.fleet)
+        for choices in pool.worth_trying() if pool else ():
             other = self._grown(choices, {})
             as_good = other.rank[:2] <= cheapest.rank[:2] and other.cost[0] <= cheapest.cost[0]
-            if as_good and is_better(other.fleet):
+            if pool and as_good and pool.prefers([node.choice for node in other.fleet]):
                 return other
         return cheapest
 

@@ -32,11 +32,6 @@ class PoolLoad:
         """What its average pod costs an hour."""
         return self.used / max(self.pods, 1)
 
-    def worth_of(self, room: Mapping[str, int]) -> float:
-        """What the pods would cost that this room could hold, if they were like the pool's."""
-        shares = (max(room.get(name, 0), 0) / self.requested[name] for name in priced(self.requested))
-        return self.used * min(shares, default=0.0)
-
 
 def priced(requests: Resources) -> list[str]:
     """The resources that a machine's price is for."""
