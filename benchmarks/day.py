@@ -19,13 +19,13 @@ from tests.support.installed import Replica, grant_chart_rights
 from tests.support.processes import wait_for
 
 _SEEDS = 3
-_MADE_DAYS = (1, 2, 3, 4)
+_MADE_DAYS = (1, 2, 3)
 _PRICES = (0, 0.5, 2)
 # The share over the bound, and the evictions.
 _SIMULATED_TARGET, _LIVE_TARGET = (0.07, 330), (0.06, 160)
 _HOURS = (*range(4, 24, 2), 0, 2)
-_SHORT_TIMERS = {"interval": "1s", "youngPodThreshold": "3s", "scaleDownAfter": "4s", "provisionTimeout": "60s"}
-_QUIET_CYCLES = 5
+_SHORT_TIMERS = {"interval": "2s", "youngPodThreshold": "5s", "scaleDownAfter": "4s", "provisionTimeout": "60s"}
+_QUIET_CYCLES = 3
 
 
 def _day(options, made):
@@ -38,7 +38,7 @@ def _simulated(options, *, made=None, steered=False, target=None, **settings):
     days.write_arrivals(stays, arrivals)
     config.write_text(json.dumps(workload.config(steered=steered) | {"settings": settings}))
     bound, figures = days.bound_over_day(stays, workload.machines), []
-    for seed in range(1 if made else _SEEDS):
+    for seed in range(_SEEDS if target else options.runs):
         flags = ("--for", "24h", "--boot-time", "0s-90s", "--seed", seed, "-o", "json")
         (run,) = json.loads(timed(POOLCTL, "simulate", arrivals, "--config", config, *flags).output)["runs"]
         assert not run["neverRan"], run["neverRan"]

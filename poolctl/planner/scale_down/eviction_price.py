@@ -152,6 +152,6 @@ def burdens(planning: PlanningState, loads: dict[Candidate, float]) -> dict[Cand
         prices = EvictionPrices.of(planning, pool)
         average = sum(loads[each] for each in members) / max(sum(len(each.pods) for each in members), 1)
         for each in members:
-            per_pod = average if prices.in_force else loads[each] / max(len(each.pods), 1)
-            found[each] = per_pod * prices.weight(each) * bool(each.pods)
+            weight = prices.weight(each) if each.pods else 0.0
+            found[each] = average * weight if prices.in_force else loads[each] * (weight / max(len(each.pods), 1))
     return found
