@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from poolctl.model.keys import INSTANCE_TYPE
 from poolctl.testing import a_csi_node, a_node, a_pod, a_taint
+from poolctl.testing.devices import GPU_DRIVER, a_device, a_slice
 from tests.cli.running import dump, run
 from tests.migration.clusters import Written, a_config_map, an_autoscaler, an_eks_node, init, pod_of
 
@@ -39,6 +40,23 @@ def test_json_holds_the_same_config():
 def test_a_driver_with_no_real_limit_gives_a_valid_config():
     [machine] = init(an_eks_node("a", "web"), a_csi_node("a", {"nfs": 2**31 - 1, "ebs": 25})).config.machine_types
     assert machine.volume_limits == {"nfs": 1_000_000, "ebs": 25}
+
+
+def test_devices_are_kept_without_what_names_each():
+    gpus = [
+        a_device(f"gpu-{n}", {"memory": "80Gi"}, uuid=f"GPU-{n}", numa=n // 2, cuda={"version": "9.0.0"})
+        for n in range(3)
+    ]
+    [machine] = init(an_eks_node("a", "web"), a_slice("a", gpus)).document["machineTypes"]
+    assert machine["devices"] == [
+        {
+            "driver": GPU_DRIVER,
+            "count": count,
+            "attributes": {"cuda": {"version": "9.0.0"}, "numa": numa},
+            "capacity": {"memory": "80Gi"},
+        }
+        for numa, count in enumerate((2, 1))
+    ]
 
 
 def test_what_no_config_can_hold_is_named():

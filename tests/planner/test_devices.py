@@ -1,12 +1,20 @@
 """Pods that claim devices: what is bought for them, and when they move."""
 
+import re
+from pathlib import Path
+
+import msgspec
 import pytest
+import yaml
 
 from poolctl.config.load import parse_config
 from poolctl.kube.decode import cluster_from_objects
 from poolctl.kube.snapshot import snapshot_document
 from poolctl.model.errors import InputError
+from poolctl.model.groups import GroupStatus
 from poolctl.planner.outcome import carry_out
+from poolctl.providers.clusterapi.objects import InfrastructureStatus, Scalable
+from poolctl.providers.clusterapi.templates import ANNOTATION_PREFIX, _build_template
 from poolctl.snapshot.node_snapshot import NodeSnapshot
 from poolctl.testing import a_daemon_set, a_pod
 from poolctl.testing.devices import GPU_DRIVER, a_device, a_device_claim, a_device_class, a_device_request, a_slice
@@ -241,3 +249,21 @@ def test_a_snapshot_keeps_the_devices():
 def test_a_mistake_in_the_config_is_named(entry, message):
     with pytest.raises(InputError, match=message):
         parse_config(stating(small=[entry]))
+
+
+def test_the_config_in_the_manual_buys_for_nvidias_class():
+    page = (Path(__file__).parents[2] / "docs" / "devices.md").read_text()
+    config, selector = (re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1] for language in ("yaml", "text"))
+    objects = [a_device_class("gpu", selector, driver="gpu.nvidia.com"), template(), *pods(5)]
+    assert added(planned(objects, yaml.safe_load(config))) == {"l4": 2}
+
+
+def test_cluster_apis_annotations_describe_the_first_node():
+    given = {"cpu": "4", "memory": "16Gi", "dra-driver": GPU_DRIVER, "gpu-count": "2"}
+    metadata = {"name": "a", "annotations": {ANNOTATION_PREFIX + key: value for key, value in given.items()}}
+    told = _build_template(
+        msgspec.convert({"metadata": metadata, "spec": {"template": {"spec": {"infrastructureRef": {}}}}}, Scalable),
+        InfrastructureStatus(),
+    )
+    objects = [a_device_class("gpu", f'{OWN}.type == "gpu"'), template(), *pods(3)]
+    assert added(planned(objects, groups=[GroupStatus("small", template=told)])) == {"small": 2}

@@ -93,7 +93,7 @@ def test_a_device_feature_that_is_not_modelled_is_named(feature):
 def first_by_brute_force(problem, taken):
     def ways(option):
         bits = [1 << n for n in range(6) if option.candidates >> n & 1]
-        return [(option, sum(each)) for each in combinations(bits, option.count)]
+        return [(option, sum(each)) for each in combinations(bits, option.amount)]
 
     for choice in product(*([way for option in each.options for way in ways(option)] for each in problem.requests)):
         masks = [mask for _, mask in choice]

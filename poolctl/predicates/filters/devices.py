@@ -179,7 +179,7 @@ class FreeDevices(Constraint):
                 lacks = []
                 for option, way in zip(options, request.options, strict=True):
                     free = (way.candidates & ~(0 if way.admin else taken)).bit_count()
-                    if free < (count := max(way.count, 1)):
+                    if free < (count := max(way.amount, 1)):
                         matching = inventory.matching(option.selectors).bit_count()
                         lacks.append(InsufficientDevices(option.device_class, count, free, matching))
                 if len(lacks) == len(options):

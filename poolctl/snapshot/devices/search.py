@@ -16,7 +16,7 @@ _MOST_PER_POD = 256  # devices, and requests: it keeps the search within Python'
 
 class Option(NamedTuple):
     candidates: int
-    count: int
+    amount: int
     admin: bool
     matches: tuple[int, ...]  # the constraints that cover it
 
@@ -39,7 +39,7 @@ class _OutOfSteps(Exception):
 @lru_cache(maxsize=2**14)
 def allocate(problem: Problem, taken: int) -> tuple[int, ...] | None:
     """The devices that each claim comes to hold, or None. Giving up counts as None, as the scheduler's timeout does."""
-    if sum(max(1, *(min(o.count, MOST_PER_CLAIM) for o in each.options)) for each in problem.requests) > _MOST_PER_POD:
+    if sum(max(1, *(min(o.amount, MOST_PER_CLAIM) for o in each.options)) for each in problem.requests) > _MOST_PER_POD:
         return None
     try:
         return _Search(problem).run(taken)
@@ -67,10 +67,10 @@ class _Search:
         if index and requests[index - 1].claim != claim:
             in_claim = 0
         for option in options:
-            if not 0 < option.count <= MOST_PER_CLAIM - in_claim.bit_count():
+            if not 0 < option.amount <= MOST_PER_CLAIM - in_claim.bit_count():
                 continue
             free = option.candidates & ~(in_claim if option.admin else taken)
-            for chosen, narrowed in self._choices(option, free, option.count, taken, agreeing):
+            for chosen, narrowed in self._choices(option, free, option.amount, taken, agreeing):
                 if self._meet(index + 1, taken | chosen, in_claim | chosen, narrowed):
                     self._held[claim] |= 0 if option.admin else chosen
                     return True
