@@ -112,7 +112,10 @@ class _Pass:
         return True
 
     def _try_together(self, quorum: Quorum) -> None:
-        trial, start, rows, victims = self._trial, self._trial.mark(), {}, list[Pod]()
+        """While its victims stop, a gang that will then be whole keeps its room, as a nominated pod does."""
+        cluster, trial, start = self._cluster, self._trial, self._trial.mark()
+        rows: dict[str, int] = {}
+        victims: list[list[Pod]] = []
         for pod in quorum.pods:
             pod_class = self._classes.of(pod)
             if (fitting := self._allowed(pod, self._fit.mask(pod_class, preempting=False))).any():
@@ -122,17 +125,17 @@ class _Pass:
                 rows[pod.key] = row
             elif quorum.preempts and (found := self._cheapest_preemption(pod, pod_class)):
                 trial.add(pod_class, found[0])
-                victims += found[1]
-        if len(rows) < quorum.needed:
+                victims.append(found[1])
+        if len(rows) >= quorum.needed:
+            for key, row in rows.items():
+                cluster.bind(key, trial.nodes[row].name)
+        elif len(rows) + len(victims) >= quorum.needed:
+            for victim in (victim for each in victims for victim in each if victim.key in cluster.running):
+                cluster.evict(victim.key, "Preemption")
+        else:
             trial.revert(start)
-            for victim in victims:
-                if victim.key in self._cluster.running:
-                    self._cluster.evict(victim.key, "Preemption")
             for pod in (pod for pod in quorum.pods if pod.nominated_node):
-                self._cluster.nominate(pod.key, "")
-            return
-        for key, row in rows.items():
-            self._cluster.bind(key, trial.nodes[row].name)
+                cluster.nominate(pod.key, "")
 
     def _allowed(self, pod: Pod, mask: np.ndarray) -> np.ndarray:
         return mask & [self._own_rule(pod, node) for node in self._trial.nodes] if self._own_rule else mask
