@@ -9,6 +9,7 @@ from poolctl.config.schema import Settings
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.predicates.base import Predicate
+from poolctl.predicates.filters.devices import FreeDevices
 from poolctl.predicates.fit import Fit
 from poolctl.predicates.registry import Registry
 from poolctl.simulation.backoff import Backoffs
@@ -160,7 +161,11 @@ class _Pass:
         """The node whose most important victim matters least; then the one with the fewest victims."""
         if not pod_class.preempts or pod_class.priority <= self._lowest:
             return None
-        rows = np.flatnonzero(self._allowed(pod, self._fit.static(pod_class))).tolist()
+        suitable = self._fit.static(pod_class)
+        for each in self._fit.checks(pod_class).constraints:
+            if isinstance(each, FreeDevices):  # no pod is preempted for its devices
+                suitable = suitable & each.allows()
+        rows = np.flatnonzero(self._allowed(pod, suitable)).tolist()
 
         def harm(option: tuple[int, list[Pod]]) -> tuple[int, int, int, float]:
             priorities = [self._classes.of(pod).priority for pod in option[1]]

@@ -63,9 +63,7 @@ class Inventory:
             if each.taints and first_untolerated(each.taints, option.tolerations)
         )
         everything = matching.bit_count() if self._complete else 0
-        return Option(
-            matching & ~sum(tainted), option.count or everything, option.admin, matches, takes_all=option.count is None
-        )
+        return Option(matching & ~sum(tainted), option.count or everything, option.admin, matches)
 
     def _by_value(self, attribute: str) -> tuple[int, ...]:
         masks: dict[object, int] = defaultdict(int)

@@ -19,7 +19,6 @@ class Option(NamedTuple):
     amount: int
     admin: bool
     matches: tuple[int, ...]  # the constraints that cover it
-    takes_all: bool = False  # once the scheduler has tried such an option, it tries nothing else on the node
 
 
 class Request(NamedTuple):
@@ -33,24 +32,23 @@ class Problem(NamedTuple):
     matches: tuple[tuple[int, ...], ...]  # for each constraint, the devices that have each value of its attribute
 
 
-class _GivenUp(Exception):
+class _OutOfSteps(Exception):
     pass
 
 
 @lru_cache(maxsize=2**14)
-def allocate(problem: Problem, taken: int, thorough: bool = False) -> tuple[int, ...] | None:
-    """The devices that each claim comes to hold, or None. A `thorough` search goes on past an option that takes all."""
+def allocate(problem: Problem, taken: int) -> tuple[int, ...] | None:
+    """The devices that each claim comes to hold, or None. Giving up counts as None, as the scheduler's timeout does."""
     if sum(max(1, *(min(o.amount, MOST_PER_CLAIM) for o in each.options)) for each in problem.requests) > _MOST_PER_POD:
         return None
     try:
-        return _Search(problem, thorough).run(taken)
-    except _GivenUp:
+        return _Search(problem).run(taken)
+    except _OutOfSteps:
         return None
 
 
 class _Search:
-    def __init__(self, problem: Problem, thorough: bool) -> None:
-        self._may_give_up = not thorough
+    def __init__(self, problem: Problem) -> None:
         self._problem, self._steps = problem, 0
         self._held = [0] * problem.claims
         masks = {option.candidates for request in problem.requests for option in request.options}
@@ -76,8 +74,6 @@ class _Search:
                 if self._meet(index + 1, taken | chosen, in_claim | chosen, narrowed):
                     self._held[claim] |= 0 if option.admin else chosen
                     return True
-            if option.takes_all and self._may_give_up:
-                raise _GivenUp
         return False
 
     def _choices(
@@ -91,7 +87,7 @@ class _Search:
         while free.bit_count() >= count:
             self._steps += 1
             if self._steps > _MOST_STEPS:
-                raise _GivenUp
+                raise _OutOfSteps
             device = free & -free
             narrowed = list(agreeing)
             for match in option.matches:

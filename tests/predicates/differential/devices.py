@@ -128,6 +128,9 @@ class Devices:
         for _ in range(dice.pick(1, 2, 2) if dice.leans("matching", "counts") else dice.pick(1, 1, 1, 2)):
             if dice.often("fallbacks", 0.8):
                 requests.append([self._option() for _ in range(dice.between(2, 3))])
+                # After the first device of a later option of mode All, the scheduler goes on with the first option's.
+                for later in requests[-1][1:]:
+                    later.pop("allocationMode", None)
             else:
                 requests.append(self._option() | dice.maybe(0.05, {"adminAccess": True}))
         if dice.chance(0.01):
