@@ -11,7 +11,6 @@ from poolctl.planner.packing.local_search import local_search
 from poolctl.planner.packing.optimise import optimise, optimise_simplified
 from poolctl.planner.packing.problem import Bin, Problem
 from poolctl.planner.packing.rounding import with_stranding
-from poolctl.planner.packing.search import MOST_PODS
 from poolctl.planner.packing.shortage import admit
 from poolctl.planner.packing.simplify import simplify
 from poolctl.planner.packing.unsteered import SMALLEST_SAMPLE, STEPS_PER_POD, survive_scheduler
@@ -22,6 +21,7 @@ _STEPS = 2_000_000
 _BASE_STEPS = 40_000
 _STEPS_PER_POD = 4_000
 _STRANDED = 0.3  # of a typical pod, on each node
+_MOST_REMEMBERED = 600  # pods, and pairs of an item and a machine. So the remembered problems take 20 MB at most
 
 
 def cheapest(problem: Problem, effort: float = 1.0) -> list[Bin]:
@@ -31,7 +31,7 @@ def cheapest(problem: Problem, effort: float = 1.0) -> list[Bin]:
     place does not hold up those behind it. `effort` scales the work spent on improving the first answer.
     """
     simple = simplify(problem)
-    few = simple.problem.count.sum() <= MOST_PODS
+    few = max(simple.problem.count.sum(), simple.problem.per_node.size) <= _MOST_REMEMBERED
     return simple.restore((_remembered if few else _remembered.__wrapped__)(simple.problem, effort))
 
 

@@ -5,7 +5,8 @@ pool's average pod costs. A node of a few large pods therefore pays for its drai
 many small pods only once it is fairly empty: by then, some of its pods have ended by themselves.
 """
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from poolctl.model.pod import Pod
 from poolctl.model.reasons import Obstacle
 from poolctl.model.resources import Resources
 from poolctl.planner.scale_down.candidates import Candidate
+from poolctl.planner.scale_down.price_floor import Machines
 from poolctl.planner.state.groups import Choice
 from poolctl.planner.state.planning_state import PlanningState
 from poolctl.planner.state.pool_load import MANY_PODS, pool_load, sets_on, share_of
@@ -55,7 +57,8 @@ class EvictionPrices:
         if most <= saving + 1e-9:
             return None
         price = sum(map(self._price, charged))
-        if price <= saving + (_LASTING - 1) * _saved_by_rate(nodes, successors) + 1e-9:
+        machines = {(each.template.allocatable, each.rank_price) for each in successors}
+        if price <= saving + (_LASTING - 1) * _saved_by_rate(nodes, machines) + 1e-9:
             return None
         pods = sum(len(each.pods) for each in charged)
         move = "removing it" if not successors else "replacing it" + f" and {len(nodes) - 1} more" * (len(nodes) > 1)
@@ -63,6 +66,13 @@ class EvictionPrices:
         return Obstacle(
             "EvictionPrice", f"{move} would save only {min(saving / price, 0.99):.0%} of the price of {evictions}"
         )
+
+    def most_that_pays(self, nodes: Sequence[Candidate], machines: Machines) -> float:
+        """No successors from these machines that cost more would escape a `refusal`."""
+        if not (charged := [each for each in nodes if self._is_charged(each)]):
+            return math.inf
+        left = sum(each.price for each in nodes) - sum(map(self._price, charged))
+        return left + (_LASTING - 1) * _saved_by_rate(nodes, machines) + 2e-9
 
     def _is_charged(self, candidate: Candidate) -> bool:
         """Only a move for the sake of money is. A prepaid node saves none, but frees what pays for it."""
@@ -130,12 +140,12 @@ def _used(candidate: Candidate) -> float:
     return candidate.price * min(share_of(_requests([candidate]), candidate.node.allocatable), 1.0)
 
 
-def _saved_by_rate(nodes: Sequence[Candidate], successors: Sequence[Choice]) -> float:
+def _saved_by_rate(nodes: Sequence[Candidate], machines: Collection[tuple[Resources, float]]) -> float:
     """What their pods would save on the best of these machines, if no node had any idle room."""
-    if not successors:
+    if not machines:
         return 0.0
     requests = _requests(nodes)
-    after = min(each.rank_price * share_of(requests, each.template.allocatable) for each in set(successors))
+    after = min(price * share_of(requests, offered) for offered, price in machines)
     return max(sum(map(_used, nodes)) - after, 0.0)
 
 

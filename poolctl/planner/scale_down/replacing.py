@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from poolctl.model.offerings import OfferingKey
+from poolctl.model.reasons import Obstacle
 from poolctl.planner.placement.placer import Demand, Floats, Placer, largest_first
 from poolctl.planner.reservations.slots import Slots
 from poolctl.planner.scale_down.candidates import Candidate
@@ -34,6 +35,10 @@ _MOST_SETS = 60  # tried in one pool
 _MOST_PURCHASES = 12  # of those, given to the optimiser
 _MOST_SPARES = 2  # a judgement: if that much slack does not help, the cause is not a lack of room
 _EFFORT = 0.05  # of the work that a purchase for waiting pods gets, since many sets are tried in every cycle
+
+_NO_REPLACEMENT_PAYS = Obstacle(
+    "EvictionPrice", "its pods fit on no other node, and a replacement would save less than their evictions cost"
+)
 
 
 @dataclass(frozen=True)
@@ -183,8 +188,8 @@ class Replacer:
         others = [
             group.template for group in planning.groups.of_pool(candidate.pool) if group.template.allocatable != own
         ]
-        classes = dict.fromkeys(map(planning.classes.of, candidate.pods))
-        return any(all(planning.fit.static_reason(pod, node) for node in others) for pod in classes)
+        by_rules = {planning.fit.checks(each).static: each for each in set(map(planning.classes.of, candidate.pods))}
+        return any(all(planning.fit.static_reason(pod, node) for node in others) for pod in by_rules.values())
 
     def _without_twins(self, found: Replacement) -> Replacement:
         """A node need not give way to one of its own group, if it can take that one's share of the pods."""
@@ -241,10 +246,24 @@ class Replacer:
         if not found.is_cheaper:
             return False
         too_dear = EvictionPrices.of(self._planning, found.nodes[0].pool).refusal(found.nodes, found.successors)
-        for each in found.nodes:
-            if too_dear and self._ledger.kept[each.row].why.reason == "NoRoom":
-                self._ledger.keep(each.row, too_dear)
+        if too_dear:
+            self._keep_for_price(found.nodes, too_dear)
         return not too_dear
+
+    def _cannot_pay(self, nodes: list[Candidate], demands: list[Demand], machines: Machines, most: float) -> bool:
+        """Whether the pods that are left over are sure to need more than `most`, or than their evictions leave."""
+        pods = [(each.pod_class.requests, each.missing) for each in demands]
+        if costs_more(pods, machines, most):
+            return True
+        paying = EvictionPrices.of(self._planning, nodes[0].pool).most_that_pays(nodes, machines)
+        if too_dear := paying < most and costs_more(pods, machines, paying):
+            self._keep_for_price(nodes, _NO_REPLACEMENT_PAYS)
+        return too_dear
+
+    def _keep_for_price(self, nodes: Sequence[Candidate], why: Obstacle) -> None:
+        for each in nodes:
+            if self._ledger.kept[each.row].why.reason == "NoRoom":
+                self._ledger.keep(each.row, why)
 
     def _twins(self, nodes: list[Candidate]) -> Replacement | None:
         """One like each node of a rollout. The optimiser is hurried here, and can miss that this would do."""
@@ -287,7 +306,7 @@ class Replacer:
         any_room = self._without(nodes) & use_room
         # A slot is not evicted, so it may wait on a node that is about to be replaced. A pod would move twice.
         room = planning.cluster.lasting(any_room)
-        displaced = (each for each in demands if not (planning.fit.has_room(each.pod_class) & room).any())
+        displaced = (each for each in demands if not np.count_nonzero(planning.fit.has_room(each.pod_class) & room))
         if most < np.inf and costs_more(
             ((each.pod_class.requests, len(each.pods)) for each in displaced), machines, most
         ):
@@ -301,7 +320,7 @@ class Replacer:
             placer.pack(largest_first(demands), room, self._rank)
             placer.pack([each for each in demands if each.is_slot], any_room, self._rank)
             used_room = any(each.rows for each in demands)
-            if most < np.inf and costs_more(((d.pod_class.requests, d.missing) for d in demands), machines, most):
+            if most < np.inf and self._cannot_pay(nodes, demands, machines, most):
                 return None, False
             self._purchases += 1
             for each in nodes:
