@@ -85,7 +85,7 @@ def _standing(gang: Gang, waiting: WaitingGang | None, now: float) -> tuple[Gang
         return "Ended", "", gang.ending.message if gang.ending else ""
     if waiting.is_ready:
         return "Ready", "", f"Ready nodes have room for its {gang.needed} pods"
-    message = f"Ready nodes have room for {waiting.on_ready_nodes} of its {gang.needed} pods, and the others are coming"
+    message = f"Ready nodes have room for {waiting.on_ready_nodes} of its {gang.needed} pods; the rest need new nodes"
     return "Provisioning", "", message
 
 
