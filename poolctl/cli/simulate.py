@@ -16,6 +16,7 @@ EXAMPLES = options.examples(
     ("A dump of your cluster, with more work on top", "poolctl simulate --from dump.json arrivals.csv"),
     ("Your config on your arrivals", "poolctl simulate arrivals.csv --config pools.yaml"),
     ("A change, beside what runs today", "poolctl simulate arrivals.csv --config today.yaml --config proposed.yaml"),
+    ("Thrift against calm", "poolctl simulate --from recording.jsonl --eviction-price 0 --eviction-price 2"),
 )
 
 
@@ -35,6 +36,15 @@ def simulate(
     configs: Annotated[
         list[Path] | None,
         typer.Option("--config", metavar="FILE", help="Repeat it to compare up to four.", show_default=False),
+    ] = None,
+    eviction_prices: Annotated[
+        list[float] | None,
+        typer.Option(
+            "--eviction-price",
+            metavar="N",
+            help="Replay with this evictionPrice in every pool. Repeat it to compare up to four.",
+            show_default=False,
+        ),
     ] = None,
     demo: Annotated[
         bool, typer.Option("--demo", help="Replay the built-in day; without --config, under two built-in configs.")
@@ -92,15 +102,17 @@ def simulate(
     from poolctl.cli.inputs import given_prices
 
     simulate_inputs.check_sources(arrivals, configs or [], demo=demo, dumps=dumps or [])
+    to_try = simulate_inputs.eviction_prices(eviction_prices or [], configs or [])
     if html:
         check_page_path(html, prices, arrivals, *(configs or []), *(dumps or []))
     conditions = simulate_inputs.conditions(
         length, boot_time, stop_time, seed, given_prices(options.Source(prices=prices, discount=discount))
     )
     if dumps:
-        result = simulate_runs.run_from(dumps, arrivals, configs or [], now, conditions, verbose=verbose)
+        result = simulate_runs.run_from(dumps, arrivals, configs or [], now, conditions, to_try, verbose=verbose)
     else:
         named = simulate_inputs.named_configs(configs or [])
+        named = simulate_inputs.at_each_price(named[0][1], to_try) or named
         result = simulate_runs.run_all(simulate_inputs.workload(arrivals, now), named, conditions, verbose=verbose)
     # The page first: a reader that closes the pipe early must not cost it. Neither failure may lose the other.
     try:

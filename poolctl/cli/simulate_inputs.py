@@ -6,7 +6,8 @@ from pathlib import Path
 
 from poolctl.cli.inputs import checked_config
 from poolctl.cli.times import duration, moment
-from poolctl.config.schema import Config
+from poolctl.config.schema import MAX_EVICTION_PRICE, Config
+from poolctl.cost.settling import overridden
 from poolctl.model.errors import InputError
 from poolctl.model.prices import Prices
 from poolctl.simulation import demo as example
@@ -42,6 +43,21 @@ def named_configs(paths: Sequence[Path]) -> list[tuple[str, Config]]:
     """For a replay from an empty cluster."""
     paths = paths or example.CONFIGS
     return list(zip(names_of(paths), map(_replayable, paths), strict=True))
+
+
+def eviction_prices(given: Sequence[float], configs: Sequence[Path]) -> list[float]:
+    if given and len(configs) > 1:
+        raise InputError("--eviction-price compares values under one config; give --config only once")
+    if len(distinct := list(dict.fromkeys(given))) > MAX_CONFIGS:
+        raise InputError(f"--eviction-price: at most {MAX_CONFIGS} can be compared")
+    for each in distinct:
+        if not 0 <= each <= MAX_EVICTION_PRICE:
+            raise InputError(f"--eviction-price: {each:g} is not between 0 and {MAX_EVICTION_PRICE}")
+    return distinct
+
+
+def at_each_price(config: Config, prices: Sequence[float]) -> list[tuple[str, Config]]:
+    return [(f"evictionPrice {each:g}", overridden(config, eviction_price=each)) for each in prices]
 
 
 def names_of(paths: Sequence[Path]) -> list[str]:

@@ -11,7 +11,7 @@ import typer
 from poolctl.cli import simulate_cluster
 from poolctl.cli.inputs import checked_config, collect_rarely
 from poolctl.cli.logs import configure_logging, progress
-from poolctl.cli.simulate_inputs import names_of
+from poolctl.cli.simulate_inputs import at_each_price, names_of
 from poolctl.cli.times import moment
 from poolctl.config.schema import Config
 from poolctl.model.times import format_time
@@ -42,6 +42,7 @@ def run_from(
     configs: Sequence[Path],
     now: str | None,
     conditions: Conditions,
+    eviction_prices: Sequence[float] = (),
     *,
     verbose: bool,
 ) -> Simulation:
@@ -58,6 +59,8 @@ def run_from(
         for name, origin in origins
         for note in config_notes(origin, boot_given=conditions.boot_time is not None)
     ]
+    priced = at_each_price(origins[0][1].config, eviction_prices)
+    origins = [(name, origins[0][1].under(config)) for name, config in priced] or origins
     _set_up(verbose=verbose)
     runs = [_run(workload, name, origin.config, conditions, origin) for name, origin in origins]
     result, first = _simulation(workload, conditions, runs), origins[0][1]

@@ -43,7 +43,8 @@ API_VERSION = "poolctl.io/v1"
 KIND = "AutoscalerConfig"
 
 ScaleDown = Literal["never", "empty", "underused", "replace"]
-EvictionPrice = Annotated[Price, Field(le=100)]  # in what an average pod of the pool costs an hour
+MAX_EVICTION_PRICE = 100
+EvictionPrice = Annotated[Price, Field(le=MAX_EVICTION_PRICE)]  # in what an average pod of the pool costs an hour
 
 
 class Trough(Section):

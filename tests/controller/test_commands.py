@@ -132,7 +132,8 @@ def test_a_pause_stops_a_running_controller_until_it_is_resumed(rig):
 def test_cleanup_takes_off_only_what_is_ours(rig):
     rig.configure(a_group(steered=True), a_group("plain"))
     marks = {keys.UNNEEDED_SINCE: "2026-01-01T00:00:00Z", keys.DRAINED_BY: NAMESPACE, keys.BOOTED: "x", "team": "shop"}
-    rig.add_nodes("marked", annotations=marks, taints=[a_taint(LEAVING, "1"), a_taint("gpu"), a_taint(keys.HOLD)])
+    ours = [a_taint(LEAVING, "1"), a_taint(keys.HOLD), a_taint(keys.NEXT_TO_LEAVE, effect="PreferNoSchedule")]
+    rig.add_nodes("marked", annotations=marks, taints=[a_taint("gpu"), *ours])
     rig.add_nodes("theirs", group="other", annotations={keys.DRAINED_BY: "elsewhere"}, taints=[a_taint(LEAVING, "1")])
     result = json.loads(rig.succeed("cleanup", "-o", "json"))
     assert (result["cleanedNodes"], result["groupsWithHold"], rig.tainted()) == (["marked"], ["small"], ["theirs"])

@@ -1,5 +1,6 @@
 """A real cluster as one config sees it: its groups, their next nodes, and how long those take to boot."""
 
+import copy
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -103,6 +104,12 @@ class Origin:
         self.on_order = {
             name: max(0, ordered.get(name, _first_size(planning.groups[name])) - size) for name, size in sizes.items()
         }
+
+    def under(self, config: Config) -> "Origin":
+        """The same cluster with another policy. The config must have the same groups."""
+        other = copy.copy(self)
+        other.config = config
+        return other
 
     def _first_nodes(self, state: ClusterState, planning: PlanningState) -> tuple[dict[str, Node], dict[str, Node]]:
         """Those that are there at the start, and what each that is still booting will become."""
