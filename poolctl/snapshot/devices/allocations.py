@@ -6,7 +6,7 @@ once for each state, and then for all rows at once.
 """
 
 from collections.abc import Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from poolctl.snapshot.devices.published import Inventory, Wanted
 from poolctl.snapshot.devices.search import allocate
 
 if TYPE_CHECKING:
-    from poolctl.snapshot.trial import Trial
+    from poolctl.snapshot.trial import Tally, Trial
 
 Ids = frozenset[DeviceId]
 _UNKNOWN = -1
@@ -58,12 +58,13 @@ class Allocations:
                 bound.append((not held, pod.created, pod.key, pod_class, trial.rows.get(pod.node_name)))
         for records in self._recorded.values():
             records.sort(key=sorted)
-        self._state_of = trial.tally(
-            Allocations, lambda pod: 0, tuple, self._state_when_empty if self._claims.in_use else None
-        )
         for *_, pod_class, row in sorted(bound, key=lambda each: each[:3]):
             if row is not None:
                 self._arrive(pod_class, row)
+
+    @cached_property
+    def _state_of(self) -> "Tally":
+        return self._trial.tally(Allocations, lambda pod: 0, tuple, self._state_when_empty)
 
     def add(self, pod: PodClass, row: int, count: int) -> None:
         """A pod for which there are no devices holds none. Of several pods of a class, the last to come leaves."""
