@@ -131,10 +131,7 @@ class DeviceClaims:
         claim = self._claims.get((pod.namespace, entry.claim))
         if entry.template and (pod.node_name or claim is None):
             if (spec := self._templates.get((pod.namespace, entry.template))) is None:
-                # With no template in the input at all, they were not read.
-                if claim is None or self._templates:
-                    raise _Unusable(entry.template, "no template")
-                spec = claim.spec
+                raise _Unusable(entry.template, "no template")
             return OpenClaim(entry.name, Wanted(self._resolve(spec)))
         if claim is None or claim.deleting:
             raise _Unusable(entry.claim or entry.name, "deleting" if claim else "missing")
