@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from poolctl.kube import recording, snapshot
 from poolctl.kube.collector import Collector
-from poolctl.kube.kinds import BY_NAME, KINDS, POD, Json, Kind, kind_of
+from poolctl.kube.kinds import BY_NAME, KINDS, POD, RESOURCE_SLICE, Json, Kind, kind_of
 from poolctl.kube.source import OpenList, Value
 from poolctl.kube.wire.common import Object, describe_error
 from poolctl.model.cluster import ClusterState
@@ -90,7 +90,8 @@ def _known_kind(name: str, api_version: str | None) -> Kind | None:
     # A slip in the name would otherwise drop the object without a word.
     near = {each.name.lower(): each for each in KINDS if each.api_version == api_version}
     close = difflib.get_close_matches(name.lower(), near, n=1, cutoff=0.85)
-    if close and near[close[0]].custom and group != _OWN_GROUP:  # others' groups have kinds that poolctl does not know
+    # Other projects' groups have kinds that poolctl does not know.
+    if close and near[close[0]].custom and group not in (_OWN_GROUP, RESOURCE_SLICE.group):
         close = []
     kind = _MISSPELT.get(name.lower()) or (near[close[0]] if close else None)
     if kind is None or ("." in group and group != kind.group):

@@ -267,3 +267,8 @@ def test_cluster_apis_annotations_describe_the_first_node():
     )
     objects = [a_device_class("gpu", f'{OWN}.type == "gpu"'), template(), *pods(3)]
     assert added(planned(objects, groups=[GroupStatus("small", template=told)])) == {"small": 2}
+
+
+def test_a_misspelt_kind_is_not_passed_over():
+    with pytest.raises(InputError, match="did you mean DeviceClass"):
+        state_of([GPU | {"kind": "Deviceclass"}])
