@@ -4,7 +4,8 @@ import gc
 import logging
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,6 +73,17 @@ def collect_rarely() -> None:
     gc.set_threshold(100_000)
 
 
+@contextmanager
+def _no_garbage() -> Iterator[None]:
+    """What is made meanwhile lives until the command ends, so looking through it for garbage would only cost time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
     """The cluster as it was read, the config if there is one, and the time."""
     collect_rarely()
@@ -84,13 +96,8 @@ def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
 
         return replace(demo.cluster(), prices=given), config or demo.config(), demo.NOW if now is None else now
 
-    # What is read lives until the command ends, so collecting garbage meanwhile would only cost time.
-    gc.disable()
-    try:
+    with _no_garbage():
         state = _read_dumps(source.dumps) if source.dumps else _read_live(source, config, now)
-    finally:
-        gc.freeze()
-        gc.enable()
     note("read the cluster", nodes=len(state.nodes), pods=len(state.pods))
     if now is None:
         # Whole seconds, as Kubernetes and snapshots write times.
@@ -124,7 +131,7 @@ def all_prices(given: Prices, state: ClusterState, config: Config | None) -> Pri
 def make_plan(inputs: Inputs) -> "Plan":
     from poolctl.planner.planning import plan
 
-    with progress("Planning"):
+    with progress("Planning"), _no_garbage():
         result = plan(inputs.state, inputs.config, inputs.now)
     note("planned", new_nodes=len(result.new_nodes), removals=len(result.remove_nodes))
     return result

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from poolctl.config.schema import Settings
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
-from poolctl.model.frozen import Labels
+from poolctl.model.frozen import NO_LABELS, Labels
 from poolctl.model.pod import GKE_PACKING_SCHEDULER, Owner, Pod, PodSpec
 from poolctl.model.resources import PODS, Resources
 from poolctl.model.selectors import LabelSelector
@@ -217,6 +217,8 @@ class _Selected(NamedTuple):
     pairs: frozenset[tuple[str, str]]
 
     def among(self, labels: Labels) -> Labels:
+        if self.keys.isdisjoint(labels) and self.pairs.isdisjoint(labels.items()):
+            return NO_LABELS
         kept = [each for each in labels.items() if each in self.pairs or each[0] in self.keys]
         return labels if len(kept) == len(labels) else _labels(tuple(kept))
 

@@ -95,9 +95,8 @@ def _resized(encoded_spec: bytes, encoded_statuses: bytes, infeasible: bool) -> 
     return None if held == size.requests() else held
 
 
-@lru_cache(maxsize=CACHE_SIZE)
-def _labels(text: bytes) -> Labels:
-    return shared(parse_labels(text))
+# An API server writes equal labels as equal text, so this alone lets replicas share them.
+_labels = lru_cache(maxsize=CACHE_SIZE)(parse_labels)
 
 
 @lru_cache(maxsize=CACHE_SIZE)
@@ -109,7 +108,7 @@ def to_annotations(annotations: PodAnnotations) -> Labels:
 @lru_cache(maxsize=CACHE_SIZE)
 def _owner(references: tuple[OwnerReference, ...]) -> Owner | None:
     owner = controller_of(references)
-    return None if owner is None else shared(Owner(owner.kind or "", owner.name or "", owner.uid or ""))
+    return None if owner is None else Owner(owner.kind or "", owner.name or "", owner.uid or "")
 
 
 def _unpin(spec: WireSpec) -> None:
