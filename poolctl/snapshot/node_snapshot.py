@@ -100,6 +100,7 @@ def expectations(state: ClusterState, config: Config, group_of: Mapping[str, str
         elif name in choosing:
             young.setdefault(name, set()).add(node.machine_type)
     statuses = {each.name: each for each in state.groups}
+    described = {each.name: each for each in config.machine_types}
     drivers = awaited_drivers(state, config, group_of, now)
     found = {}
     for pool, group in config.node_groups:
@@ -120,7 +121,7 @@ def expectations(state: ClusterState, config: Config, group_of: Mapping[str, str
             )
         else:
             told = [Resources(status.template.allocatable)] if status and status.template else []
-            configured = [config.machine_type(name).allocatable for name in group.machine_types]
+            configured = [described[name].allocatable for name in group.machine_types]
             devices = _awaited(_shared_devices(told) | _shared_devices(configured), live.get((group.name, ""), ()))
             found[group.name] = Expected(taints, pool.startup_taints, devices, drivers=drivers.get(group.name))
     return found

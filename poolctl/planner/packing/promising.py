@@ -58,6 +58,8 @@ def on_promising_if_plentiful(problem: Problem, pack: Callable[[Problem], list[B
 
 def _suffice(problem: Problem) -> bool:
     """Whether the relaxation's fleet leaves most machines on sale, and room under each limit for what packing adds."""
+    if not problem.limits and (problem.available >= problem.count.sum()).all():
+        return True
     relaxed = LpRelaxation(problem, Work(0)).solve()
     sold_out = np.count_nonzero(relaxed.sizes > problem.available - 1)
     within = all(2 * dot(each.weights, relaxed.sizes) <= each.most for each in problem.limits)

@@ -97,7 +97,7 @@ class _ZoneAssigner:
         self._room = self._placer.within_trial(room).copy()
         self._room[probes] = False
         self._price = np.array([choice.rank_price for choice in choices])
-        self._balanced = np.array([choice.group.policy.zone_balance for choice in choices])
+        self._price_of_crowding = np.array([2 if choice.group.policy.zone_balance else 1e-12 for choice in choices])
         places = [(choice.group.pool.name, choice.zone) for choice in choices]
         first: dict[tuple[str, str], int] = {}
         self._zone = np.array([first.setdefault(each, index) for index, each in enumerate(places)])
@@ -116,7 +116,7 @@ class _ZoneAssigner:
     def _shares(self, demand: Demand, most: Counts, shared: list[Constraint], local: list[Constraint]) -> list[Item]:
         pod, trial, fit, probes = demand.pod_class, self._cluster.trial, self._cluster.fit, self._probes
         existing = fit.has_room(pod) & self._placer.within(pod, self._room)
-        domains = list(zip(*(trial.domains(each.key).ids[probes].tolist() for each in shared), strict=True))
+        domains = np.column_stack([trial.domains(each.key).ids[probes] for each in shared])
         per_pod = self._price / np.clip(most, 1, demand.missing)
         cost = np.where(most > 0, np.round(per_pod / per_pod.max(), 6), np.inf)
         counts: dict[tuple[int, ...], int] = {}
@@ -128,15 +128,16 @@ class _ZoneAssigner:
                 trial.add(pod, row)
                 existing[row] = fit.room_on(pod, row) > 0
                 continue
-            crowding = self._nodes[self._zone] * np.where(self._balanced, 2, 1e-12)
+            crowding = self._nodes[self._zone] * self._price_of_crowding
             choice = np.where(allowed[probes], cost + crowding, np.inf)
             probe = int(choice.argmin())
             if choice[probe] == np.inf:
                 break
             trial.add(pod, int(probes[probe]))
             self._nodes[self._zone[probe]] += 1 / most[probe]
-            counts[domains[probe]] = counts.get(domains[probe], 0) + 1
-        return [Item(demand, count, most * [each == domain for each in domains]) for domain, count in counts.items()]
+            domain = tuple(domains[probe].tolist())
+            counts[domain] = counts.get(domain, 0) + 1
+        return [Item(demand, count, most * (domains == each).all(axis=1)) for each, count in counts.items()]
 
     def _existing_row(self, mask: Mask, local: list[Constraint]) -> int | None:
         for constraint in local if mask.any() else ():
