@@ -65,6 +65,7 @@ _PURPOSES = {
     "ScaleUpStep": "it fills its pool's minimumScaleUpStep",
     "Gang": "a gang needs it, with all of its other nodes",
     "Replacement": "it replaces nodes that leave",
+    "OutageProbe": "it tests whether an outage is over",
 }
 # Holds that are a mark on an object, so that the cluster can be tried without them.
 _MARKS = ("BarePod", "SystemPod", "LocalStorage", "ToleratesDrain", "PodOptedOut", "NodeOptedOut", "DisruptionBudget")

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from poolctl.testing import a_node, a_pod, a_taint, queued_pods
+from tests.cli.running import run
 from tests.pages.browser import figures, rows
 from tests.pages.samples import MARKUP, a_config
 from tests.pages.serving import refresh
@@ -42,7 +43,7 @@ def reload_until(page, selector, text):
     wait_for(lambda: page.reload() and text in " ".join(page.locator(selector).all_inner_texts()), text)
 
 
-def test_both_replicas_show_the_leaders_view_and_say_when_nobody_is_scaling(control_plane, start):
+def test_both_replicas_show_the_leaders_view_and_say_when_nobody_is_scaling(control_plane, config, start):
     pages = start(2, "allowSimulated", "--allow-simulated", "--lease-duration", "5s")
     control_plane.api.create(*queued_pods(2, "web", cpu=3))
 
@@ -68,6 +69,11 @@ def test_both_replicas_show_the_leaders_view_and_say_when_nobody_is_scaling(cont
     with control_plane.frozen("kube-apiserver"):
         wait_until_nobody_scales()
     wait_until_scaling()
+    flags = "--config", config, "--kubeconfig", control_plane.kubeconfig, "--namespace", NAMESPACE
+    assert run("pause", "--pool", "main", *flags).code == 0
+    for page in pages:
+        reload_until(page, "#pools .pool", "paused")
+        assert "An operator paused all changes in pool main." in page.inner_text("#health")
     control_plane.stop("kube-apiserver")
     wait_until_nobody_scales()
 

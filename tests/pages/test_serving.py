@@ -1,8 +1,10 @@
 """Who may make the dashboard work, for how long, and whom a standby believes."""
 
+import gc
 import random
 import socket
 import threading
+import weakref
 from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -13,7 +15,8 @@ from poolctl.controller import relay
 from poolctl.controller.history import SPANS, STEPS, History, Sample
 from poolctl.controller.lease import Address, Holder, Lease
 from poolctl.controller.server import LEADER_HEADER
-from poolctl.report.pages import turns
+from poolctl.model.groups import ControllerState, Pause
+from poolctl.report.pages import dashboard, turns
 from poolctl.report.pages.frame import policy
 from poolctl.testing import a_node
 from tests.pages.serving import LEADER, Served, a_cycle
@@ -169,6 +172,32 @@ def test_visitors_who_never_let_up_get_their_share_of_the_time_and_no_more(monke
         except turns.Busy:
             clock.sleep(0.1)
     assert 0.24 * clock.now < clock.worked < 0.25 * clock.now + turns.BURST + 8
+
+
+def test_a_visitor_who_gets_no_turn_still_sees_what_is_wrong(keep, monkeypatch):
+    monkeypatch.setattr(turns, "BURST", -1000.0)
+    answer = get(keep(Served(latest=a_cycle(), cycle_error="no stock")))
+    assert answer.status == 503
+    assert all(each in answer.data.decode() for each in ("The dashboard is busy", "no stock"))
+
+
+def test_costly_pages_may_lag_behind_the_plan_but_not_behind_a_pause(keep, monkeypatch):
+    for name, value in {"_COSTLY": 0, "_KEPT_FOR_TIMES": 1e9, "_KEPT_AT_MOST": 1e9}.items():
+        monkeypatch.setattr(dashboard, name, value)
+    served = keep(Served(latest=a_cycle(a_node("first"))))
+    assert get(served, "node?name=first").status == 200
+    served.status.latest = a_cycle(a_node("second"))
+    assert get(served, "node?name=second").status == 404
+    served.status.latest = a_cycle(a_node("second"), memory=ControllerState(pauses=(Pause(),)))
+    assert get(served, "node?name=second").status == 200
+
+
+def test_the_copy_of_the_plan_is_let_go_once_nobody_looks(keep, monkeypatch):
+    monkeypatch.setattr(dashboard, "_FORGOTTEN_AFTER", 0.01)
+    served = keep(Served(latest=a_cycle(a_node())))
+    get(served, "node?name=node")
+    shown, served.status.latest = weakref.ref(served.status.latest.observed), None
+    wait_for(lambda: gc.collect() >= 0 and shown() is None, "the old state to be freed")
 
 
 def test_while_visitors_wait_the_probes_answer_and_further_visitors_are_turned_away(keep):
