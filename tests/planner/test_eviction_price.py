@@ -10,6 +10,7 @@ from poolctl.cost.holds import hold_savings
 from poolctl.cost.settling import Effort, settle
 from poolctl.explain.nodes import NodeExplainer
 from poolctl.model import keys
+from poolctl.model.evictions import NEXT_TO_LEAVE_TAINT
 from poolctl.model.groups import ControllerState, Pause, RecentEvictions
 from poolctl.planner.planning import plan, recheck
 from poolctl.planner.state.planning_state import PlanningState
@@ -182,6 +183,31 @@ def test_a_zones_only_node_is_not_marked():
 def test_marks_stay_as_they_are_while_the_pool_grows():
     waiting = a_pod("new", cpu=2, created=NOW - MINUTE)
     assert marked([*FULL, member("n", "large", taints=[MARK]), *pods_on("n", 25, "640m"), waiting]) == {"n"}
+
+
+def marks_come_to_rest(seed):
+    """Marks sway the rehearsal of drains, which decides who is unneeded, which decides the marks."""
+    random, objects = Random(seed), []
+    for number in range(random.randint(8, 12)):
+        objects.append(member(f"n{number}", "large"))
+        free = 16_000 - random.choice((0, 1000, 2000, 3000, 6000))
+        for count in range(28):
+            if (cpu := random.choice((250, 500, 500, 1000, 1000, 3000, 4000))) <= free:
+                owner, free = f"ReplicaSet/app-{cpu}", free - cpu
+                objects.append(a_pod(f"p{number}-{count}", cpu=f"{cpu}m", node=f"n{number}", owner=owner))
+    state, marks = state_of(objects), set()
+    config = parse_config(a_config(a_group("large"), scaleDownAfter="10m"))
+    for _ in range(5):
+        nodes = [replace(node, taints=(NEXT_TO_LEAVE_TAINT,) * (node.name in marks)) for node in state.nodes]
+        before, marks = marks, plan(replace(state, nodes=nodes), config, NOW).notes.next_to_leave
+        if marks == before:
+            return True
+    return False
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_marks_do_not_keep_changing_in_a_quiet_cluster(seed):
+    assert marks_come_to_rest(seed)
 
 
 def test_a_new_node_is_not_expected_to_have_the_mark():

@@ -16,13 +16,13 @@ from poolctl.snapshot.node_states import NodeState
 
 # Of the pool's bill. Over replayed days, a tenth spares about as many evictions as any larger share.
 _SHARE = 0.12
+_WIDER_SHARE = 0.3  # for the nodes that are cooling down, or have the taint already
 _MOST_NODES = 30  # three rounds of drains at the default limit. Each change is a write, and makes the scheduler retry
-_ALREADY_MARKED = 0.9  # on a node's rank, so that the taint does not hop between nodes that are about alike
 _FEWEST_NODES = 6  # in a smaller pool, the scheduler needs every node to keep replicas apart
 
 
 def next_to_leave(planning: PlanningState, ledger: RemovalLedger, candidates: Sequence[Candidate]) -> set[int]:
-    """Their rows. The candidates come in the order in which they would leave."""
+    """Their rows."""
     cluster = planning.cluster
     marked = {row for row, node in enumerate(cluster.nodes) if node.taints and NEXT_TO_LEAVE_TAINT in node.taints}
     leaving = (row for row, state in enumerate(cluster.states) if state is NodeState.LEAVING)
@@ -46,20 +46,17 @@ def next_to_leave(planning: PlanningState, ledger: RemovalLedger, candidates: Se
 def _choose(
     planning: PlanningState, ledger: RemovalLedger, prices: EvictionPrices, members: list[Candidate], marked: set[int]
 ) -> Iterator[int]:
-    def turn(each: Candidate) -> tuple[bool, float]:
-        kept = ledger.kept.get(each.row)
-        return not (kept and kept.unneeded), prices.weight(each) / each.price * (
-            _ALREADY_MARKED if each.row in marked else 1
-        )
-
+    """The taints sway which nodes are unneeded. So that this cannot go round, a quiet pool only ever gains them."""
     load = prices.load
     # Half of each zone stays as it is, for the pods that would rather spread over zones.
     room = Counter(planning.cluster.nodes[row].zone for row in load.prices)
-    left, count = _SHARE * load.bill, 0
-    for each in sorted(members, key=turn):
-        if (left <= 0 and turn(each)[0]) or count >= _MOST_NODES:
+    ahead, count = 0.0, 0
+    for each in sorted(members, key=lambda each: (prices.weight(each) / each.price, each.node.name)):
+        if ahead >= _WIDER_SHARE * load.bill or count >= _MOST_NODES:
             return
         if room[each.node.zone] >= 2:
+            kept = ledger.kept.get(each.row)
+            if ahead < _SHARE * load.bill or each.row in marked or (kept and kept.unneeded):
+                yield each.row
             room[each.node.zone] -= 2
-            left, count = left - each.price, count + 1
-            yield each.row
+            ahead, count = ahead + each.price, count + 1
