@@ -18,7 +18,7 @@ from benchmarks.planned import POOLCTL
 from benchmarks.recorded import changing_load, record_live, replayed
 from benchmarks.rows import Result, Row, Table
 from benchmarks.speed.timing import timed
-from benchmarks.workloads import TRACE
+from benchmarks.workloads import CPU_TYPES, TRACE, Workload, machines
 from poolctl.model.times import parse_time
 from poolctl.report.simulation_rows import period
 from poolctl.testing import a_deployment
@@ -66,8 +66,15 @@ def _busy_day(options):
     return _trace(path, "--for", "24h")
 
 
-def _trace(path, *flags):
-    run = timed(POOLCTL, "simulate", path, "--config", _TRACE_CONFIG, *flags, "-o", "json")
+def _day_of_services(options):
+    """The day whose bill `day` measures, with boots within 90 s."""
+    config = options.scratch / "services.json"
+    config.write_text(json.dumps(Workload([], machines(options.data, CPU_TYPES)).config(boot_seconds=90)))
+    return _trace(options.data / "day.csv", config=config)
+
+
+def _trace(path, *flags, config=_TRACE_CONFIG):
+    run = timed(POOLCTL, "simulate", path, "--config", config, *flags, "-o", "json")
     simulation = json.loads(run.output)
     (result,) = simulation["runs"]
     allowed = {"InsufficientResource", *["StillWaiting"] * bool(flags)}
@@ -173,9 +180,9 @@ def _cells(*runs):
 
 TABLES = [
     Table(
-        "The trace, replayed",
+        "Replays",
         ["work", "plans", "CPU", "peak memory"],
-        [Row("replay-day", _busy_day), Row("replay-trace", _whole_trace)],
+        [Row("replay-services", _day_of_services), Row("replay-day", _busy_day), Row("replay-trace", _whole_trace)],
     ),
     Table(
         "A replay beside the real control plane",
