@@ -6,21 +6,21 @@ deadline, and `lone_replicas.py` the pods whose successors start first.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-import structlog
-from msgspec.structs import replace
-
 from poolctl.actuator import interruptions
+from poolctl.actuator.drain_backoffs import FIRST_WAIT_AFTER_UNDO, spare_workload
 from poolctl.actuator.interfaces import Environment, EvictionRefused
 from poolctl.actuator.journal import Action, Journal
-from poolctl.actuator.ledger import Ledger, Move, back_off, is_backed_off
+from poolctl.actuator.last_checks import confirm_empty, confirm_unchanged, fresh_state, must_leave
+from poolctl.actuator.ledger import Move, back_off
 from poolctl.actuator.lone_replicas import Handovers, former_workload
 from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.actuator.pauses import removal_pause
+from poolctl.actuator.removals import Removals
 from poolctl.actuator.successors import Failure, Successors
 from poolctl.actuator.terminations import MachineToTerminate, Terminations
 from poolctl.config.policy import pool_policy
@@ -36,8 +36,7 @@ from poolctl.model.taints import Taint
 from poolctl.model.times import format_duration
 from poolctl.planner import planning
 from poolctl.planner.result import Plan, Removal
-from poolctl.planner.scale_down.causes import MARKED, NEVER_REGISTERED, Buying, cause_named
-from poolctl.providers.base import NotNow, ProviderError
+from poolctl.planner.scale_down.causes import MARKED
 from poolctl.providers.provider_set import ProviderSet
 from poolctl.snapshot.lone_replicas import LoneReplicas
 from poolctl.snapshot.notices import INTERRUPTED, is_drained_for_notice
@@ -47,7 +46,6 @@ TAINT = keys.SCALING_DOWN[0]
 # Long enough for the scheduler to see the taint, and for what it had already placed to be bound.
 SETTLE = 2.0
 RETRY_AFTER = 3.0  # a judgement: how soon a budget that opens is noticed, against calls that are refused
-FIRST_WAIT_AFTER_UNDO = 60.0  # a judgement: time for the pods that needed the node to be bound to it
 # Evictions share a thread with growth, so one round takes no longer than this.
 _ROUND_BUDGET = 2.0
 _CACHE_LAG = 10.0  # how long the watch may take to show a write; a judgement, far above the usual
@@ -55,11 +53,7 @@ _STEP = 1.0
 # A drain that only waits is rechecked this often: within the default youngPodThreshold, so that a pod which needs the
 # node gets it back before another is bought.
 _RECHECK_EVERY = 5.0
-# Each try costs the workload a replica for a while, and the cause seldom goes away by itself.
-_FIRST_WAIT_FOR_WORKLOAD, _LONGEST_WAIT_FOR_WORKLOAD = 900.0, 6 * 3600.0
 _FIRST_WAIT_FOR_POOL = 120.0
-
-log = structlog.get_logger()
 
 
 @dataclass
@@ -82,6 +76,7 @@ class Drains:
         self._api, self._store, self._clock, self._workers = env.cluster, env.store, env.clock, env.workers
         self._terminations, self._journal = terminations, journal
         self._owner = owner  # the Lease's namespace, which tells this controller's drains from another's
+        self._removals = Removals(env, terminations, journal)
         self._successors = Successors(env)
         self._handovers = Handovers(env)
         self._plan: Plan | None = None  # the latest
@@ -104,46 +99,12 @@ class Drains:
         return bool(self._unseen)
 
     def start(self, observed: Observation, plan: Plan, providers: ProviderSet, pauses: Sequence[Pause]) -> None:
-        ledger, self._plan = self._store.ledger, plan
+        self._plan = plan
         self._handovers.tidy(observed)
-        leaving = Counter(observed.group_of.get(node.name) for node in self._draining(observed))
-        chosen: list[Removal] = []
-        for removal in plan.remove_nodes:
-            group, node = removal.node_group, observed.nodes.get(removal.name)
-            if node and removal.reason == INTERRUPTED:
-                paused = removal_pause(pauses, *observed.groups[group], node.zone)
-                chosen += [removal] * (not (paused or is_leaving(node) or node.name in self._unseen))
-            elif (
-                not (removal.waits_for or observed.state.stale)
-                and group in observed.statuses
-                # A call that landed after the size was read would make the group look larger than it is.
-                and not self._terminations.is_busy_in(group)
-                and not (node and is_leaving(node))
-                and not self._terminations.is_under_way(removal.name)
-                and not is_backed_off(ledger.drain_backoffs, removal.name, observed.now)
-                and not removal_pause(pauses, *observed.groups[group], node.zone if node else "")
-                and self._provider_allows(removal, node, leaving[group], providers, observed.now)
-            ):
-                leaving[group] += 1
-                chosen.append(removal)
+        chosen = self._removals.startable(plan, observed, providers, pauses, self._draining(observed), self._unseen)
         drains = [removal for removal in chosen if removal.name in observed.nodes]
         self._workers.write_each(lambda removal: self._taint(observed.nodes[removal.name], removal), drains)
-        self._end_unregistered([each for each in chosen if each.reason == NEVER_REGISTERED.reason], observed, providers)
-
-    def _provider_allows(
-        self, removal: Removal, node: Node | None, leaving: int, providers: ProviderSet, now: float
-    ) -> bool:
-        try:
-            providers.check_removal(removal.node_group, node.provider_id if node else removal.name, node, leaving)
-        except NotNow as error:
-            log.info("a removal is put off", machine=removal.name, cause=str(error))
-            return False
-        except ProviderError as error:
-            message = f"its provider will not remove {removal.name}: {error}"
-            back_off(self._store.ledger.drain_backoffs, removal.name, now, FIRST_WAIT_AFTER_UNDO, message)
-            self._journal.record(Action.REMOVAL_FAILED, removal.node_group, message, node)
-            return False
-        return True
+        self._removals.end_unregistered(chosen, observed, providers)
 
     def _taint(self, node: Node, removal: Removal) -> None:
         self._unseen[node.name] = (True, self._clock.monotonic() + _CACHE_LAG)
@@ -157,23 +118,6 @@ class Drains:
         if tainted:
             message = f"draining it: {removal.message or removal.reason}"
             self._journal.record(Action.DRAIN_STARTED, removal.node_group, message, node)
-
-    def _end_unregistered(self, removals: list[Removal], observed: Observation, providers: ProviderSet) -> None:
-        if not removals:
-            return
-        nodes = self._api.list_nodes()
-        registered = {node.provider_id for node in nodes}
-        # A Node gets its provider id a little after it registers, and until then could be any machine.
-        recent = observed.now - observed.config.settings.provision_timeout
-        if any(not node.provider_id and node.created > recent for node in nodes):
-            log.info("unregistered machines are kept while a new Node has no providerID")
-            return
-        machines = [
-            MachineToTerminate(each.name, each.node_group, each.name, None)
-            for each in removals
-            if each.name not in registered
-        ]
-        self._terminations.end(machines, providers, observed.now)
 
     def adopt(self, observed: Observation) -> list[Node]:
         """Follow every drain that the cluster shows, whoever began it."""
@@ -212,10 +156,12 @@ class Drains:
         for pod in observed.state.pods if nodes else ():
             if pod.node_name in names and not pod.finished:
                 pods[pod.node_name].append(pod)
-        leaving = {node.name: [pod for pod in pods[node.name] if _must_leave(pod, node)] for node in nodes}
+        leaving = {node.name: [pod for pod in pods[node.name] if must_leave(pod, node)] for node in nodes}
         notices = {node.name: notice for node in nodes if (notice := interruptions.urgent_notice(node, observed))}
         if notices:
-            self._race([node for node in nodes if node.name in notices], notices, leaving, observed, providers, pauses)
+            self._advance_interrupted(
+                [node for node in nodes if node.name in notices], notices, leaving, observed, providers, pauses
+            )
             nodes = [node for node in nodes if node.name not in notices]
         replaced, failures = self._handovers.review([pod for node in nodes for pod in leaving[node.name]], observed)
         if (
@@ -240,15 +186,15 @@ class Drains:
         evictions, moves = self._next_evictions(going, leaving, replaced, observed)
         oldest = min((self._progress[node.uid].rechecked for node in going), default=math.inf)
         if empty or evictions or observed.now >= oldest + _RECHECK_EVERY:
-            passed = self._pass_recheck(going, self._last_look(observed) if empty else observed.state, observed)
+            passed = self._pass_recheck(going, fresh_state(self._api, observed) if empty else observed.state, observed)
             if len(passed) < len(going):
                 evictions, moves = self._next_evictions(passed, leaving, replaced, observed)
-            self._evict(evictions, moves, observed, releasing=_lone(evictions, observed))
+            self._evict(evictions, moves, observed, releasing=_lone_replicas(evictions, observed))
             ending = [node for node in empty if node in passed]
-            self._end(ending, lambda node: self._confirm(node, pods[node.name]), observed, providers)
+            self._end(ending, lambda node: confirm_unchanged(self._api, node, pods[node.name]), observed, providers)
         self._store.save()
 
-    def _race(
+    def _advance_interrupted(
         self,
         nodes: list[Node],
         notices: dict[str, Notice],
@@ -274,7 +220,7 @@ class Drains:
         movable = interruptions.with_room(self._plan, observed) - {pod.key for pod in untouched if is_released(pod)}
         due = interruptions.due_evictions(untouched, notices, movable, observed)
         # A release costs the pod nothing, so it does not wait for room.
-        lone = _lone([pod for pod in untouched if observed.nodes[pod.node_name].ready], observed)
+        lone = _lone_replicas([pod for pod in untouched if observed.nodes[pod.node_name].ready], observed)
         lone = [pod for pod in lone if not interruptions.is_last_call(pod, notices[pod.node_name], observed.now)]
         replaced, _ = self._handovers.review(untouched, observed, patient=True)
         self._evict(list({pod.uid: pod for pod in (*lone, *replaced, *due)}.values()), {}, observed, releasing=lone)
@@ -284,11 +230,16 @@ class Drains:
         ]
         if unsure := [node.name for node in over if not notices[node.name].meaning.final]:
             # Such a machine may come back, so its data still holds it.
-            held = planning.recheck(self._last_look(observed), observed.config, observed.now, unsure)
+            held = planning.recheck(fresh_state(self._api, observed), observed.config, observed.now, unsure)
             over = [node for node in over if node.name not in held]
             for name in held:
                 self._progress[observed.nodes[name].uid].not_before = observed.now + _RECHECK_EVERY
-        self._end(over, lambda node: self._confirm_empty(node, notices[node.name]), observed, providers)
+        self._end(
+            over,
+            lambda node: confirm_empty(self._api, node, notices[node.name], self._clock.time()),
+            observed,
+            providers,
+        )
 
     def _review_successors(
         self, nodes: list[Node], leaving: dict[str, list[Pod]], observed: Observation
@@ -378,7 +329,9 @@ class Drains:
         self, nodes: list[Node], leaving: dict[str, list[Pod]], replaced: list[Pod], observed: Observation
     ) -> tuple[list[Pod], dict[str, Move]]:
         pods = self._untouched([pod for node in nodes for pod in leaving[node.name]], observed)
-        handed_over = {pod.uid: pod for pod in (*_lone(pods, observed), *(each for each in replaced if each in pods))}
+        handed_over = {
+            pod.uid: pod for pod in (*_lone_replicas(pods, observed), *(each for each in replaced if each in pods))
+        }
         others = [pod for pod in pods if not (pod.uid in handed_over or is_released(pod))]
         evictions, moves = self._successors.next_evictions(others, observed)
         return [*evictions, *handed_over.values()], moves
@@ -391,14 +344,6 @@ class Drains:
             for pod, done in steps
             if not (pod.deleting or pod.uid in done.evicted) and (is_released(pod) or pod.uid not in done.released)
         ]
-
-    def _last_look(self, observed: Observation) -> ClusterState:
-        """The state with unbound pods and volumes read afresh, since the watch may lag and they can hold a node."""
-        state, unbound = observed.state, self._api.unbound_pods()
-        known = {pod.uid for pod in state.pods} if unbound else set()
-        fresh = {pod.key: pod for pod in unbound if pod.uid not in known}
-        pods = [*(pod for pod in state.pods if pod.key not in fresh), *fresh.values()] if fresh else state.pods
-        return replace(state, pods=pods, volumes=self._api.list_volumes())
 
     def _pass_recheck(self, nodes: list[Node], state: ClusterState, observed: Observation) -> list[Node]:
         """Ask the planner again, as before every eviction and before a machine is ended."""
@@ -480,21 +425,6 @@ class Drains:
         ]
         self._terminations.end(machines, providers, observed.now)
 
-    def _confirm(self, node: Node, pods: list[Pod]) -> None:
-        """The last word: the API server itself must show the node and its pods as they were rechecked."""
-        seen = {pod.uid: pod.annotations for pod in pods}
-        for pod in self._api.pods_on(node):
-            if _must_leave(pod, node) or (not pod.finished and pod.annotations != seen.get(pod.uid, {})):
-                raise NotNow(f"{pod.key} is on it")
-        live = self._api.get_node(node)
-        if live is None or not is_leaving(live) or _marks(live) != _marks(node):
-            raise NotNow("its Node has changed since it was checked")
-
-    def _confirm_empty(self, node: Node, notice: Notice) -> None:
-        for pod in () if interruptions.is_lost(node, notice, self._clock.time()) else self._api.pods_on(node):
-            if _must_leave(pod, node) and not interruptions.came_back(pod, node):
-                raise NotNow(f"{pod.key} is on it")
-
     def undo(self, node: Node, observed: Observation, cause: str, penalize: bool = True) -> bool:
         """Return the node to service, unless its machine may be ending or is interrupted. Returns whether it was."""
         if interruptions.urgent_notice(node, observed):
@@ -526,23 +456,6 @@ class Drains:
         return self._workers.write_each(untaint, [node])
 
 
-def spare_workload(ledger: Ledger, workload: str, cause: str, now: float) -> None:
-    back_off(ledger.eviction_backoffs, workload, now, _FIRST_WAIT_FOR_WORKLOAD, cause, _LONGEST_WAIT_FOR_WORKLOAD)
-
-
-def _lone(pods: list[Pod], observed: Observation) -> list[Pod]:
+def _lone_replicas(pods: list[Pod], observed: Observation) -> list[Pod]:
     replicas = LoneReplicas(observed.state, observed.config.settings)
     return [pod for pod in pods if not is_released(pod) and replicas.deployment_of(pod)]
-
-
-def _marks(node: Node) -> object:
-    return node.labels, node.annotations, node.ready, {taint.key for taint in node.taints}
-
-
-def _must_leave(pod: Pod, node: Node) -> bool:
-    if pod.stays_with_node or pod.finished:
-        return False
-    if node.ready or cause_named(node.annotations.get(keys.DRAIN_REASON)).buying in (Buying.FIRST, Buying.IF_CHEAPER):
-        return True
-    # No kubelet on a dead node will confirm that a pod has ended, or start a successor that came back to it.
-    return not (pod.deleting or (pod.phase == "Pending" and pod.created > (drain_began(node) or math.inf)))

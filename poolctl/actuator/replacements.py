@@ -1,6 +1,6 @@
 """Giving up on a replacement whose successors are not coming."""
 
-from poolctl.actuator.drains import FIRST_WAIT_AFTER_UNDO, spare_workload
+from poolctl.actuator.drain_backoffs import FIRST_WAIT_AFTER_UNDO, spare_workload
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Ledger, back_off
 from poolctl.actuator.observation import Observation, is_leaving

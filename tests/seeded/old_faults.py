@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest.mock import patch
 
-from poolctl.actuator import drains, ledger, successors
+from poolctl.actuator import last_checks, ledger, successors
 from poolctl.actuator.deliveries import Deliveries
 from poolctl.actuator.drains import Drains
 from poolctl.planner import cycle
@@ -58,7 +58,7 @@ def holds_are_ignored_after_the_last_eviction():
         return [node for node in nodes if node in passed or node not in asked]
 
     yield _around(Drains, "_pass_recheck", recheck)
-    yield _without(drains, "_marks")
+    yield _without(last_checks, "_marks")
 
 
 @old_fault
