@@ -10,7 +10,7 @@ from poolctl.model import keys
 from poolctl.model.node import Node
 from poolctl.model.resources import format_amount
 from poolctl.model.times import format_time
-from poolctl.planner.state.templates import config_digest, lacking_labels, machine_type_of, promised_labels
+from poolctl.planner.state.configured import config_digest, lacking_labels, machine_type_of, promised_labels
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98

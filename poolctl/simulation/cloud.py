@@ -19,10 +19,10 @@ from poolctl.model.offerings import ANY_OFFERING, OfferingKey
 from poolctl.model.resources import CPU, MEMORY, PODS, Resources
 from poolctl.model.storage import CSINode
 from poolctl.model.taints import Taint
+from poolctl.planner.state.configured import chosen_node, configured_node, named
 from poolctl.planner.state.listing import listing_of
 from poolctl.planner.state.prepaid import commitments_of, cover
 from poolctl.planner.state.pricing import PREPAID, Price, PriceBook
-from poolctl.planner.state.templates import chosen_node, configured_node, named
 from poolctl.providers.base import Provider, needs_growth, require_unchanged, size_after_cancel
 from poolctl.simulation.bill import Bill, Machine
 from poolctl.simulation.clock import Clock

@@ -4,7 +4,7 @@ import pytest
 
 from poolctl.config.load import parse_config
 from poolctl.model import keys
-from poolctl.planner.state.templates import config_digest
+from poolctl.planner.state.configured import config_digest
 from poolctl.testing import a_pod
 from tests.planner.plans import NOW, a_config, member, planned
 

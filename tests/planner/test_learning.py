@@ -7,8 +7,8 @@ import pytest
 from poolctl.config.load import parse_config
 from poolctl.model import keys
 from poolctl.model.groups import GroupStatus, MachineTemplate
+from poolctl.planner.state.configured import config_digest
 from poolctl.planner.state.planning_state import PlanningState
-from poolctl.planner.state.templates import config_digest
 from poolctl.testing import (
     a_claim,
     a_csi_node,

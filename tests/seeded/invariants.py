@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from poolctl.actuator.store import DEFAULT_NAMESPACE, LedgerStore
 from poolctl.model import keys
 from poolctl.model.resources import Resources
-from poolctl.planner.state.templates import chosen_node, configured_node
+from poolctl.planner.state.configured import chosen_node, configured_node
 from poolctl.predicates.registry import Registry
 from poolctl.predicates.scheduler import Scheduler
 from poolctl.simulation.reservations import missing_slots

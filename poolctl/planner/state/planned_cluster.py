@@ -15,9 +15,9 @@ import numpy as np
 from poolctl.model.evictions import OUTGOING_TAINT
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
+from poolctl.planner.state.configured import named
 from poolctl.planner.state.daemons import Daemons
 from poolctl.planner.state.groups import Choice, Group
-from poolctl.planner.state.templates import named
 from poolctl.predicates.fit import Fit
 from poolctl.snapshot.node_states import NodeState
 from poolctl.snapshot.pod_index import NodePods, PodIndex

@@ -12,6 +12,7 @@ from poolctl.model.node import Node
 from poolctl.model.reasons import Obstacle
 from poolctl.model.times import format_time
 from poolctl.planner.state.buffers import buffers_of
+from poolctl.planner.state.configured import lacking_labels
 from poolctl.planner.state.gang_set import GangSet
 from poolctl.planner.state.group_set import find_groups
 from poolctl.planner.state.groups import Group
@@ -19,7 +20,6 @@ from poolctl.planner.state.in_flight import OrdersInFlight
 from poolctl.planner.state.live_nodes import SETTLING_TIME
 from poolctl.planner.state.planned_cluster import NodeInfo, PlannedCluster, PodsByNode, Role
 from poolctl.planner.state.slot_pods import SlotPods
-from poolctl.planner.state.templates import lacking_labels
 from poolctl.planner.state.timeline import Timeline
 from poolctl.predicates.fit import Fit
 from poolctl.predicates.registry import Registry

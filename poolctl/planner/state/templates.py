@@ -5,32 +5,30 @@ type, then comparable nodes of other groups, then the config and the provider. B
 it is how an operator corrects a provider's estimate. Nodes that booted before the config was edited do not overrule it.
 """
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import product, takewhile
 
-from msgspec import json
 from msgspec.structs import replace
 
-from poolctl.config.schema import Config, MachineType, NodeGroup, Pool
+from poolctl.config.schema import Config, NodeGroup, Pool
 from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.model.devices import DeviceSet
 from poolctl.model.frozen import FrozenMap, Labels
-from poolctl.model.groups import GroupStatus, MachineTemplate
+from poolctl.model.groups import MachineTemplate
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey
-from poolctl.model.prices import capacity_type_of
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
 from poolctl.model.taints import Taint
-from poolctl.planner.state.listing import Listing, listing_of
+from poolctl.planner.state.configured import as_listed, config_digest, described_node, machine_types_by_name, named
+from poolctl.planner.state.listing import Listing
 from poolctl.planner.state.live_nodes import LiveNodes, newest, of_type, operating_system
 from poolctl.planner.state.local_storage import LocalStorage
 from poolctl.planner.state.new_devices import common_devices, new_devices
-from poolctl.planner.state.node_labels import OWN_NAME, NodeLabels, as_capacity_type
+from poolctl.planner.state.node_labels import NodeLabels, as_capacity_type
 from poolctl.snapshot.devices.published import Published
 from poolctl.snapshot.node_states import Expected, advertises
 
@@ -42,115 +40,12 @@ _NO_TYPE = "<none>"  # no node is of this machine type
 _AZURE_SPOT = Taint("kubernetes.azure.com/scalesetpriority", "spot")
 
 
-def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> Node:
-    """The node that the config alone describes. The group must have at most one machine type and one zone."""
-    node = _configured(_by_name(config), pool, group, next(iter(group.machine_types), ""), next(iter(group.zones), ""))
-    return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
-
-
-def chosen_node(
-    config: Config, pool: Pool, group: NodeGroup, name: str, offering: OfferingKey, status: GroupStatus | None = None
-) -> Node:
-    """Likewise, for one offering of a group that chooses. A group that is grown by number gets its first."""
-    listing = listing_of(config, pool, group, status)
-    offering = offering if offering.machine_type else next(iter(listing.keys), offering)
-    node = _listed(_configured({}, pool, group, "", ""), listing, offering)
-    return named(replace(node, labels=Labels({keys.OS: "linux", **node.labels})), name)
-
-
-def _listed(shared: Node, listing: Listing, key: OfferingKey) -> Node:
-    node = replace(shared, labels=Labels(listing.labels(key) | shared.labels))
-    listed = listing.types.get(key.machine_type)
-    if listed is None:
-        return node
-    return replace(node, allocatable=listed.allocatable, volume_limits=listed.volume_limits, devices=listed.devices)
-
-
-def named(template: Node, name: str) -> Node:
-    labels = {**template.labels, keys.HOSTNAME: name}
-    if OWN_NAME in labels.values():
-        labels = {key: name if value == OWN_NAME else value for key, value in labels.items()}
-    return replace(
-        template,
-        name=name,
-        labels=Labels(labels),
-        alternatives=tuple(named(each, name) for each in template.alternatives),
-    )
-
-
-def promised_labels(
-    node: Node, config: Config, pool: Pool, group: NodeGroup, status: GroupStatus | None = None
-) -> dict[str, str]:
-    """What the config says that this node of the group carries, and the catalogue of a group that chooses."""
-    labels = {keys.HOSTNAME: node.name} if len(node.name) <= 63 else {}
-    labels[keys.OS] = "linux"
-    if group.choose:
-        labels |= _chosen_labels(node, listing_of(config, pool, group, status), status)
-    if len(group.zones) == 1:
-        labels[keys.ZONE] = group.zones[0]
-    if machine_type := machine_type_of(node, group):
-        labels |= {keys.INSTANCE_TYPE: machine_type, **config.machine_type(machine_type).labels}
-    return labels | pool.labels | group.labels | {keys.POOL: pool.name, keys.NODE_GROUP: group.name}
-
-
-def _chosen_labels(node: Node, listing: Listing, status: GroupStatus | None) -> dict[str, str]:
-    # The label is left unsaid only where the two defaults lead to different answers.
-    said = capacity_type_of(node) if capacity_type_of(node) == capacity_type_of(node, "spot") else ""
-    key = OfferingKey(node.machine_type, node.zone, said)
-    for each in (status and status.machines) or () if not all(key) else ():
-        if each.provider_id == node.provider_id:
-            key = OfferingKey(key.machine_type or each.machine_type, key.zone or each.zone, said or each.capacity_type)
-    return listing.labels(key)
-
-
-def lacking_labels(
-    node: Node, config: Config, pool: Pool, group: NodeGroup, status: GroupStatus | None = None
-) -> dict[str, str]:
-    """Those that the controller gives a new node."""
-    promised = promised_labels(node, config, pool, group, status)
-    return {key: value for key, value in promised.items() if key not in node.labels}
-
-
-def config_digest(config: Config, pool: Pool, group: NodeGroup) -> str:
-    """Changes with what the config says of the group's nodes. Nodes keep it, so its form has a version."""
-    choosable = [each for each in config.machine_types if group.choose.names(each.name)] if group.choose else []
-    types = (*map(config.machine_type, group.machine_types), *choosable)
-    machines = [(each.name, each.allocatable, each.labels, *each.device_sets) for each in types]
-    taints = sorted(map(str, (*pool.taints, *group.taints)))
-    text = json.encode((machines, group.zones, pool.labels | group.labels, taints), order="deterministic")
-    return f"v1-{hashlib.blake2b(text, digest_size=6).hexdigest()}"
-
-
-def machine_type_of(node: Node, group: NodeGroup) -> str | None:
-    if len(group.machine_types) == 1:
-        return group.machine_types[0]
-    return node.machine_type if node.machine_type in group.machine_types else None
-
-
-def _by_name(config: Config) -> dict[str, MachineType]:
-    return {each.name: each for each in config.machine_types}
-
-
-def _configured(
-    described: Mapping[str, MachineType], pool: Pool, group: NodeGroup, machine_type: str, zone: str
-) -> Node:
-    node = Node("", taints=tuple(dict.fromkeys((*pool.taints, *group.taints))))
-    labels = {key: value for key, value in ((keys.INSTANCE_TYPE, machine_type), (keys.ZONE, zone)) if value}
-    if machine := described.get(machine_type):
-        node = replace(
-            node, allocatable=machine.allocatable, volume_limits=machine.volume_limits, devices=machine.device_sets
-        )
-        labels |= machine.labels
-    labels |= {**pool.labels, **group.labels, **group.node_selector, keys.POOL: pool.name, keys.NODE_GROUP: group.name}
-    return replace(node, labels=Labels(labels))
-
-
 class Templates:
     def __init__(self, state: ClusterState, config: Config, live: LiveNodes) -> None:
         self._state, self._config, self.live = state, config, live
         self._labels, self._storage = NodeLabels(state, config, live), LocalStorage(state)
         self._volume_limits = {each.name: each.limits for each in state.csi_nodes}
-        self._described = _by_name(config)
+        self._described = machine_types_by_name(config)
         self._published = Published(state.resource_slices)
         self._by_system: dict[str, Node] = {}
 
@@ -170,7 +65,7 @@ class Templates:
         zones = seen if misplaced else said or seen or [hint.zone]
         variants = []
         for machine_type, zone in product(types, zones):
-            given = _configured(self._described, pool, group, machine_type, zone)
+            given = described_node(self._described, pool, group, machine_type, zone)
             variant = self._completed(given, since_edit or nodes, expected, told, spot=group.capacity_type == "spot")
             outdated = edited or (not nodes and self._twins_predate_an_edit(variant))
             variants.append(_overruled(variant, given) if outdated else variant)
@@ -188,10 +83,10 @@ class Templates:
         """For a group that chooses: a node of no type in each place, and what live nodes show of their types."""
         told, nodes = told or MachineTemplate(), self.live.sample(node for node in nodes if node.machine_type)
         since_edit = self._since_edit(pool, group, nodes)
-        shared, peers = _configured({}, pool, group, "", ""), since_edit or nodes
+        shared, peers = described_node({}, pool, group, "", ""), since_edit or nodes
 
         def learnt(key: OfferingKey, peers: Sequence[Node]) -> Node:
-            given, spot = _listed(shared, listing, key), key.capacity_type == "spot"
+            given, spot = as_listed(shared, listing, key), key.capacity_type == "spot"
             node = self._completed(given, peers, expected, told, spot=spot)
             node = _overruled(node, shared) if nodes and not since_edit else node
             # A taint named after a device comes with the types that have one, unless all are said to get it.

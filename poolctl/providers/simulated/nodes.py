@@ -16,7 +16,7 @@ from poolctl.model.offerings import ANY_OFFERING, OfferingKey
 from poolctl.model.resources import PODS
 from poolctl.model.taints import Taint
 from poolctl.model.times import format_time
-from poolctl.planner.state.templates import chosen_node, configured_node
+from poolctl.planner.state.configured import chosen_node, configured_node
 from poolctl.providers.kube_calls import Conflict, KubeCalls, node_path, retry_conflicts
 from poolctl.providers.simulated.slices import publish
 
