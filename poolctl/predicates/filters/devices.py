@@ -140,7 +140,7 @@ class _Suitable(_DeviceSupply, frozen=True):
     wanted: tuple[Wanted, ...]
 
     def offered(self, node: Node) -> int:
-        return _PLENTY * (allocate(self.claims.inventory(node).problem(self.wanted), 0) is not None)
+        return _PLENTY * (allocate(self.claims.inventory(node).problem(self.wanted), 0, thorough=True) is not None)
 
     def taken(self, pod: PodClass) -> int:
         return 0

@@ -63,7 +63,9 @@ class Inventory:
             if each.taints and first_untolerated(each.taints, option.tolerations)
         )
         everything = matching.bit_count() if self._complete else 0
-        return Option(matching & ~sum(tainted), option.count or everything, option.admin, matches)
+        return Option(
+            matching & ~sum(tainted), option.count or everything, option.admin, matches, 0 if option.count else matching
+        )
 
     def _by_value(self, attribute: str) -> tuple[int, ...]:
         masks: dict[object, int] = defaultdict(int)

@@ -19,6 +19,7 @@ class Option(NamedTuple):
     amount: int
     admin: bool
     matches: tuple[int, ...]  # the constraints that cover it
+    every: int = 0  # in mode All, the devices that match, tainted or not
 
 
 class Request(NamedTuple):
@@ -32,23 +33,24 @@ class Problem(NamedTuple):
     matches: tuple[tuple[int, ...], ...]  # for each constraint, the devices that have each value of its attribute
 
 
-class _OutOfSteps(Exception):
+class _GivenUp(Exception):
     pass
 
 
 @lru_cache(maxsize=2**14)
-def allocate(problem: Problem, taken: int) -> tuple[int, ...] | None:
-    """The devices that each claim comes to hold, or None. Giving up counts as None, as the scheduler's timeout does."""
+def allocate(problem: Problem, taken: int, thorough: bool = False) -> tuple[int, ...] | None:
+    """The devices that each claim comes to hold, or None. A `thorough` search goes on where the scheduler gives up."""
     if sum(max(1, *(min(o.amount, MOST_PER_CLAIM) for o in each.options)) for each in problem.requests) > _MOST_PER_POD:
         return None
     try:
-        return _Search(problem).run(taken)
-    except _OutOfSteps:
+        return _Search(problem, thorough).run(taken)
+    except _GivenUp:
         return None
 
 
 class _Search:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, thorough: bool) -> None:
+        self._thorough = thorough
         self._problem, self._steps = problem, 0
         self._held = [0] * problem.claims
         masks = {option.candidates for request in problem.requests for option in request.options}
@@ -70,11 +72,28 @@ class _Search:
             if not 0 < option.amount <= MOST_PER_CLAIM - in_claim.bit_count():
                 continue
             free = option.candidates & ~(in_claim if option.admin else taken)
+            if not self._thorough and self._disagree(option, free, agreeing):
+                raise _GivenUp
             for chosen, narrowed in self._choices(option, free, option.amount, taken, agreeing):
                 if self._meet(index + 1, taken | chosen, in_claim | chosen, narrowed):
                     self._held[claim] |= 0 if option.admin else chosen
                     return True
         return False
+
+    def _disagree(self, option: Option, free: int, agreeing: tuple[int, ...]) -> bool:
+        """Whether mode All comes to a device that breaks a constraint. The scheduler then tries no other option."""
+        left, allowed = option.every if option.matches else 0, agreeing
+        while (device := left & -left) & free:
+            if not all(allowed[match] & device for match in option.matches):
+                return True
+            left, allowed = left ^ device, self._narrowed(option, device, allowed)
+        return False
+
+    def _narrowed(self, option: Option, device: int, agreeing: tuple[int, ...]) -> tuple[int, ...]:
+        narrowed = list(agreeing)
+        for match in option.matches:
+            narrowed[match] = next(each for each in self._problem.matches[match] if each & device)
+        return tuple(narrowed)
 
     def _choices(
         self, option: Option, free: int, count: int, taken: int, agreeing: tuple[int, ...]
@@ -87,12 +106,10 @@ class _Search:
         while free.bit_count() >= count:
             self._steps += 1
             if self._steps > _MOST_STEPS:
-                raise _OutOfSteps
+                raise _GivenUp
             device = free & -free
-            narrowed = list(agreeing)
-            for match in option.matches:
-                narrowed[match] = next(each for each in self._problem.matches[match] if each & device)
-            for others, after in self._choices(option, free ^ device, count - 1, taken, tuple(narrowed)):
+            narrowed = self._narrowed(option, device, agreeing)
+            for others, after in self._choices(option, free ^ device, count - 1, taken, narrowed):
                 yield device | others, after
             free &= ~self._like(device, taken)
 

@@ -180,6 +180,7 @@ DEVICE_FAULTS = {
         ("two requests get one device", "index + 1, taken | chosen,", "index + 1, taken,"),
         ("the search never backtracks", "free &= ~self._like(device, taken)", "return"),
         ("the last device is taken first", "free & -free", "1 << free.bit_length() - 1"),
+        ("the search goes on after All breaks a constraint", "if not self._thorough and", "if False and"),
         ("All is met by no device", "if not 0 < option.amount", "if not 0 <= option.amount"),
         ("matchAttribute is ignored", "self._problem.matches[match] if each & device)", "[agreeing[match]])"),
         (
