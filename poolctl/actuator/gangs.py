@@ -15,9 +15,10 @@ from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.observation import Observation
 from poolctl.config.policy import pool_policy
 from poolctl.kube.kinds import PROVISIONING_REQUEST
+from poolctl.kube.wire.gangs import status_document
 from poolctl.model.gangs import Condition, GangAttempt, ProvisioningRequest
 from poolctl.model.groups import Order
-from poolctl.model.times import format_duration, format_time
+from poolctl.model.times import format_duration
 from poolctl.planner.result import GangNote, Plan
 
 # A group that is out of stock is asked again after a minute, so this allows it one or two more tries.
@@ -129,17 +130,7 @@ class Gangs:
             self._env.workers.write_each(lambda change: self._write(*change), changes, budget=_WRITE_BUDGET)
 
     def _write(self, request: ProvisioningRequest, conditions: list[Condition]) -> None:
-        listed = [
-            {
-                "type": each.type,
-                "status": each.status,
-                "reason": each.reason,
-                "message": each.message,
-                "lastTransitionTime": format_time(each.since),
-            }
-            for each in conditions
-        ]
-        if self._env.cluster.write_status(PROVISIONING_REQUEST, request, {"conditions": listed}, request.version):
+        if self._env.cluster.write_status(PROVISIONING_REQUEST, request, status_document(conditions), request.version):
             news = {each.type: each.status for each in conditions if each not in request.conditions}
             log.info("answered a ProvisioningRequest", request=f"{request.namespace}/{request.name}", **news)
 

@@ -115,11 +115,11 @@ DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", "deployments",
                   namespaced=True, predicate="successorFirst", optional=True)
 POD_TEMPLATE = Kind("PodTemplate", "v1", "podtemplates", "pod_templates",
                     pod_templates.WirePodTemplate, pod_templates.to_pod_template,
-                    namespaced=True, optional=True, malformed=pod_templates.unreadable_template)
+                    namespaced=True, optional=True, malformed=pod_templates.malformed_template)
 PROVISIONING_REQUEST = Kind("ProvisioningRequest", "autoscaling.x-k8s.io/v1", "provisioningrequests",
                             "provisioning_requests", gangs.WireRequest, gangs.to_request,
                             namespaced=True, custom=True, older_versions=("v1beta1",),
-                            malformed=gangs.unreadable_request, with_status=gangs.with_status)
+                            malformed=gangs.malformed_request, with_status=gangs.with_status)
 CAPACITY_GROUP = Kind("CapacityGroup", "poolctl.io/v1", "capacitygroups", "team_reservations",
                       reservations.WireCapacityGroup, reservations.to_team_reservation,
                       namespaced=True, custom=True, required_by=TEAM_RESERVATIONS,

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from poolctl.model.frozen import NO_LABELS, Labels
 from poolctl.model.resources import Resources, from_thousandths, parse_thousandths
 from poolctl.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
-from poolctl.model.times import parse_time
+from poolctl.model.times import format_time, parse_time
 
 T = TypeVar("T")
 
@@ -153,6 +153,27 @@ class Condition(Wire):
     type: str | None = None
     status: bool | str | None = None
     reason: str | None = None
+
+
+class TimedCondition(Condition):
+    last_transition_time: str | None = None
+    message: str | None = None
+
+
+def condition_document(type: str, status: str, reason: str, message: str, since: float) -> dict[str, Any]:
+    """One entry of `status.conditions`, as it is written."""
+    return {
+        "type": type,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": format_time(since),
+    }
+
+
+class Reference(Wire):
+    name: str
+    kind: str = ""
 
 
 class Expression(Wire):

@@ -1,12 +1,24 @@
 """PodGroups, of Coscheduling and of Volcano, and ProvisioningRequests."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from poolctl.kube.wire.common import YES, Int32, Object, Quantities, Wire, namespace_of, to_resources, to_time
+from poolctl.kube.wire.common import (
+    YES,
+    Int32,
+    Object,
+    Quantities,
+    Reference,
+    TimedCondition,
+    Wire,
+    condition_document,
+    namespace_of,
+    to_resources,
+    to_time,
+)
 from poolctl.model.gangs import Condition, PodGroup, PodSet, ProvisioningRequest
 from poolctl.model.resources import PODS
 
@@ -60,10 +72,6 @@ def to_volcano_group(wire: WireVolcanoGroup) -> PodGroup:
     )
 
 
-class Reference(Wire):
-    name: str
-
-
 class WirePodSet(Wire):
     pod_template_ref: Reference
     count: Int32
@@ -75,16 +83,13 @@ class RequestSpec(Wire):
     parameters: dict[str, str | bool | int | float | None] | None = None
 
 
-class WireCondition(Wire):
+class RequestCondition(TimedCondition, kw_only=True):
     type: str
     status: bool | str
-    reason: str | None = None
-    message: str | None = None
-    last_transition_time: str | None = None
 
 
 class RequestStatus(Wire):
-    conditions: list[WireCondition] | None = None
+    conditions: list[RequestCondition] | None = None
 
 
 class WireRequest(Object, kw_only=True):
@@ -109,12 +114,21 @@ def to_request(wire: WireRequest) -> ProvisioningRequest:
     )
 
 
-def unreadable_request(wire: Object, problem: str) -> ProvisioningRequest:
+def malformed_request(wire: Object, problem: str) -> ProvisioningRequest:
     return ProvisioningRequest(namespace_of(wire.metadata), wire.metadata.name, problem=problem)
 
 
 def with_status(request: ProvisioningRequest, status: Mapping[str, Any]) -> ProvisioningRequest:
     return replace(request, conditions=_conditions(msgspec.convert(status, RequestStatus)))
+
+
+def status_document(conditions: Iterable[Condition]) -> dict[str, Any]:
+    """The inverse of `with_status`."""
+    return {
+        "conditions": [
+            condition_document(each.type, each.status, each.reason, each.message, each.since) for each in conditions
+        ]
+    }
 
 
 def _conditions(status: RequestStatus | None) -> tuple[Condition, ...]:

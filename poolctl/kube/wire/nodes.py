@@ -6,10 +6,10 @@ from poolctl.kube.wire.common import (
     NO,
     YES,
     AnnotatedMeta,
-    Condition,
     Flag,
     Object,
     Quantities,
+    TimedCondition,
     Wire,
     labels_of,
     shared,
@@ -40,15 +40,10 @@ class NodeSpec(Wire):
     providerID: str | None = None
 
 
-class NodeCondition(Condition):
-    last_transition_time: str | None = None
-    message: str | None = None
-
-
 class NodeStatus(Wire):
     allocatable: Quantities = None
     capacity: Quantities = None
-    conditions: list[NodeCondition] | None = None
+    conditions: list[TimedCondition] | None = None
     declared_features: tuple[str, ...] | None = None
 
 
@@ -61,7 +56,7 @@ class WireNode(Object, kw_only=True):
 def to_node(wire: WireNode) -> Node:
     meta, spec, status = wire.metadata, wire.spec or NodeSpec(), wire.status or NodeStatus()
     conditions = {condition.type: condition for condition in status.conditions or ()}
-    ready = conditions.get("Ready") or NodeCondition()
+    ready = conditions.get("Ready") or TimedCondition()
     changed = ready.last_transition_time
     allocatable = to_resources(status.allocatable, "status.allocatable")
     annotations = (meta.annotations or {}).items()
@@ -87,7 +82,7 @@ def to_node(wire: WireNode) -> Node:
     )
 
 
-def _faults(conditions: Mapping[str | None, NodeCondition]) -> Iterator[tuple[str, float]]:
+def _faults(conditions: Mapping[str | None, TimedCondition]) -> Iterator[tuple[str, float]]:
     """A status of Unknown reports nothing, and without a time nobody can tell how long it has lasted."""
     for name, fault in FAULTS.items():
         found = conditions.get(name)
@@ -95,7 +90,7 @@ def _faults(conditions: Mapping[str | None, NodeCondition]) -> Iterator[tuple[st
             yield name, to_time(found.last_transition_time, f"status.conditions[{name}].lastTransitionTime")
 
 
-def _notices(conditions: Iterable[NodeCondition]) -> Iterator[Notice | None]:
+def _notices(conditions: Iterable[TimedCondition]) -> Iterator[Notice | None]:
     for found in conditions:
         if (name := found.type or "") in CONDITIONS and found.status in YES:
             since = to_time(found.last_transition_time, f"status.conditions[{name}].lastTransitionTime")

@@ -31,5 +31,5 @@ def to_pod_template(wire: WirePodTemplate) -> PodTemplate:
     return PodTemplate(pod.namespace, pod.name, pod)
 
 
-def unreadable_template(wire: Object, problem: str) -> PodTemplate:
+def malformed_template(wire: Object, problem: str) -> PodTemplate:
     return PodTemplate(namespace_of(wire.metadata), wire.metadata.name, problem=problem)

@@ -10,19 +10,20 @@ from msgspec.structs import replace
 from poolctl.config.team_spec import spec_text
 from poolctl.kube.wire.common import (
     YES,
-    Condition,
     Meta,
     Object,
     Quantities,
+    Reference,
     Strings,
+    TimedCondition,
     Wire,
+    condition_document,
     namespace_of,
     to_labels,
     to_resources,
     to_time,
 )
 from poolctl.model.reservations import CapacityBuffer, ReservationStatus, TeamReservation
-from poolctl.model.times import format_time
 
 _READY = "Ready"
 _ACTIVE = "buffer.x-k8s.io/active-capacity"
@@ -39,12 +40,7 @@ class WireCapacityGroup(Object, kw_only=True):
     status: Any = None
 
 
-class TimedCondition(Condition):
-    message: str = ""
-    last_transition_time: str | None = None
-
-
-class GroupStatus(Wire):
+class CapacityGroupStatus(Wire):
     observed_generation: int = 0
     controller: str = ""
     accepted_spec: str = ""
@@ -81,7 +77,7 @@ def malformed_team_reservation(head: Object, problem: str) -> TeamReservation:
 
 
 def with_status(reservation: TeamReservation, document: Mapping[str, Any]) -> TeamReservation:
-    wire = msgspec.convert(document, GroupStatus, strict=False)
+    wire = msgspec.convert(document, CapacityGroupStatus, strict=False)
     ready = next((each for each in wire.conditions if each.type == _READY), TimedCondition())
     status = ReservationStatus(
         observed_generation=wire.observed_generation,
@@ -89,7 +85,7 @@ def with_status(reservation: TeamReservation, document: Mapping[str, Any]) -> Te
         accepted=wire.accepted_spec,
         ready=ready.status in YES,
         reason=ready.reason or "",
-        message=ready.message,
+        message=ready.message or "",
         since=to_time(ready.last_transition_time),
         reserved=wire.reserved,
         used=wire.used,
@@ -103,19 +99,12 @@ def with_status(reservation: TeamReservation, document: Mapping[str, Any]) -> Te
 
 def status_document(status: ReservationStatus) -> dict[str, Any]:
     """The inverse of `with_status`."""
-    condition = {
-        "type": _READY,
-        "status": str(status.ready),
-        "reason": status.reason,
-        "message": status.message,
-        "lastTransitionTime": format_time(status.since),
-        "observedGeneration": status.observed_generation,
-    }
+    condition = condition_document(_READY, str(status.ready), status.reason, status.message, status.since)
     document = {
         "observedGeneration": status.observed_generation,
         "controller": status.controller,
         "acceptedSpec": status.accepted or None,
-        "conditions": [condition],
+        "conditions": [condition | {"observedGeneration": status.observed_generation}],
         "reserved": status.reserved,
         "used": status.used,
         "lent": status.lent,
@@ -124,11 +113,6 @@ def status_document(status: ReservationStatus) -> dict[str, Any]:
         "idleCostPerHour": status.idle_cost_per_hour,
     }
     return {key: value for key, value in document.items() if value is not None}
-
-
-class Reference(Wire):
-    name: str
-    kind: str = ""
 
 
 class BufferSpec(Wire):
