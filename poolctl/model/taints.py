@@ -40,3 +40,7 @@ class Toleration(Struct, frozen=True, order=True, cache_hash=True):
 def first_untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> Taint | None:
     """The first taint that keeps a pod with these tolerations off a node."""
     return next((taint for taint in taints if taint.blocks_scheduling and not taint.tolerated_by(tolerations)), None)
+
+
+def tolerations_for(taints: Iterable[Taint]) -> tuple[Toleration, ...]:
+    return tuple(Toleration(each.key, "Equal", each.value, each.effect) for each in sorted(taints))

@@ -9,7 +9,7 @@ from poolctl.model.pod import Pod, PodSpec
 from poolctl.model.reasons import Obstacle
 from poolctl.model.resource_names import is_extended
 from poolctl.model.resources import Resources
-from poolctl.model.taints import Toleration
+from poolctl.model.taints import tolerations_for
 from poolctl.planner.state.gangs import Asks, Gang
 from poolctl.planner.state.groups import Group
 from poolctl.snapshot.gang_members import GangName, Members
@@ -57,7 +57,7 @@ def _guessed_pods(group: PodGroup, node_groups: Iterable[Group]) -> list[tuple[P
     # Whatever asks for a device is meant for the nodes that have it, which are usually tainted.
     templates = (each.template for each in node_groups)
     taints = {taint for node in templates if any(node.allocatable[name] for name in devices) for taint in node.taints}
-    tolerations = tuple(Toleration(each.key, "Equal", each.value, each.effect) for each in sorted(taints))
+    tolerations = tolerations_for(taints)
     shares: Counter[Resources] = Counter()
     start = 0
     for end in sorted({count, *(amounts[name] % count for name in devices)} - {0}):

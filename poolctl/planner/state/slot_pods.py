@@ -9,7 +9,7 @@ from poolctl.model import keys
 from poolctl.model.frozen import Labels
 from poolctl.model.pod import AffinityTerm, Pod, PodSpec
 from poolctl.model.selectors import LabelSelector
-from poolctl.model.taints import Toleration, first_untolerated
+from poolctl.model.taints import Toleration, first_untolerated, tolerations_for
 from poolctl.planner.state.buffers import Buffer
 from poolctl.planner.state.groups import Group
 from poolctl.snapshot.capacity_groups import CapacityGroups
@@ -61,7 +61,7 @@ def _slot(name: str, pool: str, shape: CapacityGroup | Headroom, tolerations: It
 def _headroom(pool: str, headroom: Headroom, groups: list[Group]) -> Pod:
     """Whatever runs in a pool tolerates the taints that all its nodes have."""
     taints = set.intersection(*(set(group.template.taints) for group in groups))
-    return _slot(pool, pool, headroom, (Toleration(t.key, "Equal", t.value, t.effect) for t in sorted(taints)))
+    return _slot(pool, pool, headroom, tolerations_for(taints))
 
 
 def _buffer(name: str, like: Pod) -> Pod:
