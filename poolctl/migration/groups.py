@@ -20,8 +20,6 @@ from poolctl.providers.discovery import DiscoveredGroup, group_names, short_name
 from poolctl.report.text import counted, listed
 from poolctl.snapshot.membership import node_groups
 
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-
 
 @dataclass
 class Group:
@@ -45,7 +43,7 @@ class Labelled:
         for node in self.all_nodes:
             if node.name in self.group_of:
                 self.nodes[self.group_of[node.name]].append(node)
-        self.workers = [node for node in self.all_nodes if node.label(*_CONTROL_PLANE) is None]
+        self.workers = [node for node in self.all_nodes if node.label(*keys.CONTROL_PLANE) is None]
 
     def specs_of(self, nodes: Iterable[Node]) -> list[NodeGroup]:
         names = {self.group_of[node.name] for node in nodes if node.name in self.group_of}

@@ -13,6 +13,7 @@ CAPACITY_TYPE = "karpenter.sh/capacity-type"
 INSTANCE_PREFIX = "karpenter.k8s.aws/instance-"
 
 # On nodes.
+CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 POOL = "poolctl.io/pool"
 POOLS = (POOL, "scaler.titus.netflix.com/resource-pool")
 NODE_GROUP = "poolctl.io/node-group"

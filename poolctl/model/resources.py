@@ -13,6 +13,8 @@ MEMORY = "memory"
 PODS = "pods"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 
+KUBELET_DEFAULT_PODS = 110
+
 # One exbibyte: far above any machine, and low enough to be held in the planner's 64-bit arrays.
 MAX_AMOUNT = 2**60
 

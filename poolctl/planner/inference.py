@@ -45,7 +45,6 @@ _CHOOSERS = ("Karpenter", "pool", "Titus")
 # Cluster API copies few labels to nodes, but always names the machine's owner in an annotation.
 _OWNER_NAME = "cluster.x-k8s.io/owner-name"
 _OWNER_KIND = "cluster.x-k8s.io/owner-kind"
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ def _origin(node: Node) -> _Origin | str:
     """The node's group, or else the kind of node that has none."""
     if own := node.labels.get(keys.NODE_GROUP):
         return _Origin(_OWN, own, "", keys.NODE_GROUP)
-    if node.label(*_CONTROL_PLANE) is not None or node.annotations.get(_OWNER_KIND, "").endswith("ControlPlane"):
+    if node.label(*keys.CONTROL_PLANE) is not None or node.annotations.get(_OWNER_KIND, "").endswith("ControlPlane"):
         return "control-plane"
     if is_serverless(node):
         return "virtual"

@@ -13,7 +13,6 @@ from poolctl.model.node import Node
 from poolctl.model.prices import PriceList, capacity_type_of, is_serverless, region_of, region_of_zone
 from poolctl.snapshot.membership import node_groups
 
-CLOUDS = ("aws", "azure", "google")
 MAX_REGIONS = 20  # a cluster is in one, or a few
 _HOUR = 3600.0
 _LONGEST_FETCH = 600.0

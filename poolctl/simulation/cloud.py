@@ -16,7 +16,7 @@ from poolctl.model.groups import GroupStatus
 from poolctl.model.groups import Machine as ListedMachine
 from poolctl.model.node import Node
 from poolctl.model.offerings import ANY_OFFERING, OfferingKey
-from poolctl.model.resources import CPU, MEMORY, PODS, Resources
+from poolctl.model.resources import CPU, KUBELET_DEFAULT_PODS, MEMORY, PODS, Resources
 from poolctl.model.storage import CSINode
 from poolctl.model.taints import Taint
 from poolctl.planner.state.configured import chosen_node, configured_node, named
@@ -28,8 +28,6 @@ from poolctl.simulation.bill import Bill, Machine
 from poolctl.simulation.clock import Clock
 from poolctl.simulation.cluster import Cluster
 from poolctl.simulation.known_groups import KnownGroup
-
-_KUBELET_DEFAULT_PODS = Resources({PODS: 110})
 
 
 class BootTime(NamedTuple):
@@ -185,7 +183,7 @@ class Cloud(Provider):
             node,
             uid=name,
             provider_id=name,
-            allocatable=Resources(_KUBELET_DEFAULT_PODS | node.allocatable),
+            allocatable=Resources({PODS: KUBELET_DEFAULT_PODS, **node.allocatable}),
             taints=tuple(dict.fromkeys((*node.taints, *[Taint(keys.HOLD)] * group.steered))),
         )
 

@@ -10,7 +10,6 @@ from poolctl.model.node import Node
 _SAMPLES = 10
 # Drivers, device plug-ins and static pods report within a minute or two of a node's registering.
 SETTLING_TIME = 300.0
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _VIRTUAL = (("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet"))
 _NEVER_OWN = frozenset({keys.POOL, keys.NODE_GROUP, keys.OS, *keys.ZONES, *keys.REGIONS, *keys.INSTANCE_TYPES})
 
@@ -88,4 +87,4 @@ class LiveNodes:
 
 def _is_worker(node: Node) -> bool:
     labels = node.labels
-    return node.label(*_CONTROL_PLANE) is None and not any(labels.get(key) == value for key, value in _VIRTUAL)
+    return node.label(*keys.CONTROL_PLANE) is None and not any(labels.get(key) == value for key, value in _VIRTUAL)

@@ -21,7 +21,7 @@ from poolctl.model.groups import MachineTemplate
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey
 from poolctl.model.resource_names import is_extended
-from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
+from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, KUBELET_DEFAULT_PODS, MEMORY, PODS, Resources
 from poolctl.model.taints import Taint
 from poolctl.planner.state.configured import as_listed, config_digest, described_node, machine_types_by_name, named
 from poolctl.planner.state.listing import Listing
@@ -32,7 +32,6 @@ from poolctl.planner.state.node_labels import NodeLabels, as_capacity_type
 from poolctl.snapshot.devices.published import Published
 from poolctl.snapshot.node_states import Expected, advertises
 
-_KUBELET_DEFAULT_PODS = 110
 # One odd node among the last three is outvoted, and two in a row are believed.
 _LATEST = 3
 _NO_TYPE = "<none>"  # no node is of this machine type
@@ -220,7 +219,7 @@ class Templates:
         self, given: Node, told: MachineTemplate, alike: Sequence[Node], twins: Sequence[Node]
     ) -> dict[str, int]:
         elsewhere = _usual(node.allocatable for node in twins)
-        said = {PODS: _KUBELET_DEFAULT_PODS, **(told.allocatable or elsewhere), **given.allocatable}
+        said = {PODS: KUBELET_DEFAULT_PODS, **(told.allocatable or elsewhere), **given.allocatable}
         if not alike:
             # Devices, disks and the pod limit depend on how a group is set up, so other groups only fill gaps in those.
             return said | {name: elsewhere[name] for name in (CPU, MEMORY) if name in elsewhere}
@@ -229,7 +228,7 @@ class Templates:
         # The latest may be too young to have advertised their devices.
         settled = _usual(node.allocatable for node in self.live.complete(alike))
         real = Resources(settled | _usual(node.allocatable for node in latest))
-        claimed = {PODS: _KUBELET_DEFAULT_PODS, **told.allocatable, **given.allocatable}
+        claimed = {PODS: KUBELET_DEFAULT_PODS, **told.allocatable, **given.allocatable}
         return {name: amount for name, amount in claimed.items() if not self._is_refuted(name, real, alike)} | real
 
     def _is_refuted(self, name: str, real: Resources, nodes: Sequence[Node]) -> bool:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
+from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, KUBELET_DEFAULT_PODS, MEMORY, PODS
 from poolctl.providers.aws.api import Aws, Record
 from poolctl.providers.aws.groups import AutoScalingGroup
 from poolctl.providers.aws.managed import ManagedGroup
 
 _MIB = 2**20
 _GIB = 2**30
-_KUBELET_DEFAULT_PODS = 110
 _MIB_PER_POD = 11
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPUS = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
@@ -116,13 +115,11 @@ def _network_pod_limit(network: Record) -> int:
     default = network.get("DefaultNetworkCardIndex", 0)
     card = next((each for each in network.get("NetworkCards", ()) if each.get("NetworkCardIndex") == default), network)
     addresses = int(card.get("MaximumNetworkInterfaces", 0) * (network.get("Ipv4AddressesPerInterface", 1) - 1))
-    return addresses + 2 if addresses > 0 else _KUBELET_DEFAULT_PODS
+    return addresses + 2 if addresses > 0 else KUBELET_DEFAULT_PODS
 
 
 def _least_shape(requirements: Record) -> Shape:
-    allocatable = _allocatable(
-        requirements["VCpuCount"]["Min"], requirements["MemoryMiB"]["Min"], _KUBELET_DEFAULT_PODS
-    )
+    allocatable = _allocatable(requirements["VCpuCount"]["Min"], requirements["MemoryMiB"]["Min"], KUBELET_DEFAULT_PODS)
     kinds, makers = requirements.get("AcceleratorTypes", ()), set(requirements.get("AcceleratorManufacturers", ()))
     least = requirements.get("AcceleratorCount", {}).get("Min", 0)
     # Only if every type that AWS may pick has one maker's GPUs. NVIDIA makes no other kind of accelerator.

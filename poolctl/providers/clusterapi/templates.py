@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from poolctl.model import keys
 from poolctl.model.devices import MOST_PER_NODE, Attribute, Device, DeviceSet
 from poolctl.model.groups import MachineTemplate
-from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
+from poolctl.model.resources import CPU, EPHEMERAL_STORAGE, KUBELET_DEFAULT_PODS, MEMORY, PODS, Resources
 from poolctl.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
 from poolctl.providers.clusterapi.groups import MachineGroup
 from poolctl.providers.clusterapi.objects import InfrastructureStatus, Scalable
@@ -14,7 +14,6 @@ from poolctl.providers.discovery import Described, with_prefix
 ANNOTATION_PREFIX = "capacity.cluster-autoscaler.kubernetes.io/"
 
 _RESOURCES = {"cpu": CPU, "memory": MEMORY, "ephemeral-disk": EPHEMERAL_STORAGE, "maxPods": PODS}
-_KUBELET_DEFAULT_PODS = 110
 _DOMAINS_ARE_ZONES = ("AWS", "GCP", "OpenStack")  # by the start of the infrastructure's kind
 # Cluster API copies a Machine's labels to its node only in these domains.
 _COPIED_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
@@ -44,7 +43,7 @@ def _build_template(group: Scalable, infrastructure: InfrastructureStatus) -> Ma
         quantities[given["gpu-type"]] = given["gpu-count"]
     allocatable = dict(Resources.from_quantities(quantities))
     if allocatable:
-        allocatable[PODS] = allocatable.get(PODS) or _KUBELET_DEFAULT_PODS
+        allocatable[PODS] = allocatable.get(PODS) or KUBELET_DEFAULT_PODS
     system = {keys.ARCH: "architecture", keys.OS: "operatingSystem"}
     labels = {key: infrastructure.node_info[name] for key, name in system.items() if infrastructure.node_info.get(name)}
     if len(zones := zones_of(group)) == 1:
