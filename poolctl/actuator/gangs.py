@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import structlog
 from msgspec.structs import replace
 
-from poolctl.actuator.interfaces import Environment
+from poolctl.actuator.interfaces import WRITE_BUDGET, Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.observation import Observation
 from poolctl.config.policy import pool_policy
@@ -30,7 +30,6 @@ FIRST_WAIT = 600.0
 LONGEST_WAIT = 86400.0
 # Other pods may take each node as it boots. A judgement: by then more purchases would only feed them.
 _MOST_TOP_UPS = 8
-_WRITE_BUDGET = 3.0  # seconds in one cycle, so that growth is not delayed; the rest wait for the next
 
 log = structlog.get_logger()
 
@@ -127,7 +126,7 @@ class Gangs:
         ]
         self._unanswered = bool(changes)
         if changes and not observed.state.stale:
-            self._env.workers.write_each(lambda change: self._write(*change), changes, budget=_WRITE_BUDGET)
+            self._env.workers.write_each(lambda change: self._write(*change), changes, budget=WRITE_BUDGET)
 
     def _write(self, request: ProvisioningRequest, conditions: list[Condition]) -> None:
         if self._env.cluster.write_status(PROVISIONING_REQUEST, request, status_document(conditions), request.version):

@@ -27,6 +27,9 @@ T = TypeVar("T")
 Changes = Mapping[str, str | None]  # None takes a key off
 Written = Mapping[str, Any]  # an object as the API server answered a write with it
 
+# Seconds that one sort of write may take of a cycle, so that growth is not delayed. The rest wait for the next.
+WRITE_BUDGET = 3.0
+
 
 class EvictionRefused(PoolctlError):
     """The pod stays where it is, for now."""

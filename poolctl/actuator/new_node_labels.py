@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from poolctl.actuator.interfaces import Environment
+from poolctl.actuator.interfaces import WRITE_BUDGET, Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.config.schema import Config, NodeGroup, Pool
@@ -14,7 +14,6 @@ from poolctl.planner.state.configured import config_digest, lacking_labels, mach
 
 # Machines of one type differ a little in memory, with the kernel and firmware.
 _TOLERANCE = 0.98
-_BUDGET = 3.0  # seconds of writes in one cycle, so that growth is not delayed; the rest wait for the next
 
 
 class NewNodeLabels:
@@ -61,7 +60,7 @@ class NewNodeLabels:
             digest = config_digest(observed.config, *observed.groups[observed.group_of[node.name]])
             self._api.mark_node(node, annotations={keys.BOOTED: format_time(observed.now), keys.BOOTED_AS: digest})
 
-        self._workers.write_each(record, booted, budget=_BUDGET)
+        self._workers.write_each(record, booted, budget=WRITE_BUDGET)
 
     def _newcomers(self, observed: Observation) -> list[Node]:
         since = observed.now - observed.config.settings.provision_timeout

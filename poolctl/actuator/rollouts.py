@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from poolctl.actuator.interfaces import Environment
+from poolctl.actuator.interfaces import WRITE_BUDGET, Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import back_off
 from poolctl.actuator.observation import Observation, is_leaving
@@ -22,7 +22,6 @@ from poolctl.planner.result import Plan
 
 # Each try buys a machine, so one that keeps failing is repeated only a few times a day.
 _FIRST_REST, _LONGEST_REST = 900.0, 6 * 3600.0
-_BUDGET = 3.0  # seconds of writes in one cycle; the rest wait for the next
 
 
 class Rollouts:
@@ -111,7 +110,7 @@ class Rollouts:
         asking = [
             node for name in observed.group_of if keys.RETRY_ROLLOUT in (node := observed.nodes[name]).annotations
         ]
-        self._workers.write_each(retry, asking, width=1, budget=_BUDGET)
+        self._workers.write_each(retry, asking, width=1, budget=WRITE_BUDGET)
 
     def announce(self, observed: Observation, plan: Plan) -> None:
         for rollout in plan.rollouts:

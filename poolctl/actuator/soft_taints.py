@@ -1,12 +1,10 @@
 """The PreferNoSchedule taints that have the scheduler, too, prefer the nodes that will last."""
 
-from poolctl.actuator.interfaces import Environment
+from poolctl.actuator.interfaces import WRITE_BUDGET, Environment
 from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.model.evictions import NEXT_TO_LEAVE_TAINT, OUTGOING_TAINT
 from poolctl.model.node import Node
 from poolctl.planner.result import Plan
-
-_BUDGET = 3.0  # seconds of writes in one cycle, so that growth is not delayed; the rest wait for the next
 
 
 def keep_soft_taints(env: Environment, observed: Observation, plan: Plan) -> None:
@@ -28,4 +26,4 @@ def keep_soft_taints(env: Environment, observed: Observation, plan: Plan) -> Non
 
     nodes = map(observed.nodes.__getitem__, observed.group_of)
     wrong = [node for node in nodes if (node.taints or node.name in wanted) and is_wrong(node) and not is_leaving(node)]
-    env.workers.write_each(mark, wrong, budget=_BUDGET)
+    env.workers.write_each(mark, wrong, budget=WRITE_BUDGET)

@@ -1,13 +1,11 @@
 """The unneeded-since annotation, which keeps a node's cool-down through restarts."""
 
-from poolctl.actuator.interfaces import Environment
+from poolctl.actuator.interfaces import WRITE_BUDGET, Environment
 from poolctl.actuator.observation import Observation, is_leaving
 from poolctl.model import keys
 from poolctl.model.node import Node
 from poolctl.model.times import format_time, parse_time
 from poolctl.planner.result import Plan
-
-_BUDGET = 3.0  # seconds of writes in one cycle, so that growth is not delayed; the rest wait for the next
 
 
 def unneeded_nodes(plan: Plan) -> set[str]:
@@ -31,7 +29,7 @@ def keep_timers(env: Environment, observed: Observation, plan: Plan) -> None:
     env.workers.write_each(
         lambda change: env.cluster.mark_node(change[0], annotations={keys.UNNEEDED_SINCE: change[1]}),
         changes,
-        budget=_BUDGET,
+        budget=WRITE_BUDGET,
     )
 
 
