@@ -45,9 +45,9 @@ class _Master:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._costs = problem, node_costs(problem)
         items, machines = problem.per_node.shape
-        scales = [max(float(limit.weights.max()), 1e-9) for limit in problem.limits]
-        weights = [limit.weights / scale for limit, scale in zip(problem.limits, scales, strict=True)]
-        most = [max(limit.most, 0) / scale for limit, scale in zip(problem.limits, scales, strict=True)]
+        limits = [limit.scaled() for limit in problem.limits]
+        weights = [limit.weights for limit in limits]
+        most = [limit.most for limit in limits]
         self._uses = np.column_stack([np.eye(machines), *weights])
         upper = np.concatenate([np.full(items, np.inf), purchasable(problem), most])
         self._program = LinearProgram(np.concatenate([problem.count, np.full(len(upper) - items, -np.inf)]), upper)

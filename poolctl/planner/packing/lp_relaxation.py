@@ -43,13 +43,13 @@ class LpRelaxation:
         items, machines, measures = shares.shape
         self._items = items
         self._rows = items + np.arange(machines * measures).reshape(machines, measures)
-        scales = [max(float(limit.weights.max()), 1e-9) for limit in problem.limits]
-        most = [max(limit.most, 0) / scale for limit, scale in zip(problem.limits, scales, strict=True)]
+        limits = [limit.scaled() for limit in problem.limits]
+        most = [limit.most for limit in limits]
         upper = np.concatenate([np.full(items, np.inf), np.zeros(machines * measures), most])
         self._program = LinearProgram(np.concatenate([weight, np.full(len(upper) - items, -np.inf)]), upper)
 
         limit_rows = np.tile(np.arange(len(upper) - len(most), len(upper)), (machines, 1))
-        weights = [limit.weights / scale for limit, scale in zip(problem.limits, scales, strict=True)]
+        weights = [limit.weights for limit in limits]
         supply = np.column_stack([-np.ones((machines, measures)), *weights])
         self._add(problem.price / self._unit, np.hstack([self._rows, limit_rows]), supply)
         self._add(np.full(items, _LEFT_OUT), np.arange(items)[:, None], np.ones((items, 1)))

@@ -14,6 +14,11 @@ class Limit:
     weights: NDArray[np.float64]  # [M]
     most: float
 
+    def scaled(self) -> "Limit":
+        """With weights of at most 1, since a linear program is solved badly when its rows differ widely in scale."""
+        scale = max(float(self.weights.max()), 1e-9)
+        return Limit(self.weights / scale, max(self.most, 0) / scale)
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
