@@ -13,7 +13,7 @@ from poolctl.model.reasons import Obstacle
 from poolctl.model.selectors import LabelSelector
 from poolctl.planner.placement.placer import Demand
 from poolctl.predicates.filters.pod_affinity import Term
-from poolctl.predicates.filters.spread import spread_selector, spread_tally
+from poolctl.predicates.filters.spread import replica_tally, spread_selector, spread_tally
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.trial import Counts, Mask, Tally, Trial
 
@@ -88,9 +88,4 @@ def _tallies(trial: Trial, pod: PodClass, selector: LabelSelector) -> Iterator[T
     """A selector may cover several revisions of one workload, or several workloads. Both readings must hold."""
     yield spread_tally(trial, pod.namespace, selector)
     if pod.owner:
-        family = (pod.namespace, pod.owner)
-        yield trial.tally(
-            ("replicas", family, selector),
-            lambda each: (each.namespace, each.owner) == family and not each.deleting and selector.matches(each.labels),
-            lambda: trial.classes.having(lambda each: [(each.namespace, each.owner)], "owner", family),
-        )
+        yield replica_tally(trial, pod, selector)

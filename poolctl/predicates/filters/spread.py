@@ -49,6 +49,16 @@ def nominee_tally(trial: Trial, namespace: str) -> Tally:
     return trial.tally(("nominees", namespace), lambda pod: 0, tuple)
 
 
+def replica_tally(trial: Trial, pod: PodClass, selector: LabelSelector) -> Tally:
+    """The pods of the same controller that the selector picks."""
+    family = (pod.namespace, pod.owner)
+    return trial.tally(
+        ("replicas", family, selector),
+        lambda each: (each.namespace, each.owner) == family and not each.deleting and selector.matches(each.labels),
+        lambda: trial.classes.having(lambda each: [(each.namespace, each.owner)], "owner", family),
+    )
+
+
 def spread_tally(trial: Trial, namespace: str, selector: LabelSelector | None) -> Tally:
     """The pods that a spread counts."""
     if selector is None:

@@ -11,7 +11,7 @@ from poolctl.model.pod import SpreadConstraint
 from poolctl.model.selectors import LabelSelector
 from poolctl.predicates.base import Predicate
 from poolctl.predicates.filters.services import service_labels
-from poolctl.predicates.filters.spread import Scope, spread_selector, spread_tally
+from poolctl.predicates.filters.spread import Scope, replica_tally, spread_selector, spread_tally
 from poolctl.snapshot.classes import SPREAD_OWNERS, PodClass
 from poolctl.snapshot.trial import Counts, Tally, Trial
 
@@ -42,12 +42,7 @@ def _default_peers(pod: PodClass, trial: Trial) -> Tally | None:
     owner = pod.owner
     if owner is None or owner.kind not in SPREAD_OWNERS:
         return spread_tally(trial, pod.namespace, selector) if selector.requirements else None
-    family = (pod.namespace, owner)
-    return trial.tally(
-        ("siblings", family, selector),
-        lambda each: (each.namespace, each.owner) == family and not each.deleting and selector.matches(each.labels),
-        lambda: trial.classes.having(lambda each: [(each.namespace, each.owner)], "owner", family),
-    )
+    return replica_tally(trial, pod, selector)
 
 
 def _preferences(pod: PodClass, trial: Trial) -> list[_Preference]:
