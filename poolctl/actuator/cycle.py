@@ -7,7 +7,6 @@ from typing import NamedTuple
 import structlog
 from msgspec.structs import replace
 
-from poolctl.actuator.claims import Claims
 from poolctl.actuator.deliveries import Deliveries
 from poolctl.actuator.drains import Drains
 from poolctl.actuator.gangs import Gangs
@@ -18,6 +17,7 @@ from poolctl.actuator.new_node_labels import NewNodeLabels
 from poolctl.actuator.notices import Notices
 from poolctl.actuator.observation import Observation
 from poolctl.actuator.orders import match_orders, with_first_seen, with_intent, with_launched
+from poolctl.actuator.peer_claims import PeerClaims
 from poolctl.actuator.plans import Plans
 from poolctl.actuator.replacements import review_replacements
 from poolctl.actuator.reservations import ReservationStatuses
@@ -54,7 +54,7 @@ class Actuator:
         self._store, self._pause_store = env.store, env.pauses
         self._journal = Journal(env.clock, env.events, listener)
         self._growth = Growth(env, self._journal, defers=not once)
-        self._claims = Claims(env.peers, namespace)
+        self._claims = PeerClaims(env.peers, namespace)
         self._deliveries = Deliveries(self._journal)
         self._new_node_labels = NewNodeLabels(env, self._journal)
         self._terminations = Terminations(env, self._journal)

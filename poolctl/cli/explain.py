@@ -48,7 +48,7 @@ def pod(
         result = explain_pod(inputs.state, inputs.config, inputs.now, found)
     if output is Format.TABLE:
         from poolctl.report.explanations import pod_report
-        from poolctl.report.notices import inferred_report
+        from poolctl.report.warnings import inferred_report
 
         write_report([*pod_report(result, everything=everything), *inferred_report(inputs.inferred)])
     else:
@@ -80,7 +80,7 @@ def node(
         result = explainer.explain(find_node(explainer.names(), name))
     if output is Format.TABLE:
         from poolctl.report.explanations import node_report
-        from poolctl.report.notices import inferred_report
+        from poolctl.report.warnings import inferred_report
 
         write_report([*node_report(result, everything=everything), *inferred_report(inputs.inferred)])
     else:

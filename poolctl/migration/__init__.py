@@ -1,1 +1,1 @@
-"""Writing a first config from a cluster and from the Cluster Autoscaler that runs in it."""
+"""Writing a first config from a cluster and from the Cluster Autoscaler or Karpenter that runs in it."""

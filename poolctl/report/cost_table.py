@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from poolctl.cost.result import Cost, Saving
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
-from poolctl.report.notices import inferred_report
 from poolctl.report.prices_table import notes_report
 from poolctl.report.text import HOURS_A_MONTH, counted, hourly, listed, money, monthly, printable
+from poolctl.report.warnings import inferred_report
 
 IDLE = "(idle)"
 

@@ -8,10 +8,10 @@ from poolctl.model.cluster import ClusterState
 from poolctl.planner.result import GroupChange, KeptNode, NewNode, Plan, Removal
 from poolctl.report.gangs import gangs_report
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
-from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
 from poolctl.report.rollouts import rollouts_report
 from poolctl.report.text import counted, hourly, listed, money, monthly
+from poolctl.report.warnings import inferred_report, warnings_report
 from poolctl.report.workloads import Workload, by_workload
 
 T = TypeVar("T")

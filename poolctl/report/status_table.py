@@ -6,10 +6,10 @@ from typing import Any
 from poolctl.model.resources import CPU, MEMORY, Resources, format_amount
 from poolctl.report.gangs import gangs_report
 from poolctl.report.layout import Blocks, first, heading, item, rest, table, text
-from poolctl.report.notices import inferred_report, warnings_report
 from poolctl.report.reservations import reservations_report
 from poolctl.report.rollouts import rollouts_report
 from poolctl.report.text import amounts, counted, hourly, money, monthly
+from poolctl.report.warnings import inferred_report, warnings_report
 from poolctl.snapshot.pod_facts import has_gpus
 from poolctl.status.records import GroupReport, NodeReport, PoolReport, Status
 

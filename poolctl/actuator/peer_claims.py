@@ -19,7 +19,7 @@ from poolctl.planner.result import Plan
 log = structlog.get_logger()
 
 
-class Claims:
+class PeerClaims:
     def __init__(self, peers: Peers | None, namespace: str) -> None:
         self._peers, self._namespace = peers, namespace
         self._own: set[str] | None = None  # unknown at the start of a term
