@@ -238,11 +238,11 @@ class CandidateSet:
         self.planned_pods += demands
 
     def empty_if_it_pays(self, candidate: Candidate, mover: Mover) -> Obstacle | None:
-        """The price is given as the reason only where nothing else would keep the node."""
+        """The price is given as the reason only where the pods would have room on other nodes."""
         if too_dear := EvictionPrices.of(self._planning, candidate.pool).refusal([candidate]):
             was_open = mover.open[candidate.row]
             with self._planning.trial.what_if():
-                obstacle = mover.empty(candidate)
+                obstacle = mover.empty(candidate, any_order=False)
             mover.open[candidate.row] = was_open
             return obstacle or too_dear
         return mover.empty(candidate)

@@ -59,11 +59,11 @@ class Mover:
     def has_planned_pods(self, row: int) -> bool:
         return any(not each.is_slot and row in each.rows for each in self._planned_pods.get(row, ()))
 
-    def empty(self, candidate: Candidate) -> Obstacle | None:
-        """If it fails, nothing has changed."""
+    def empty(self, candidate: Candidate, *, any_order: bool = True) -> Obstacle | None:
+        """If it fails, nothing has changed. Without `any_order`, one tight packing will do, which is no proof."""
         row, was_open, start = candidate.row, self.open[candidate.row], self._cluster.trial.mark()
         self.open[row] = False
-        obstacle = self._hopeless(candidate) or self._move(candidate)
+        obstacle = self._hopeless(candidate) or self._move(candidate, any_order=any_order)
         if obstacle and obstacle.reason in ("Reservation", "Headroom") and len(self.open) <= _SMALL_CLUSTER:
             self._cluster.trial.revert(start)
             obstacle = None if self._moves_with_slots_rearranged(candidate) else obstacle
@@ -130,7 +130,7 @@ class Mover:
                 return Obstacle("NoRoom", f"its pods need {needs} {name}; the nodes that stay can offer them {has}")
         return None
 
-    def _move(self, candidate: Candidate) -> Obstacle | None:
+    def _move(self, candidate: Candidate, *, any_order: bool = True) -> Obstacle | None:
         row, trial, placer = candidate.row, self._cluster.trial, self._placer
         planned_pods = [each for each in self._planned_pods.get(row, ()) if row in each.rows]
         movers = sorted(
@@ -144,7 +144,7 @@ class Mover:
         moves = list(pods.values())
         self.work += len(moves)
         with draining(self._cluster, moves, [row], self.open):
-            lifted, roomy = trial.mark(), self._is_roomy(moves)
+            lifted, roomy = trial.mark(), not any_order or self._is_roomy(moves)
             if obstacle := self._pack(moves, apart):
                 return obstacle
             if not roomy:
