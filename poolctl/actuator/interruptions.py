@@ -39,7 +39,7 @@ def may_act(node: Node, observed: Observation, pauses: Sequence[Pause]) -> bool:
 
 
 def came_back(pod: Pod, node: Node) -> bool:
-    """It tolerates the taint or names its node, so evicting it again would only repeat that."""
+    """Whether the pod came after the drain began. It tolerates the taint or names its node, so it would come again."""
     began = drain_began(node)
     return began is not None and pod.created > began + _RACE
 

@@ -156,14 +156,14 @@ def _has_expired(notice: Notice, now: float) -> bool:
 
 
 def _is_late(notice: Notice, node: Node | None, now: float) -> bool:
-    """It is over, or the machine has been stopped and started again since."""
+    """Whether the notice has expired, or the machine has been stopped and started again since."""
     if node and node.ready and notice.kind == STOP and (node.ready_changed or 0.0) > notice.at + CLOCK_SKEW / 2:
         return True
     return _has_expired(notice, now)
 
 
 def _market(group: str, node: Node | None, observed: Observation) -> OfferingKey:
-    """As much of its offering as an order could avoid. Nothing stands for the whole group."""
+    """As much of the node's offering as an order could avoid. The empty key stands for the whole group."""
     spec, status = observed.groups[group][1], observed.statuses.get(group)
     if node and spec.choose:
         return OfferingKey(node.machine_type, node.zone, "spot")

@@ -108,7 +108,7 @@ def drop_oldest_unfilled(ledger: Ledger, group: str, count: int) -> None:
 
 
 def leave_to_cloud(ledger: Ledger, orders: Iterable[Order]) -> None:
-    """Their offerings could not be named after all."""
+    """Let the cloud pick the machines of these orders, since their offerings could not be named in a launch."""
     unnamed = set(map(id, orders))
     ledger.orders = [replace(order, named=False) if id(order) in unnamed else order for order in ledger.orders]
 
@@ -120,7 +120,7 @@ def record_offerings(ledger: Ledger, launched: Iterable[tuple[Order, OfferingKey
 
 
 def forget_purpose(ledger: Ledger, order: Order, keeping: Collection[str]) -> None:
-    """Its node is not the offering that was hoped for, so it owes nothing but to the classes that it can take."""
+    """Keep only these classes in an order whose node is not the offering that was planned."""
     pattern = {name: count for name, count in order.pattern.items() if name in keeping}
     plain = Order(order.group, order.at, pattern, order.node, order.surge)
     ledger.orders = [plain if each is order else each for each in ledger.orders]

@@ -44,7 +44,7 @@ def _decode(fields: dict[str, Any]) -> Ledger:
 
 
 def fitted(ledger: Ledger) -> str:
-    """Its text, less as many records as a ConfigMap has no room for. The running process still knows those."""
+    """The ledger's text, without its oldest records if a ConfigMap has no room for all. They stay in memory."""
     while len((text := ledger_format.encode(ledger)).encode()) > MAX_BYTES:
         _, _, name = max(_bulk(ledger))
         records = getattr(ledger, name)

@@ -89,7 +89,7 @@ class Successors:
         return [name for name, move in self._moves.items() if name in short and node in move.pods.values()]
 
     def refused_for(self, node: str) -> list[str]:
-        """Those of them whose successor the scheduler has turned down so far."""
+        """The workloads evicted from this node whose successor the scheduler has turned down so far."""
         return [name for name in self.missing_for(node) if name in self._refused_since]
 
     def keep_only(self, nodes: Collection[str]) -> None:

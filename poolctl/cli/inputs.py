@@ -106,7 +106,7 @@ def read_source(source: Source) -> tuple[ClusterState, Config | None, float]:
 
 
 def given_prices(source: Source) -> Prices:
-    """Those of the command line."""
+    """The prices that the command line gives."""
     discount = None
     if source.discount is not None:
         if not (match := re.fullmatch(r"\s*([0-9]{1,2}(?:[.,][0-9]{1,6})?)\s*%\s*", source.discount)):

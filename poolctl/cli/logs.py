@@ -9,7 +9,7 @@ from poolctl.report.text import printable
 
 
 def _import_structlog() -> None:
-    """If it finds rich, it loads much of it for a renderer that is not used here: an eighth of a command's start-up."""
+    """Hide rich from structlog, which would spend an eighth of start-up loading it for a renderer that is not used."""
     if "rich" not in sys.modules:
         sys.modules["rich"] = None  # type: ignore[assignment]
         try:

@@ -73,7 +73,7 @@ W = TypeVar("W", bound=Window)
 
 
 def open_windows(windows: Iterable[W], now: float) -> tuple[list[W], float]:
-    """Those that are open, in the order given, and when one next opens or closes."""
+    """The windows that are open, in the order given, and when one next opens or closes."""
     opened, changes_at = [], math.inf
     for window in windows:
         start = next_start(window.start, window.time_zone, now - window.duration)

@@ -59,7 +59,7 @@ _Name = Annotated[Text, AfterValidator(_name)]
 
 
 class Devices(Section):
-    """So many devices that are alike."""
+    """A number of identical devices."""
 
     driver: Annotated[Text, AfterValidator(_driver)]
     count: Annotated[Count, Field(ge=1, le=MOST_PER_NODE)] = 1

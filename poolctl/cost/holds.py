@@ -60,7 +60,7 @@ def _owned(pod: Pod) -> Pod:
 
 
 def _drainable(pod: Pod) -> Pod:
-    """It goes on tolerating whatever else it does."""
+    """The pod without the tolerations that would let it back onto a draining node."""
     tolerations = tuple(each for each in pod.spec.tolerations if not DRAIN_TAINT.tolerated_by((each,)))
     same = pod.stays_with_node or tolerations == pod.spec.tolerations
     return pod if same else replace(pod, spec=replace(pod.spec, tolerations=tolerations))

@@ -127,7 +127,7 @@ def _waited(pod: Pod, now: float) -> Pod:
 
 
 def _recovered(budget: DisruptionBudget, pending: list[Pod]) -> DisruptionBudget:
-    """One that allows nothing opens only if enough of its pods have yet to start."""
+    """The budget once its pending pods run. One that allows no disruption opens only if there are enough of those."""
     if budget.allowed > 0 or budget.selector is None:
         return replace(budget, stale=False)
     starting = sum(budget.selector.matches(pod.labels) for pod in pending)

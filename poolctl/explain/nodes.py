@@ -110,7 +110,10 @@ class NodeExplainer:
         return self._kept(facts, row, group, kept) if group and kept else facts
 
     def holds(self, name: str) -> list[Hold]:
-        """Those of a node that is kept, short of any that show only once the others are lifted. That takes a plan."""
+        """What holds a node that is kept.
+
+        Holds that show only once these are lifted need another plan, and are left out.
+        """
         row = self._cycle.planning.trial.rows[name]
         group = self._cycle.planning.cluster.info(row).group
         if group is None or row not in self._cycle.ledger.kept:

@@ -26,7 +26,7 @@ class Replan:
 
     @cached_property
     def before(self) -> Cycle:
-        """With nothing decided. Do not keep it, since `after` goes on from it."""
+        """The cycle before anything is decided. Do not keep it, since `after` goes on from it."""
         state = avoiding_markets(self.state, self.config, self.now, index=self._index)
         return Cycle(state, self.config, self.now, index=self._index)
 

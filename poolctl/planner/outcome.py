@@ -92,7 +92,7 @@ def _for_sale(planning: PlanningState) -> Iterator[ForSale]:
 
 
 def _in_catalogue(cluster: PlannedCluster, group: ChoosingGroup) -> Iterator[ForSale]:
-    """Those that no other is as large and as cheap as."""
+    """The group's machines, without those for which another is at least as large and as cheap."""
     prices, fits = group.price_columns, Suitability.of(cluster, group)
     names = sorted({name for each in group.table.allocatables for name in each})
     rows = np.flatnonzero(fits.can_work & ~prices.doubtful) if names else np.zeros(0, np.int64)

@@ -38,7 +38,7 @@ class ProviderSet:
         self._background: threading.Thread | None = None
 
     def prepare(self) -> None:
-        """For a command that reads only once."""
+        """Wait for what providers fetch in the background, for a command that reads only once."""
         for provider in self._providers:
             # `read` meets the same error, and reports it.
             with suppress(Exception):

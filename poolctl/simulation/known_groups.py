@@ -27,7 +27,7 @@ class KnownGroup:
     boot_times: Sequence[float] = ()
 
     def completed(self, group: NodeGroup) -> NodeGroup:
-        """With the machine types and zones that its nodes have."""
+        """The group, with the machine types and zones that its nodes have."""
         if group.choose:
             return group
         nodes = [each.node for each in self.templates]

@@ -28,7 +28,7 @@ _NO_CLUSTER = "CLUSTER-NAME"
 
 
 class Karpenter:
-    """It is false if there is no NodePool."""
+    """Karpenter's NodePools and EC2NodeClasses in a cluster. It is false if there is no NodePool."""
 
     def __init__(self, evidence: Evidence, notes: Notes) -> None:
         self._evidence, self._notes = evidence, notes

@@ -48,7 +48,10 @@ class Requirements:
         return any(each.key == key and each.operator == "In" and value in each.values for each in self._given)
 
     def images(self, node_class: NodeClass, nodes: Sequence[Node]) -> Iterator[tuple[str, Resolved]]:
-        """With their architectures. Arm, and images for accelerators, only where they are asked for or in use."""
+        """The class's images, each with its architecture.
+
+        Those for Arm or accelerators count only if asked for or in use.
+        """
         for arch in ("amd64", "arm64"):
             wanted = arch == "amd64" or self._names(keys.ARCH, arch) or any(n.label(keys.ARCH) == arch for n in nodes)
             if not self.allows(keys.ARCH, arch) or not (wanted or not self.allows(keys.ARCH, "amd64")):

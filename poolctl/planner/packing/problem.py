@@ -15,7 +15,7 @@ class Limit:
     most: float
 
     def scaled(self) -> "Limit":
-        """With weights of at most 1, since a linear program is solved badly when its rows differ widely in scale."""
+        """The same limit with weights of at most 1, which keeps a linear program well conditioned."""
         scale = max(float(self.weights.max()), 1e-9)
         return Limit(self.weights / scale, max(self.most, 0) / scale)
 

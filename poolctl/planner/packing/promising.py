@@ -45,7 +45,7 @@ def on_promising(problem: Problem, pack: Callable[[Problem], list[Bin]]) -> list
 
 
 def on_promising_if_plentiful(problem: Problem, pack: Callable[[Problem], list[Bin]], *, replayed: bool) -> list[Bin]:
-    """For groups of one machine each. Where their bounds bind, the machines that were left out are wanted after all."""
+    """Pack with the most promising machines alone, unless their bounds are so tight that the others are needed."""
     few = _FEW_MACHINES if replayed else _FEW_WITHOUT_REPLAYS
     if _has_choice(problem, few) and len((simple := simplify(problem)).problem.price) > few:
         kept = promising(simple.problem)

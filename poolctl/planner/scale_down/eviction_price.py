@@ -33,7 +33,7 @@ _MOVED_ONCE = 0.5  # what it adds to a pod's weight if its workload has had an e
 
 
 class EvictionPrices:
-    """Those of one pool."""
+    """What evictions cost in one pool."""
 
     def __init__(self, planning: PlanningState, pool: str) -> None:
         self._planning, self._policy = planning, planning.groups.policies[pool]
@@ -50,7 +50,7 @@ class EvictionPrices:
         return self._weights.get(candidate.row, float(len(candidate.pods)))
 
     def refusal(self, nodes: Sequence[Candidate], successors: Sequence[Choice] = ()) -> Obstacle | None:
-        """If what they save by leaving does not pay for their evictions."""
+        """An obstacle if what these nodes save by leaving does not pay for their evictions."""
         charged = [each for each in nodes if self._is_charged(each)]
         saving = sum(each.price for each in nodes) - sum(each.rank_price for each in successors)
         most = self._policy.eviction_price * self.load.per_pod * sum(map(self.weight, charged))
@@ -68,14 +68,17 @@ class EvictionPrices:
         )
 
     def most_that_pays(self, nodes: Sequence[Candidate], machines: Machines) -> float:
-        """No successors from these machines that cost more would escape a `refusal`."""
+        """The highest price of successors from these machines that could still pass `refusal`."""
         if not (charged := [each for each in nodes if self._is_charged(each)]):
             return math.inf
         left = sum(each.price for each in nodes) - sum(map(self._price, charged))
         return left + (_LASTING - 1) * _saved_by_rate(nodes, machines) + 2e-9
 
     def _is_charged(self, candidate: Candidate) -> bool:
-        """Only a move for the sake of money is. A prepaid node saves none, but frees what pays for it."""
+        """Whether its evictions are priced: only when it moves to save money.
+
+        A prepaid node frees its amount instead.
+        """
         return (
             self.in_force
             and candidate.cause.cools_down
@@ -89,7 +92,7 @@ class EvictionPrices:
 
     @cached_property
     def _weights(self) -> dict[int, float]:
-        """By row. Priorities and deletion costs are relative: where all pods have a high one, it marks out none."""
+        """Each row's pods, counted in average pods. A priority or deletion cost that all pods share adds no weight."""
         planning, load = self._planning, self.load
         if not load.pods:
             return {}
@@ -118,7 +121,10 @@ class EvictionPrices:
 
 
 def _factor(rank: int) -> float:
-    """1 at 0, 2 at a thousand and 3 at a million; below 0, one over that. People pick such numbers by their digits."""
+    """The weight of a priority or a deletion cost: 1 at 0, 2 at a thousand, 3 at a million, and the inverse below 0.
+
+    It is logarithmic, since people pick such numbers by their count of digits.
+    """
     factor = 1 + min(abs(rank).bit_length(), 31) / 10
     return factor if rank >= 0 else 1 / factor
 

@@ -142,7 +142,7 @@ def _gang_member(it: Subject) -> Iterator[Obstacle]:
 
 
 def _lone_replica(it: Subject) -> Iterator[Obstacle]:
-    """Its ReplicaSet may be on the way out, so a successor might never come."""
+    """While a Deployment is paused or rolling out, its ReplicaSet might never make the successor."""
     for pod in it.evicted if it.planning.settings.successor_first else ():
         if (found := it.budgets.lone_replicas.deployment_of(pod)) and (found.paused or found.rolling):
             state = "is paused" if found.paused else "is rolling out"

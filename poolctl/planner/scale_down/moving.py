@@ -73,7 +73,7 @@ class Mover:
         return obstacle
 
     def lack_of_room(self, candidate: Candidate) -> Obstacle | None:
-        """For the pods that run on it, as far as can be seen without moving one."""
+        """Why the node's pods fit nowhere else, as far as can be seen without moving one."""
         row, was_open = candidate.row, self.open[candidate.row]
         if not candidate.pods or self.has_planned_pods(row):
             return None

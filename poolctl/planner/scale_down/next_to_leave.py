@@ -22,7 +22,7 @@ _FEWEST_NODES = 6  # in a smaller pool, the scheduler needs every node to keep r
 
 
 def next_to_leave(planning: PlanningState, ledger: RemovalLedger, candidates: Sequence[Candidate]) -> set[int]:
-    """Their rows."""
+    """The rows of the nodes that should have the soft taint."""
     cluster = planning.cluster
     marked = {row for row, node in enumerate(cluster.nodes) if node.taints and NEXT_TO_LEAVE_TAINT in node.taints}
     leaving = (row for row, state in enumerate(cluster.states) if state is NodeState.LEAVING)

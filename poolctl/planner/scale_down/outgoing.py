@@ -10,7 +10,7 @@ from poolctl.snapshot.trial import Mask
 
 
 def would_move_twice(cluster: PlannedCluster, slots: Slots, candidate: Candidate, open_rows: Mask) -> Obstacle | None:
-    """If its pods do not all fit on nodes that will last. Idle slots give way: an outgoing node can hold them."""
+    """An obstacle if its pods do not all fit on lasting nodes. Idle slots give way: an outgoing node can hold them."""
     if not candidate.pods or not cluster.outgoing:
         return None
     placer, lasting = Placer(cluster), cluster.lasting(open_rows)

@@ -57,7 +57,7 @@ class Pace:
         return self._cause_limit_reached(group, cause)
 
     def overrun(self, group: Group, cause: Cause) -> Obstacle | None:
-        """For a node that has been counted without asking."""
+        """The drain limit that has been passed, if any, by a node that was counted without being checked first."""
         pool = group.pool.name
         if self.left(pool) < 0:
             return outside_window(self._planning, group, cause.reason) or self.limit_reached(pool)

@@ -266,7 +266,10 @@ class Replacer:
                 self._ledger.keep(each.row, why)
 
     def _twins(self, nodes: list[Candidate]) -> Replacement | None:
-        """One like each node of a rollout. The optimiser is hurried here, and can miss that this would do."""
+        """Replace each node of a rollout with one of its own kind.
+
+        The optimiser has little time here, and can miss this.
+        """
         sizes, successors = self._ledger.sizes, list[Choice]()
         with self._planning.trial.what_if():
             for each in nodes:

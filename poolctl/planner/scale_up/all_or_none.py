@@ -24,7 +24,7 @@ _MOST_DOMAINS = 6
 
 
 class AllOrNone:
-    """It lasts for one pass over the gangs, during which room only gets scarcer."""
+    """Places and buys for each gang whole, or not at all. It lasts for one pass, in which room only gets scarcer."""
 
     def __init__(self, planning: PlanningState, sizes: Sizes, *, buying: bool) -> None:
         self._planning, self._sizes, self._buying = planning, sizes, buying

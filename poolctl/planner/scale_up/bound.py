@@ -87,7 +87,7 @@ def _choices(cluster: PlannedCluster, group: Group, pods: Counter[PodClass]) -> 
 
 
 def _least(choice: Choice) -> float:
-    """One spot offering with no quote must not make a whole catalogue free."""
+    """The choice's price in the bound. A catalogue's is estimated, or one offering with no quote would make it free."""
     return choice.estimate if choice.group.spec.choose else choice.price or 0.0
 
 

@@ -78,7 +78,10 @@ def buy(
 
 
 def _terms(groups: Sequence[Group], dearest: float) -> Iterator[Terms]:
-    """No pod waits for the sake of a spread over markets, or for want of a price. A saving is no reason to relax."""
+    """The terms to buy on, strictest first.
+
+    They relax so that no pod waits for a spread over markets or for a price. They never relax for a saving.
+    """
     yield Terms(dearest)
     choosing = [each for each in groups if isinstance(each, ChoosingGroup)] if dearest == inf else []
     if any(each.table.spot.any() for each in choosing):

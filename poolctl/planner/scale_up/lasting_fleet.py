@@ -31,7 +31,7 @@ _SIZES_TRIED = 2
 
 @dataclass(frozen=True)
 class GrowingPool:
-    """One purchase in such a pool."""
+    """What is known of one purchase in a pool that is large and growing."""
 
     choices: list[Choice]  # those whose room the next pods could use
     cheapest: list[Choice]  # the machines of the cheapest fleet

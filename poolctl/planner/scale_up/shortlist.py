@@ -41,7 +41,7 @@ class Terms(NamedTuple):
 def shortlist(
     cluster: PlannedCluster, sizes: Sizes, group: ChoosingGroup, pods: Mapping[PodClass, int], terms: Terms
 ) -> dict[Choice, int]:
-    """Each with the most machines that its market has room for."""
+    """The offerings worth packing with, each with the most machines that its market has room for."""
     prices, zones = group.price_columns, group.table.zones
     markets = market_room(cluster, sizes, group, pods, terms.leeway)
     allowed = group.available & sizes.affordable(group) & (prices.per_hour <= terms.dearest) & (markets > 0)
@@ -57,7 +57,7 @@ def shortlist(
 
 
 def unbeaten(cluster: PlannedCluster, group: ChoosingGroup, pods: Mapping[PodClass, int]) -> list[Choice]:
-    """For a bound, to which limits and markets do not matter."""
+    """The offerings that a lower bound must consider. It ignores limits and markets."""
     allowed = group.available & ~group.price_columns.doubtful
     anywhere = np.zeros(len(allowed), np.int64)
     prepaid = _prepaid(cluster, {each: each.left + 1e-9 for each in group.prices.commitments}, group, pods, anywhere)
@@ -103,7 +103,7 @@ def _smallest(cluster: PlannedCluster, sizes: Sizes, group: ChoosingGroup, zone:
 
 
 def closest_offerings(cluster: PlannedCluster, sizes: Sizes, group: ChoosingGroup, pod: PodClass) -> list[Choice]:
-    """In each domain of the pod's, the offering that it would be bought, or else the one that it misses by least."""
+    """In each of the pod's domains, the offering that would be bought for it, or else the one that comes closest."""
     fits, prices = Suitability.of(cluster, group), group.price_columns
     needs = cluster.fit.checks(pod).needs
     lacking = np.max([np.maximum(1 - fits.room(supply) / amount, 0) for supply, amount in needs], axis=0)

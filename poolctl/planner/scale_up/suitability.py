@@ -41,7 +41,7 @@ class Suitability:
         return self._static[rules]
 
     def takes(self, pod: PodClass) -> Mask:
-        """Those on which one such pod could run."""
+        """The offerings on which one such pod could run."""
         mask = self.static(pod).copy()
         for supply, amount in self._cluster.fit.checks(pod).needs:
             mask &= self.room(supply) >= amount
@@ -49,7 +49,7 @@ class Suitability:
 
     @cached_property
     def can_work(self) -> Mask:
-        """Those that their daemons leave some room on."""
+        """The offerings that have room left after their daemons."""
         return np.asarray(np.all([self.room(Resource(name)) > 0 for name in (CPU, MEMORY, PODS)], axis=0))
 
     def room(self, supply: Supply) -> Counts:

@@ -200,7 +200,7 @@ class ChoosingGroup(Group):
         return None
 
     def _pause_zones(self) -> set[str]:
-        """It can buy around a paused zone."""
+        """None, since a group that chooses can buy in the zones that are not paused."""
         return set()
 
     def _lacks_machines(self) -> Obstacle | None:

@@ -28,7 +28,7 @@ def configured_node(config: Config, pool: Pool, group: NodeGroup, name: str) -> 
 def chosen_node(
     config: Config, pool: Pool, group: NodeGroup, name: str, offering: OfferingKey, status: GroupStatus | None = None
 ) -> Node:
-    """Likewise, for one offering of a group that chooses. A group that is grown by number gets its first."""
+    """The configured node for one offering of a group that chooses. With no machine type, it is the group's first."""
     listing = listing_of(config, pool, group, status)
     offering = offering if offering.machine_type else next(iter(listing.keys), offering)
     node = as_listed(described_node({}, pool, group, "", ""), listing, offering)
@@ -83,7 +83,7 @@ def _chosen_labels(node: Node, listing: Listing, status: GroupStatus | None) -> 
 def lacking_labels(
     node: Node, config: Config, pool: Pool, group: NodeGroup, status: GroupStatus | None = None
 ) -> dict[str, str]:
-    """Those that the controller gives a new node."""
+    """The promised labels that the node lacks, which the controller gives a new node."""
     promised = promised_labels(node, config, pool, group, status)
     return {key: value for key, value in promised.items() if key not in node.labels}
 

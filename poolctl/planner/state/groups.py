@@ -114,12 +114,12 @@ class Group:
 
     @cached_property
     def zones(self) -> list[str]:
-        """Those that the cloud picks from; none if it has no choice."""
+        """The zones that the cloud picks from; none if it has no choice."""
         return _if_several(variant.zone for variant in self.variants)
 
     @cached_property
     def machine_types(self) -> list[str]:
-        """Likewise."""
+        """The machine types that the cloud picks from; none if it has no choice."""
         return _if_several(variant.machine_type for variant in self.variants)
 
     @property
@@ -292,7 +292,7 @@ class Choice:
 
     @cached_property
     def estimate(self) -> float:
-        """Likewise, with estimates for the prices that are unknown."""
+        """The price of its dearest offering, with estimates for the prices that are unknown."""
         return 0.0 if self.prepaid else max(self.group.estimate_of(each.template) for each in self.offerings)
 
     @cached_property

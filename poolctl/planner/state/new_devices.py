@@ -40,7 +40,7 @@ def common_devices(variants: Sequence[Node]) -> tuple[DeviceSet, ...]:
 
 
 def is_identifier(attribute: Attribute) -> bool:
-    """Of a device that `new_devices` gave."""
+    """Whether this attribute, of a device from `new_devices`, names one piece of hardware."""
     return attribute.text.startswith(_ANOTHER)
 
 

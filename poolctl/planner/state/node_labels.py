@@ -70,12 +70,12 @@ def is_arm(machine_type: str) -> bool:
 
 
 def with_old_keys(labels: Mapping[str, str]) -> dict[str, str]:
-    """With each old key that it has brought into line with the new one."""
+    """The labels, with each deprecated key among them set to the value of the key that replaced it."""
     return {**labels, **{old: labels[new] for old, new in _BETA.items() if old in labels and new in labels}}
 
 
 def as_capacity_type(labels: Mapping[str, str], *, spot: bool) -> dict[str, str]:
-    """For labels that were learnt from nodes of either capacity type."""
+    """The labels as a spot or an on-demand node has them, whichever kind of node they were learnt from."""
     values = {key: each[2 if spot else 1] for key, each in _CAPACITY_TYPES.items() if key in labels}
     if _LIFECYCLE in labels and (labels[_LIFECYCLE] == "spot") != spot:
         values[_LIFECYCLE] = "spot" * spot

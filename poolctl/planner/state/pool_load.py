@@ -43,7 +43,7 @@ def priced(requests: Resources) -> list[str]:
 
 
 def share_of(requests: Resources, offered: Mapping[str, int]) -> float:
-    """Of the resource that they take most of."""
+    """The largest share that these requests take of any priced resource."""
     return max((requests[name] / offered[name] for name in priced(requests) if offered.get(name)), default=0.0)
 
 

@@ -65,7 +65,7 @@ def _headroom(pool: str, headroom: Headroom, groups: list[Group]) -> Pod:
 
 
 def _buffer(name: str, like: Pod) -> Pod:
-    """It has none of the pod's labels, since a real pod must never count on a neighbour that does not exist.
+    """A slot like this pod. It has none of its labels, since no real pod may count on a neighbour that is not there.
 
     So the rules that keep such pods apart are restated for the slots.
     """

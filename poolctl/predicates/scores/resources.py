@@ -12,7 +12,11 @@ from poolctl.snapshot.trial import Counts, Tally, Trial
 
 
 def _offered(trial: Trial, rows: Counts) -> Counts:
-    """Six rows: what is allocatable, the same but at least 1, how many of the two are offered or 1, and if both are."""
+    """Six rows with a column for each node.
+
+    Rows 0 and 1 are its allocatable cpu and memory, and rows 2 and 3 the same but at least 1, to divide by. Row 4 is
+    how many of the two it offers, at least 1, and row 5 whether it offers both.
+    """
 
     def build() -> Counts:
         allocatable = np.array([trial.allocatable(name).values for name in (CPU, MEMORY)])
@@ -23,7 +27,7 @@ def _offered(trial: Trial, rows: Counts) -> Counts:
 
 
 def _requested(pod: PodClass, trial: Trial, rows: Counts, *, scored: bool) -> Counts:
-    """With the pod that is being placed."""
+    """What is requested on each node, the pod that is being placed included."""
 
     def tally(name: str) -> Tally:
         def weight(each: PodClass) -> int:

@@ -22,7 +22,10 @@ class ZoneLauncher:
         self._refused: Recent[bool] = Recent(_TRY_AGAIN_AFTER)
 
     def serves(self, asg: AutoScalingGroup) -> bool:
-        """With AZRebalance on, AWS would even the zones out again, by ending nodes undrained."""
+        """Whether it can launch into a given zone.
+
+        With AZRebalance on, AWS would undo that by ending nodes undrained.
+        """
         return (
             len(asg.zones) > 1
             and asg.suspends("AZRebalance")

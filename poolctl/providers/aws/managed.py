@@ -22,7 +22,7 @@ _ATTEMPTS = 2
 
 @dataclass(frozen=True)
 class ManagedGroup:
-    """As it is by default, it says nothing, which suits a group that EKS does not manage."""
+    """What EKS says of a managed node group. The defaults stand for a group that EKS does not manage."""
 
     labels: dict[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()

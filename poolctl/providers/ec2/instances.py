@@ -62,7 +62,7 @@ class Instance:
 
 
 class Instances:
-    """Those of one cluster in one region."""
+    """poolctl's instances of one cluster in one region."""
 
     def __init__(self, aws: Aws, cluster: str, context: ProviderContext) -> None:
         self._aws, self._cluster, self._context = aws, cluster, context

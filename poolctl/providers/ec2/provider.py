@@ -237,7 +237,10 @@ def _named(group: _Group, launch: Launch) -> Launch:
 
 
 def _failed_starts(own: Sequence[Instance]) -> Iterator[Shortage]:
-    """As when the key of an encrypted volume may not be used. Without a ban, they would be launched in every cycle."""
+    """A shortage for each offering whose instances EC2 ended as they started, as for a volume key that is refused.
+
+    Without one, they would be launched again in every cycle.
+    """
     failed = {each.offering: each.cause for each in own if not each.alive and each.cause.startswith(_FAILED_START)}
     for offering, cause in failed.items():
         if cause.startswith("Client."):

@@ -60,7 +60,7 @@ class Dashboard:
         return views
 
     def _may_lag(self, shown: Cycle, latest: Cycle) -> bool:
-        """Never behind what an operator has just done."""
+        """Whether costly pages of an earlier cycle may still be shown. Never once a pause or the config has changed."""
         before, after = shown.observed, latest.observed
         untouched = before.state.memory.pauses == after.state.memory.pauses and before.config == after.config
         until = self._made + min(_KEPT_AT_MOST, _KEPT_FOR_TIMES * self._cost)

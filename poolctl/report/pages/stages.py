@@ -45,7 +45,7 @@ class Stages:
         }
 
     def of_node(self, name: str) -> Stage:
-        """That of the pods which wait for it."""
+        """The stage of the pods that wait for this node."""
         return self._of_node.get(name, Stage.ORDERED)
 
     def row(self, pod: Pod) -> PodRow:
