@@ -14,12 +14,11 @@ from poolctl.actuator.interfaces import Environment
 from poolctl.actuator.journal import Action, Journal
 from poolctl.actuator.ledger import Setbacks, back_off, is_backed_off
 from poolctl.actuator.observation import Observation
-from poolctl.actuator.orders import CLOCK_SKEW
 from poolctl.config.schema import Config
 from poolctl.model.node import Node
 from poolctl.model.notices import LATE_AFTER, STOP, Message, Notice, gravest
 from poolctl.model.offerings import OfferingKey
-from poolctl.model.times import format_duration
+from poolctl.model.times import CLOCK_SKEW, format_duration
 from poolctl.snapshot.notices import is_drained_for_notice, machine_of, shown_by
 
 # A recommendation has no deadline, and is never withdrawn.

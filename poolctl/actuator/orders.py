@@ -13,10 +13,8 @@ from poolctl.actuator.observation import Observation, is_held
 from poolctl.model.groups import GroupStatus, Machine, Order
 from poolctl.model.node import Node
 from poolctl.model.offerings import OfferingKey
+from poolctl.model.times import CLOCK_SKEW
 from poolctl.providers.base import LISTING_LAG
-
-# How far the API server's clock may be behind ours.
-CLOCK_SKEW = 60.0
 
 
 def with_intent(statuses: Sequence[GroupStatus], ledger: Ledger) -> list[GroupStatus]:

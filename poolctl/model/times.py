@@ -14,6 +14,9 @@ _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _LAST_NOW = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?(ms|[dhms]) ?")
 
+# How far the API server's clock may be behind ours.
+CLOCK_SKEW = 60.0
+
 
 def parse_duration(text: str) -> float:
     """A duration such as 90s, 10m or 1h30m."""

@@ -8,14 +8,13 @@ from poolctl.model.gangs import GangAttempt
 from poolctl.model.node import Node
 from poolctl.model.pod import DEFAULT_SCHEDULER, Pod
 from poolctl.model.reasons import Obstacle
+from poolctl.model.times import CLOCK_SKEW
 from poolctl.planner.state.gangs import Gang
 from poolctl.planner.state.groups import Group
 from poolctl.planner.state.pod_groups import from_pod_group
 from poolctl.planner.state.provisioning_requests import follow_request
 from poolctl.planner.state.timeline import Timeline
 from poolctl.snapshot.gang_members import COSCHEDULING, REQUESTS, VOLCANO, GangName, Members, members_by_gang
-
-_CLOCK_SKEW = 60.0  # as the actuator allows, when it matches nodes to orders
 
 
 class GangSet:
@@ -65,7 +64,7 @@ class GangSet:
     def gives_back(self, node: Node, group: str) -> bool:
         """Whether it came while a gang was buying in its group, and that gang has been given up."""
         return any(
-            group in each.groups and each.began - _CLOCK_SKEW <= node.created <= each.ended + self._boot
+            group in each.groups and each.began - CLOCK_SKEW <= node.created <= each.ended + self._boot
             for each in self._resting
             if each.ended is not None
         )
