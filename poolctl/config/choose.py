@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, model_validator
 
-from poolctl.config.values import LabelKey, LabelValue, Name, OneOrMore, Section, Share, Text, quoted
+from poolctl.config.values import LabelKey, LabelValue, Name, OneOrMore, Section, Share, Text, at_most, quoted
 from poolctl.model import keys
 from poolctl.model.prices import CapacityType
 from poolctl.model.selectors import Requirement
@@ -29,13 +29,7 @@ def _glob(text: str) -> str:
 def _some(values: tuple[T, ...]) -> tuple[T, ...]:
     if not values:
         raise ValueError("an empty list would allow nothing; name some, or leave it out")
-    return tuple(dict.fromkeys(_not_too_many(values)))
-
-
-def _not_too_many(values: tuple[T, ...]) -> tuple[T, ...]:
-    if len(values) > MAX_ENTRIES:
-        raise ValueError(f"has more entries than the limit of {MAX_ENTRIES:,}")
-    return values
+    return tuple(dict.fromkeys(at_most(MAX_ENTRIES)(values)))
 
 
 def _above_nothing(share: float) -> float:
@@ -50,7 +44,7 @@ Some = Annotated[OneOrMore[T], AfterValidator(_some)]
 class RequirementSection(Section):
     key: LabelKey
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]
-    values: Annotated[OneOrMore[LabelValue], AfterValidator(_not_too_many)] = ()
+    values: Annotated[OneOrMore[LabelValue], AfterValidator(at_most(MAX_ENTRIES))] = ()
 
     @model_validator(mode="after")
     def _values_suit_the_operator(self) -> Self:
@@ -74,7 +68,7 @@ class RequirementSection(Section):
 
 class Choose(Section):
     machine_types: Some[Annotated[Text, AfterValidator(_glob)]] = ("*",)
-    requirements: Annotated[tuple[RequirementSection, ...], AfterValidator(_not_too_many)] = ()
+    requirements: Annotated[tuple[RequirementSection, ...], AfterValidator(at_most(MAX_ENTRIES))] = ()
     zones: Some[Name] = ()  # empty: all that the provider offers
     capacity_types: Some[CapacityType] = ("on-demand",)
     max_spot_share: Annotated[Share, AfterValidator(_above_nothing)] = 0.2  # of its pool's cpu, in one type and zone

@@ -6,7 +6,18 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from poolctl.config.cron import Window
-from poolctl.config.values import Amounts, Count, LabelKey, LabelMap, LabelValue, Name, Section, Shape, TolerationEntry
+from poolctl.config.values import (
+    Amounts,
+    Count,
+    LabelKey,
+    LabelMap,
+    LabelValue,
+    Name,
+    Section,
+    Shape,
+    TolerationEntry,
+    at_most,
+)
 from poolctl.model.frozen import Labels
 from poolctl.model.resources import Resources
 from poolctl.model.selectors import LabelSelector, Requirement
@@ -40,12 +51,6 @@ class ScheduledCount(Window):
     count: Count
 
 
-def _not_too_many(schedules: tuple[ScheduledCount, ...]) -> tuple[ScheduledCount, ...]:
-    if len(schedules) > MAX_SCHEDULES:
-        raise ValueError(f"has more entries than the limit of {MAX_SCHEDULES}")
-    return schedules
-
-
 class ReservationSpec(Section):
     pool: Name
     count: Count
@@ -54,7 +59,7 @@ class ReservationSpec(Section):
     node_selector: LabelMap = Field(default_factory=Labels)
     tolerations: tuple[TolerationEntry, ...] = ()
     zone_balance: bool = False
-    schedules: Annotated[tuple[ScheduledCount, ...], AfterValidator(_not_too_many)] = ()
+    schedules: Annotated[tuple[ScheduledCount, ...], AfterValidator(at_most(MAX_SCHEDULES))] = ()
 
     @property
     def peak_count(self) -> int:

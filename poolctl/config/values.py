@@ -259,3 +259,14 @@ TolerationEntry = Annotated[
     _stored_as(TolerationSection, TolerationSection.toleration, _write_struct),
     BeforeValidator(_struct_fields),
 ]
+
+
+def at_most(limit: int) -> Callable[[tuple[T, ...]], tuple[T, ...]]:
+    """A validator for the length of a list."""
+
+    def check(entries: tuple[T, ...]) -> tuple[T, ...]:
+        if len(entries) > limit:
+            raise ValueError(f"has more entries than the limit of {limit:,}")
+        return entries
+
+    return check
