@@ -5,9 +5,10 @@ from msgspec import Struct
 from poolctl.model import keys
 from poolctl.model.devices import PodClaim
 from poolctl.model.frozen import NO_LABELS, Labels
+from poolctl.model.node import Node
 from poolctl.model.resources import NO_RESOURCES, Resources
 from poolctl.model.selectors import LabelSelector, NodeSelectorTerm
-from poolctl.model.taints import Toleration
+from poolctl.model.taints import Toleration, first_untolerated
 from poolctl.model.times import Instant
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -85,6 +86,14 @@ class PodSpec(Struct, frozen=True, cache_hash=True):
     images: tuple[str, ...] = ()
     host_name: str = ""  # holds it to one node. Unset on input, so that the planner can move bound pods
     node_features: tuple[str, ...] = ()  # what its node must list in status.declaredFeatures
+
+    def suits(self, node: Node) -> bool:
+        """Whether its nodeSelector, node affinity and tolerations allow that node."""
+        return (
+            self.node_selector.items() <= node.labels.items()
+            and (self.node_affinity is None or any(term.matches(node.name, node.labels) for term in self.node_affinity))
+            and first_untolerated(node.taints, self.tolerations) is None
+        )
 
 
 class Owner(Struct, frozen=True, cache_hash=True):

@@ -16,7 +16,6 @@ from poolctl.model.frozen import Labels
 from poolctl.model.node import Node
 from poolctl.model.pod import Pod
 from poolctl.model.resources import Resources
-from poolctl.model.taints import first_untolerated
 from poolctl.model.workloads import DaemonSet, DisruptionBudget
 from poolctl.simulation.budgets import Budget, Statuses
 from poolctl.simulation.clock import Clock
@@ -255,7 +254,7 @@ class Cluster:
             if (
                 (each.namespace, each.name) not in there
                 and f"{each.namespace}/{name}" not in self.pods
-                and _suits(each.pod, node)
+                and each.pod.spec.suits(node)
                 and self._has_room(node, spec.requests)
             ):
                 pod = replace(each.pod, name=name, uid=name, created=self._clock.now, node_name=node.name)
@@ -361,12 +360,3 @@ def _with_uid(pod: Pod) -> Pod:
 
 def _daemon_set_of(pod: Pod) -> tuple[str, str] | None:
     return (pod.namespace, pod.owner.name) if pod.owner and pod.owner.kind == "DaemonSet" else None
-
-
-def _suits(daemon: Pod, node: Node) -> bool:
-    spec = daemon.spec
-    return (
-        spec.node_selector.items() <= node.labels.items()
-        and (spec.node_affinity is None or any(term.matches(node.name, node.labels) for term in spec.node_affinity))
-        and first_untolerated(node.taints, spec.tolerations) is None
-    )

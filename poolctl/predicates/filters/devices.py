@@ -12,7 +12,6 @@ from poolctl.model.devices import DeviceOption
 from poolctl.model.node import Node
 from poolctl.model.resources import PODS
 from poolctl.model.selectors import NODE_NAME_FIELD
-from poolctl.model.taints import first_untolerated
 from poolctl.predicates.base import CapacityRule, Constraint, Need, NodeView, Reason, StaticRule, Supply, TopologyRule
 from poolctl.snapshot.classes import PodClass
 from poolctl.snapshot.devices.claims import DeviceClaims, Fault, OpenClaim, Pin, Selectors
@@ -245,10 +244,4 @@ class DynamicResources(StaticRule[Reason | tuple[Pin, ...]], CapacityRule, Topol
 
 def _is_tried_on(pod: PodClass, node: Node) -> bool:
     """The scheduler looks at devices last, so only on nodes that its other filters pass."""
-    spec = pod.spec
-    return (
-        not node.unschedulable
-        and spec.node_selector.items() <= node.labels.items()
-        and (spec.node_affinity is None or any(term.matches(node.name, node.labels) for term in spec.node_affinity))
-        and first_untolerated(node.taints, spec.tolerations) is None
-    )
+    return not node.unschedulable and pod.spec.suits(node)
