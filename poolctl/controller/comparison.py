@@ -95,7 +95,7 @@ def _removals(last: Cycle, cycle: Cycle) -> Iterator[OtherRemoval | None]:
     """One for each node that has begun to leave: None if poolctl had no need of it either."""
     kept = {each.name: each for each in last.plan.kept_nodes}
     for name, group in last.observed.group_of.items():
-        if _is_leaving(last.observed.nodes[name]) or not _is_leaving(cycle.observed.nodes.get(name)):
+        if _is_gone_or_going(last.observed.nodes[name]) or not _is_gone_or_going(cycle.observed.nodes.get(name)):
             continue
         if name not in kept or name in last.plan.notes.unneeded:
             yield None
@@ -103,7 +103,7 @@ def _removals(last: Cycle, cycle: Cycle) -> Iterator[OtherRemoval | None]:
             yield OtherRemoval(cycle.observed.now, name, group, kept[name].reason, kept[name].message)
 
 
-def _is_leaving(node: Node | None) -> bool:
+def _is_gone_or_going(node: Node | None) -> bool:
     return node is None or node.deleting or any(taint.key in keys.PEER_REMOVAL_TAINTS for taint in node.taints)
 
 
