@@ -133,10 +133,10 @@ class Queue(Protocol):
     def has_messages(self) -> bool: ...
 
     def take(self) -> list[Message]:
-        """Those that have come since the last call. It never waits."""
+        """The messages that have come since the last call. It never waits."""
 
     def delete(self, messages: Sequence[Message]) -> None:
-        """It may wait, and never fails."""
+        """Take these messages off the queue. It may wait, and never fails."""
 
     def close(self) -> None: ...
 

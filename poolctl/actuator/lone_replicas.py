@@ -73,7 +73,7 @@ class Handovers:
         return self._api.wanted_replicas(pod.namespace, _origin(pod)) == 0
 
     def put_back(self, pods: Iterable[Pod]) -> None:
-        """Their ReplicaSets adopt them again, and delete whichever pod is then one too many, an unready one first."""
+        """Return released pods to their ReplicaSets, which then delete whichever pod is extra, an unready one first."""
 
         def put_back(pod: Pod) -> None:
             try:

@@ -48,7 +48,7 @@ Report = Callable[[Trouble, str], None]  # an empty message says that the troubl
 
 
 def report_nothing(trouble: Trouble, message: str) -> None:
-    """For commands that end: the log has it all."""
+    """The reporter for commands that do one job and end, whose log says it all."""
 
 
 class _Versioned(Struct):
@@ -103,7 +103,7 @@ class _StoredText:
         return {key: self._stored.get(key) or {} for key in ("data", "binaryData")}
 
     def _keep_copy(self) -> str:
-        """It is named after its content, so that a second attempt makes no second copy."""
+        """Save the damaged content under a name made from it, so that a second attempt makes no second copy."""
         digest = hashlib.sha256(msgspec.json.encode(self._content, order="sorted")).hexdigest()
         name = f"{self._name}-damaged-{digest[:10]}"
         try:

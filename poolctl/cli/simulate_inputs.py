@@ -40,7 +40,7 @@ def workload(arrivals: Path | None, now: str | None) -> Workload:
 
 
 def named_configs(paths: Sequence[Path]) -> list[tuple[str, Config]]:
-    """For a replay from an empty cluster."""
+    """The configs for a replay from an empty cluster, each with its name."""
     paths = paths or example.CONFIGS
     return list(zip(names_of(paths), map(_replayable, paths), strict=True))
 

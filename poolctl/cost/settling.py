@@ -67,7 +67,7 @@ class Settled:
 
 
 def overridden(config: Config, **values: Any) -> Config:
-    """With these values in force in every pool, whatever its schedules say."""
+    """The config with these values in force in every pool, whatever its schedules say."""
     assert values.keys() <= Overrides.model_fields.keys()
     pools = tuple(
         pool.model_copy(update=values | {"schedules": tuple(each.model_copy(update=values) for each in pool.schedules)})
@@ -77,7 +77,7 @@ def overridden(config: Config, **values: Any) -> Config:
 
 
 def settle(state: ClusterState, config: Config, now: float, effort: Effort) -> Settled:
-    """It plans at least once."""
+    """Plan and carry the plan out on a copy until the cluster is at rest. It plans at least once."""
     config = _as_seen(config, state.nodes)
     # Rollouts are left out, since they are not made to save, and windows are taken to be open.
     always = DrainsByCause.model_validate(dict.fromkeys(DrainsByCause.model_fields, "100%"))

@@ -29,7 +29,7 @@ class OfferingKey(NamedTuple):
         return all(part in launch_by for part, value in parts if value)
 
     def stored_name(self, group: str) -> str:
-        """No part of it can hold a slash."""
+        """The name under which the ledger stores this offering. None of its parts can hold a slash."""
         return f"{group}/{self.machine_type}/{self.zone}" + (f"/{self.capacity_type}" if self.capacity_type else "")
 
     def __str__(self) -> str:

@@ -73,7 +73,7 @@ def capacity_type_of(node: Node, default: CapacityType = "on-demand") -> Capacit
 
 
 def is_serverless(node: Node) -> bool:
-    """It is billed by its pods, whatever size it reports."""
+    """Whether the node is billed by its pods, whatever size it reports."""
     return any(node.labels.get(key) == value for key, value in _SERVERLESS)
 
 

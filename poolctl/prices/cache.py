@@ -73,7 +73,7 @@ def machine_types_of(nodes: Sequence[Node], config: Config | None) -> set[str]:
 
 
 def for_planning(lists: Iterable[PriceList], machine_types: Iterable[str]) -> tuple[PriceList, ...]:
-    """With Google's parts summed into machines."""
+    """The price lists, with Google's prices of cores and memory summed into those of machines."""
 
     def summed(parts: PriceList) -> PriceList:
         from poolctl.prices.google import machine_quotes

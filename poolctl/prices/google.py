@@ -112,7 +112,7 @@ def fetch_parts(region: str, fetch: Fetch) -> list[Quote]:
 
 
 def machine_quotes(parts: Sequence[Quote], machine_types: Iterable[str]) -> Iterator[Quote]:
-    """For these types, for the common ones, and for GPUs."""
+    """Quotes for these machine types, for the common ones, and for GPUs."""
     yield from (each for each in parts if "/" not in each.name)
     rates = {(each.name, each.capacity_type): each for each in parts}
     for name in sorted({*machine_types, *_SUGGESTED}):

@@ -62,7 +62,7 @@ class Market(NamedTuple):
 
 
 def is_region(text: str) -> bool:
-    """It comes from a label, and goes into a file name, a host name and a query."""
+    """Checked strictly, since it comes from a label and goes into a file name, a host name and a query."""
     return bool(re.fullmatch("[a-z][a-z0-9-]{0,38}[a-z0-9]", text))
 
 

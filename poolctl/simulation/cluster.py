@@ -186,7 +186,7 @@ class Cluster:
                 self._put(replace(self.pods[key], unschedulable=True))
 
     def evict(self, key: str, cause: Cause) -> None:
-        """It holds its room while it stops. Its successor has only the rest to run."""
+        """The pod holds its room while it stops, and its successor runs only for the time that was left."""
         if key in self.released:
             self.evictions[cause] += 1
             self._stop(key, None)

@@ -47,7 +47,7 @@ class NodePods:
 
     @property
     def movable(self) -> list[Pod]:
-        """Those that would need another node, by name. Do not change the list."""
+        """The pods that would need another node, by name. Do not change the list."""
         return self.derived(_movable)
 
     @property
@@ -91,7 +91,7 @@ class PodIndex:
 
     @property
     def unbound(self) -> Iterable[Pod]:
-        """Those that have not finished."""
+        """The pods that have no node and have not finished."""
         return self._unbound.values()
 
     def bound_samples(self) -> Iterator[Pod | None]:

@@ -182,7 +182,7 @@ def unread_fields(found: Object, shape: type[msgspec.Struct]) -> Iterator[str]:
 
 
 def _as_text(value: Any) -> Any:
-    """As a YAML dump is read, so that both formats give the same."""
+    """The value with every scalar as text, as a YAML dump is read, so that JSON and YAML give the same."""
     if isinstance(value, dict):
         return {key: _as_text(each) for key, each in value.items() if each is not None}
     if isinstance(value, list):

@@ -193,7 +193,7 @@ class CandidateSet:
         return examined
 
     def _wanted_again(self, candidate: Candidate) -> Obstacle | None:
-        """Its group is growing, or would if it could, for something that this node would suit."""
+        """An obstacle if its group is growing, or would if it could, for something that this node would suit."""
         fit, row = self._planning.fit, candidate.row
         demand = self._wanted.get(candidate.group)
         if demand and fit.static(pod := demand.pod_class)[row] and candidate.node.allocatable.covers(pod.requests):

@@ -42,7 +42,7 @@ def retries_taken(planning: PlanningState, pods: Iterable[Pod]) -> Counter[Disru
 
 
 def failing_jobs(planning: PlanningState, pods: Iterable[Pod]) -> Iterable[Obstacle]:
-    """For each of one node's pods whose eviction would fail its Job."""
+    """An obstacle for each of one node's pods whose eviction would fail its Job."""
     taken: Counter[Job] = Counter()
     for pod in pods if planning.state.jobs else ():
         if job := _job_of(planning, pod):

@@ -135,7 +135,10 @@ class Daemons:
         return _suits(pod, node) and (terms is None or any(term.matches(node.name, node.labels) for term in terms))
 
     def _as_admitted(self, declared: PodClass, peers: Sequence[Node]) -> PodClass:
-        """With what a LimitRange or a webhook adds. Running pods may predate the template, so it never shrinks."""
+        """The daemon with what a LimitRange or a webhook adds.
+
+        Running pods may predate the template, so it never shrinks.
+        """
         name, spec = _identity(declared), declared.spec
         nearby = (running[name] for node in peers if name in (running := self._on(node)))
         real = next(nearby, None) or self._largest.get(name)

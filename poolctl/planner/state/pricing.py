@@ -125,6 +125,6 @@ class PriceBook:
 
     @cached_property
     def _only_region(self) -> str:
-        """For a template that names no zone."""
+        """The cluster's region, if it has just one. It prices a template that names no zone."""
         regions = {*map(region_of, self._state.nodes), *(each.region for each in self._state.prices.lists)} - {""}
         return regions.pop() if len(regions) == 1 else ""

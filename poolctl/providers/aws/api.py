@@ -46,7 +46,7 @@ class Unreachable(ProviderError):
 
 
 def cause_of(error: ProviderError) -> str:
-    """For a warning. AWS's own refusal names the group, and would make one warning into many."""
+    """The error as a warning words it. AWS's own refusal names the group, and would make one warning into many."""
     return f"poolctl's IAM role lacks the right {error.operation}" if isinstance(error, Denied) else str(error)
 
 

@@ -92,7 +92,7 @@ class Drifts:
         return _Version(found["LaunchTemplateId"], found["LaunchTemplateName"], str(found["VersionNumber"]), image)
 
     def _read_images(self, group: AutoScalingGroup) -> None:
-        """For the instances whose description has none. Each is asked for once."""
+        """Look up the image of each instance whose description has none. Each is asked for once."""
         before = self._images.get(group.name, {})
         self._images[group.name] = images = {each.id: before[each.id] for each in group.instances if each.id in before}
         unknown = [each.id for each in group.instances if not each.image and each.id not in images]
