@@ -9,7 +9,7 @@ from poolctl.model import keys
 from poolctl.model.cluster import ClusterState
 from poolctl.planner.cycle import Cycle
 from poolctl.planner.markets import avoiding_markets
-from poolctl.planner.output.teams import standing
+from poolctl.planner.output.teams import team_accounts
 from poolctl.planner.output.write_up import write_up
 from poolctl.planner.result import KeptNode, Plan
 from poolctl.predicates.registry import Registry
@@ -30,7 +30,7 @@ def plan(
     A caller that plans again and again passes the same `index` each time. That saves time, and changes no plan.
     """
     cycle = Cycle(avoiding_markets(state, config, now, registry, index), config, now, registry, index)
-    accounts = standing(cycle.planning)
+    accounts = team_accounts(cycle.planning)
     cycle.decide(bound=bound)
     return write_up(cycle, accounts)
 

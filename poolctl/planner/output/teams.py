@@ -18,7 +18,7 @@ from poolctl.snapshot.admission import Verdict
 _MOST_NAMED = 20  # in warnings, of each sort: one team must not be able to fill the log
 
 
-def standing(planning: PlanningState) -> dict[str, Reservation]:
+def team_accounts(planning: PlanningState) -> dict[str, Reservation]:
     """The teams' accounts before anything is decided, by name."""
     if not planning.capacity_groups.of_teams:
         return {}
