@@ -99,6 +99,11 @@ BUYS = {
         {"small": [gpus(1)], "large": [gpus(1)]},
         {"large": 1},
     ),
+    "so do those that share admin access": (
+        [a_device_claim("c", a_device_request(adminAccess=True)), *pods(3, "c", shared=True, cpu=2)],
+        {"small": [gpus(1)], "large": [gpus(1)]},
+        {"large": 1},
+    ),
     "many shared claims": (SHARERS, {"small": [gpus(4)]}, {"small": 10}),
 }
 

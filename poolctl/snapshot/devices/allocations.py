@@ -124,7 +124,11 @@ class Allocations:
         masks = allocate(inventory.problem(tuple(each.wanted for each in claims)), taken | inventory.mask_of(own))
         for claim, mask in zip(claims, masks or [0] * len(claims), strict=True):
             if claim.shared:
-                self._share(claim.shared, _Shared(row, inventory.ids_in(mask), 0))
+                # Admin access holds no device, but still ties the claim to where its devices are.
+                used = mask
+                for request in inventory.problem((claim.wanted,)).requests:
+                    used |= request.options[0].candidates if request.options[0].admin else 0
+                self._share(claim.shared, _Shared(row, inventory.ids_in(used), 0))
                 holdings += (_Holding(claim.shared, inventory.ids_in(mask)),)
             else:
                 own |= inventory.ids_in(mask)

@@ -170,7 +170,7 @@ DEVICE_FAULTS = {
     ],
     "snapshot/devices/cel.py": [
         ("an unknown domain is an error", "{domain: {} for domain in domains}", "{}"),
-        ("quantities compare as text", '_thousandths if value[:1] == b"q"', 'bytes if value[:1] == b"q"'),
+        ("a quantity's unit is ignored", "else parse_thousandths(text)", 'else parse_thousandths(text.rstrip("GMi"))'),
         ("versions compare as text", '== b"q" else _precedence', '== b"q" else bytes'),
         ("a pre-release comes after its release", "not parts, parts", "parts"),
     ],
@@ -222,6 +222,7 @@ DEVICE_FAULTS = {
     "snapshot/devices/allocations.py": [
         ("a bound pod holds the first devices", "own: Ids = next(free, frozenset())", "own: Ids = frozenset()"),
         ("a claim with no pod holds nothing", "self._fixed = self._claims.allocated()", "self._fixed = set()"),
+        ("shared admin access ties no pod", "inventory.ids_in(used)", "inventory.ids_in(mask)"),
         ("a placed pod holds nothing", "own |= inventory.ids_in(mask)", "pass"),
         ("a device on the network serves each node", "taken | inventory.mask_of(self._networked)", "taken"),
         (
