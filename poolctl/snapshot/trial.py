@@ -29,6 +29,8 @@ class Tally:
     """For each node, `base(node)` plus the `weight` of each pod on it."""
 
     __slots__ = ("_nodes", "_store", "_values", "base", "cells", "weighed", "weight")
+    _store: Counts
+    _values: Counts
 
     def __init__(
         self, weight: Callable[[PodClass], int], base: Callable[[Node], int] | None, store: Counts, nodes: list[Node]

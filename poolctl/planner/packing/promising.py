@@ -68,7 +68,7 @@ def _suffice(problem: Problem) -> bool:
 
 def _has_choice(problem: Problem, few: int) -> bool:
     """Many pools of a few groups each leave a pod nothing to narrow."""
-    return not _is_small(problem) and np.count_nonzero(problem.per_node, axis=1).max() > few
+    return not _is_small(problem) and int(np.count_nonzero(problem.per_node, axis=1).max()) > few
 
 
 def _is_small(problem: Problem) -> bool:

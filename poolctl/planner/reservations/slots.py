@@ -91,7 +91,7 @@ class Slots:
             allowed = self._placer.within_trial(allowed)
             ready = allowed & planning.cluster.having_role(Role.READY)
             # A slot that is free now is not given up for one on a node that has yet to boot.
-            ways = (
+            ways: list[Callable[[], object]] = (
                 [] if (ready == allowed).all() else [lambda: pack_in_turn(planning.cluster, required, ready, allowed)]
             )
             if planning.cluster.outgoing:
