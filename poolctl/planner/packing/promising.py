@@ -63,7 +63,7 @@ def _suffice(problem: Problem) -> bool:
     relaxed = LpRelaxation(problem, Work(0)).solve()
     sold_out = np.count_nonzero(relaxed.sizes > problem.available - 1)
     within = all(2 * dot(each.weights, relaxed.sizes) <= each.most for each in problem.limits)
-    return relaxed.complete and within and 2 * sold_out <= len(problem.price)
+    return bool(relaxed.complete and within and 2 * sold_out <= len(problem.price))
 
 
 def _has_choice(problem: Problem, few: int) -> bool:
