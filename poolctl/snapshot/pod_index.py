@@ -127,7 +127,7 @@ class PodIndex:
         return len(self._sets) - 1
 
     def _remove(self, key: int, pod: Pod) -> None:
-        if pod.finished or self._unbound.pop(key, None):
+        if pod.finished or self._unbound.pop(key, None) is not None:
             return
         node = self._nodes[pod.node_name]
         place = list(map(id, node.pods)).index(key)

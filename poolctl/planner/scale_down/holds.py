@@ -124,6 +124,11 @@ def _system_pod(it: Subject) -> Iterator[Obstacle]:
             yield _held_by(pod, "SystemPod", "is a system pod with no disruption budget; see evictSystemPods")
 
 
+@lru_cache(maxsize=16384)
+def _tolerates_drain(spec: PodSpec) -> bool:
+    return DRAIN_TAINT.tolerated_by(spec.tolerations)
+
+
 def _returning_pod(it: Subject) -> Iterator[Obstacle]:
     for pod in it.evicted:
         if _tolerates_drain(pod.spec) and it.minds_losing(pod):
@@ -257,8 +262,3 @@ def _kept_volume(group: Group, pod: Pod) -> str | None:
     globs = group.policy.evictable_local_volumes
     unlisted = (name for name in pod.spec.local_volumes if name not in listed)
     return next((name for name in unlisted if not any(fnmatchcase(name, glob) for glob in globs)), None)
-
-
-@lru_cache(maxsize=16384)
-def _tolerates_drain(spec: PodSpec) -> bool:
-    return DRAIN_TAINT.tolerated_by(spec.tolerations)
