@@ -84,7 +84,7 @@ class Cycle:
         """Why any of these nodes must stay after all, if nothing is bought."""
         planning, waiting, ledger = self.planning, self.waiting, self.ledger
         growth = Growth(planning, self.sizes, waiting, self.slots, ())
-        growth.without_buying()
+        growth.without_buying(draining=rows)
         broken = {row: group for row, group in broken_nodes(planning) if row in rows}
         for row, group in broken.items():
             examined = examine(planning, ledger.budgets, row, group)

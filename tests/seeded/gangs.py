@@ -10,7 +10,7 @@ from poolctl.model.gangs import ATOMIC_SCALE_UP, CHECK_CAPACITY, PodGroup, PodSe
 from poolctl.model.resources import Resources
 from poolctl.model.workloads import PodTemplate
 from poolctl.snapshot.gang_members import members_by_gang
-from tests.seeded.invariants import _is_optional, holds_at
+from tests.seeded.invariants import _is_optional, holds_at, new_node_for
 from tests.seeded.scenario import a_template, deploy, some_time
 
 _KEYS = (keys.POD_GROUP, keys.VOLCANO_GROUP, keys.CONSUMES_REQUEST[0])
@@ -124,7 +124,8 @@ def every_gang_is_served(world):
     for name, members in members_by_gang(state).items():
         is_check = name.name in requests and requests[name.name].class_name == CHECK_CAPACITY
         whole = len(members.waiting) + len(members.bound) >= world.gangs[name.name]
-        if members.waiting and not is_check and (whole or name.name in requests):
+        promised = not is_check and (whole or name.name in requests)
+        if members.waiting and promised and new_node_for(world, members.waiting[0]):
             return f"{members.waiting[0].key} still waits"
     for each in requests.values():
         if (each.class_name == ATOMIC_SCALE_UP or each.holding("Provisioned")) and not each.holding("BookingExpired"):

@@ -211,11 +211,16 @@ def no_failed_machine_is_left(world):
 @holds_at("end")
 def every_pod_that_can_run_does(world):
     for pod in _waiting(world):
-        for node, daemons in _buyable(world):
-            state = world.cluster.state()
-            state = replace(state, nodes=[*state.nodes, node], pods=[*state.pods, *daemons])
-            if node.name in _fitting(world, state, pod):
-                return f"{pod.key} waits, and would fit a new node of {node.labels[keys.NODE_GROUP]} in {node.zone}"
+        if node := new_node_for(world, pod):
+            return f"{pod.key} waits, and would fit a new node of {node.labels[keys.NODE_GROUP]} in {node.zone}"
+    return None
+
+
+def new_node_for(world, pod):
+    state = world.cluster.state()
+    for node, daemons in _buyable(world):
+        if node.name in _fitting(world, replace(state, nodes=[*state.nodes, node], pods=[*state.pods, *daemons]), pod):
+            return node
     return None
 
 

@@ -26,6 +26,10 @@ def test_seeds_that_once_found_a_fault(seed):
     assert run_seed(seed).violations == []
 
 
+def test_a_booking_does_not_hide_that_a_pod_needs_a_draining_node():
+    assert run_seed(152, with_gangs=True).violations == []
+
+
 def test_a_seed_replays_exactly_in_another_process():
     seed, trace = max(((seed, run_seed(seed).trace) for seed in range(5)), key=lambda each: len(each[1]))
     replayed = subprocess.run(

@@ -1,7 +1,7 @@
 """One cycle's growth, step by step: minimum sizes, waiting pods and gangs, idle slots, and the scale-up step."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import groupby, islice
 
@@ -58,7 +58,13 @@ class Growth:
         self._complete_steps()
         self._finish()
 
-    def without_buying(self) -> None:
+    def without_buying(self, draining: Collection[int] = ()) -> None:
+        """A booking avoids the `draining` nodes if it can, or it would hide that a waiting pod needs one of them."""
+        cluster = self._planning.cluster
+        elsewhere = cluster.open_rows()
+        elsewhere[list(draining)] = False
+        for each in (each for each in self._waiting.gangs if each.gang.asks is Asks.BOOKING):
+            Placer(cluster).pack(each.required, elsewhere)
         self._serve(buying=False)
         self._finish()
 
