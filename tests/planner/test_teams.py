@@ -289,3 +289,18 @@ def test_one_that_is_being_deleted_holds_nothing():
 def test_mistakes_in_the_config_are_named(fields, words):
     with pytest.raises(InputError, match=words):
         parse_config(a_config(reservations=[a_reservation(**fields)]))
+
+
+@pytest.mark.parametrize(
+    ("pod", "draws"),
+    [
+        pytest.param({"cpu": 2, "nodeSelector": {"poolctl.io/pool": "other"}}, False, id="selects-another-pool"),
+        pytest.param({"cpu": 6}, False, id="too-large-for-the-pool"),
+        pytest.param({"cpu": 2}, True, id="could-have-used-either"),
+    ],
+)
+def test_a_pod_that_could_not_run_in_the_pool_uses_up_no_slot(pod, draws):
+    other = {"name": "other", "nodeGroups": [a_group("large")]}
+    config = a_config(other_pools=[other], reservations=[a_reservation(count=4, **EVERY_POD)])
+    plan = planned([member("n", "large", pool="other"), a_pod("web", node="n", **pod)], config)
+    assert bool(used(plan)) == draws

@@ -55,7 +55,7 @@ class Charges:
             if pod_class.trough:
                 continue
             accounts, requests = self._accounts_of(pod, pod_class), pod_class.requests
-            if any(each.charge(requests) for each in accounts):
+            if not accounts or any(each.charge(requests) for each in accounts):
                 continue
             account = accounts[0]
             buffer = buffers.get(account.group.pool)
@@ -72,13 +72,32 @@ class Charges:
     def _accounts_of(self, pod: Pod, pod_class: PodClass) -> list[Account]:
         """Of several that select a pod, those of the pool that it runs in come first."""
         accounts = [self.accounts[name] for name in pod_class.capacity_groups]
-        if len(accounts) == 1:
+        if self._planning.capacity_groups.named_by(pod):
             return accounts
         row = self._planning.trial.rows.get(pod.node_name)
         pool = None if row is None else self._planning.cluster.info(row).pool
+        # A selector also catches pods that belong in other pools, which must not use up slots that they cannot take.
+        accounts = [each for each in accounts if each.group.pool == pool or self._suits(pod_class, each.group.pool)]
+        if len(accounts) < 2:
+            return accounts
         # A reservation of GPUs alone has room for any number of other pods, and would keep them from the next.
         counted = [each for each in accounts if any(pod_class.requests[name] for name in each.left)]
         return sorted(counted or accounts, key=lambda each: each.group.pool != pool)
+
+    def _suits(self, pod: PodClass, pool: str) -> bool:
+        """Whether some empty node of the pool might take it. What is not known counts as a yes."""
+        planning = self._planning
+
+        def find() -> bool:
+            backed = planning.classes.devices.backed
+            requests = Resources((name, amount) for name, amount in pod.requests.items() if name not in backed)
+            return any(
+                group.spec.choose or (pod.spec.suits(node) and node.allocatable.covers(requests))
+                for group in planning.groups.of_pool(pool)
+                for node in group.variants
+            )
+
+        return planning.trial.cached((Charges, pod, pool), find)
 
     def _may_overflow(self, account: Account, buffer: Account, pod: Pod) -> bool:
         """A team cannot let itself into the buffer by making a reservation: the buffer must list its namespace."""
