@@ -277,3 +277,19 @@ def test_cluster_apis_annotations_describe_the_first_node():
 def test_a_misspelt_kind_is_not_passed_over():
     with pytest.raises(InputError, match="did you mean DeviceClass"):
         state_of([GPU | {"kind": "Deviceclass"}])
+
+
+@pytest.mark.parametrize(
+    ("fields", "entries", "waits"),
+    [
+        pytest.param({"tolerations": [{"operator": "Exists", "effect": "None"}]}, 1, False, id="a-newer-effect"),
+        pytest.param({"allocationMode": "Some"}, 1, True, id="a-newer-mode"),
+        pytest.param({}, 300, True, id="hundreds-of-claims"),
+    ],
+)
+def test_what_one_team_may_write_stops_no_removal(fields, entries, waits):
+    claims = [{"name": f"gpu-{n}", "resourceClaimTemplateName": "one"} for n in range(entries)]
+    objects = [GPU, template("one", a_device_request(**fields)), a_pod("train", resourceClaims=claims)]
+    plan = planned([*objects, member("gpu"), a_slice("gpu"), member("idle")])
+    assert "idle" in removed(plan)
+    assert bool(plan.unplaced) == waits

@@ -1,6 +1,6 @@
 """The kinds of resource.k8s.io. The lists' limits are the API server's, or well above them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
@@ -18,7 +18,6 @@ from poolctl.kube.wire.common import (
     to_node_terms,
     to_time,
 )
-from poolctl.kube.wire.placement import WireToleration, to_tolerations
 from poolctl.model.devices import (
     Allocation,
     Attribute,
@@ -36,9 +35,10 @@ from poolctl.model.devices import (
     qualified,
 )
 from poolctl.model.resources import parse_thousandths
-from poolctl.model.taints import Taint
+from poolctl.model.taints import Taint, Toleration
 
 _FEW = msgspec.Meta(max_length=256)
+_MODES = (None, "", "ExactCount", "All")
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
@@ -175,14 +175,23 @@ def to_slice(wire: WireSlice) -> ResourceSlice:
     )
 
 
+class _Toleration(Wire):
+    """Effects are an open list here: Kubernetes 1.35 added `None`."""
+
+    key: str | None = None
+    operator: str | None = None
+    value: str | None = None
+    effect: str | None = None
+
+
 class _Option(Wire):
     name: str | None = None
     device_class_name: str | None = None
     selectors: _Selectors = None
-    allocation_mode: Literal["", "ExactCount", "All"] | None = None
+    allocation_mode: str | None = None
     count: _Count | None = None
     admin_access: Flag = None
-    tolerations: list[WireToleration] | None = None
+    tolerations: list[_Toleration] | None = None
     capacity: dict[str, Any] | None = None
 
 
@@ -214,13 +223,17 @@ class _ClaimSpec(Wire):
 def _option(request: _Request, option: _Option, field: str) -> DeviceOption:
     if not option.device_class_name:
         raise FieldError(field, "lacks a `deviceClassName`, under `exactly` or in each entry of `firstAvailable`")
+    tolerations = {
+        Toleration(each.key or "", each.operator or "Equal", each.value or "", each.effect or "")
+        for each in option.tolerations or ()
+    }
     return DeviceOption(
         f"{request.name}/{option.name}" if request.first_available else request.name or "",
         option.device_class_name,
         _expressions(option.selectors),
         None if option.allocation_mode == "All" else option.count or 1,
         option.admin_access in YES,
-        tuple(sorted(to_tolerations(option.tolerations))),
+        tuple(sorted(tolerations)),
     )
 
 
@@ -230,6 +243,8 @@ def _claim_spec(spec: _ClaimSpec, field: str) -> ClaimSpec:
     unmodelled = ""
     if any(option.capacity for request in requests for option in request.options):
         unmodelled = "a request for part of a device's capacity"
+    elif any(option.allocation_mode not in _MODES for request in requests for option in request.options):
+        unmodelled = "an allocationMode other than ExactCount and All"
     elif not all(each.match_attribute for each in constraints):
         unmodelled = "a device constraint other than matchAttribute"
     options = (
@@ -314,7 +329,8 @@ class ClaimReference(Wire):
     resource_claim_template_name: str | None = None
 
 
-ClaimReferences = Annotated[list[ClaimReference], _FEW] | None
+# The API server sets no limit, and a pod that could not be read would stop every removal.
+ClaimReferences = list[ClaimReference] | None
 
 
 def to_pod_claims(
