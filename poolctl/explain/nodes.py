@@ -37,7 +37,7 @@ _CHANGES = {
     "EvictionBackoff": "wait, and find out from the node's Events what went wrong",
     "EvictionLimit": "wait",
     "EvictionPrice": "wait for some of its pods to end, or lower evictionPrice",
-    "GangMember": f"let the gang finish, or {_SAFE}",
+    "GangMember": f"let the gang finish, or label the node {keys.REMOVABLE[0]}=true",
     "GangRoom": "wait until the gang has started",
     "LoneReplica": "resume the Deployment, or wait for its rollout to end",
     "LocalStorage": f"list the volume in evictableLocalVolumes, or in the pod's {keys.SAFE_TO_EVICT_LOCAL_VOLUMES}",

@@ -98,6 +98,7 @@ class PodClasses:
         all_owners: bool = True,
         samples: Iterable[Pod] | None = None,
         capacity_groups: Callable[[Pod], tuple[str, ...]] = lambda _: (),
+        stand_ins: Iterable[tuple[Pod, int]] = (),
     ) -> None:
         """`samples` stand for the state's pods, where a caller has one of each set of replicas at hand."""
         self._all_owners = all_owners or all_labels
@@ -107,7 +108,7 @@ class PodClasses:
         self.scheduler = settings.scheduler
         self._all_pack = settings.scheduler.scoring_strategy == "MostAllocated"
         self.storage = Storage(state)
-        self.devices = DeviceClaims(state)
+        self.devices = DeviceClaims(state, stand_ins)
         self._indexes: dict[str, tuple[int, dict[Hashable, list[PodClass]]]] = {}
         self._selected = None if all_labels else _selected(state, state.pods if samples is None else samples)
         self._by_value: dict[Hashable, PodClass] = {}

@@ -42,8 +42,9 @@ def members_by_gang(state: ClusterState) -> dict[GangName, Members]:
     """A kind with no objects at all may be one that poolctl cannot read, so pods that name one belong to no gang."""
     found: dict[GangName, Members] = defaultdict(Members)
     if state.pod_groups or state.volcano_groups or state.provisioning_requests:
+        requests = {GangName(REQUESTS, each.namespace, each.name) for each in state.provisioning_requests}
         for pod in state.pods:
-            if (name := _gang_of(pod, state)) and not pod.stays_with_node:
+            if (name := _gang_of(pod, state, requests)) and not pod.stays_with_node:
                 members = found[name]
                 if pod.finished:
                     members.succeeded += pod.phase == "Succeeded"
@@ -52,10 +53,13 @@ def members_by_gang(state: ClusterState) -> dict[GangName, Members]:
     return dict(found)
 
 
-def _gang_of(pod: Pod, state: ClusterState) -> GangName | None:
+def _gang_of(pod: Pod, state: ClusterState, requests: set[GangName]) -> GangName | None:
     if pod.annotations:
-        if state.provisioning_requests and (name := pod.setting(*keys.CONSUMES_REQUEST)):
-            return GangName(REQUESTS, pod.namespace, name)
+        if requests and (name := pod.setting(*keys.CONSUMES_REQUEST)):
+            request = GangName(REQUESTS, pod.namespace, name)
+            # A job may outlive its request, and its PodGroup still holds it together then.
+            if request in requests or not pod.node_name:
+                return request
         if state.volcano_groups and (name := pod.annotations.get(keys.VOLCANO_GROUP)):
             return GangName(VOLCANO, pod.namespace, name)
     if state.pod_groups and (name := pod.labels.get(keys.POD_GROUP)):

@@ -223,7 +223,7 @@ def test_min_resources_with_devices_reach_tainted_nodes_and_are_not_rounded_up()
     [
         pytest.param(2, {}, {}, False, id="held"),
         pytest.param(1, {}, {}, True, id="a-group-of-one-is-no-gang"),
-        pytest.param(2, {"annotations": {keys.SAFE_TO_EVICT: "true"}}, {}, True, id="safe-to-evict"),
+        pytest.param(2, {"annotations": {keys.SAFE_TO_EVICT: "true"}}, {}, False, id="safe-to-evict"),
         pytest.param(2, {}, {"labels": {keys.REMOVABLE[0]: "true"}}, True, id="marked-by-an-operator"),
     ],
 )

@@ -4,9 +4,11 @@ import pytest
 
 from poolctl.kube.decode import cluster_from_objects
 from poolctl.kube.snapshot import snapshot_document
+from poolctl.model import keys
 from poolctl.model.gangs import ATOMIC_SCALE_UP, CHECK_CAPACITY
 from poolctl.model.groups import GroupStatus
 from poolctl.testing import a_pod
+from poolctl.testing.devices import a_device_claim, a_device_class, a_slice
 from tests.planner.plans import (
     MINUTE,
     NOW,
@@ -20,7 +22,7 @@ from tests.planner.plans import (
     removed,
     unplaced,
 )
-from tests.support.gangs import REQUESTS, VOLCANO, a_gang, a_pod_template, a_request, members
+from tests.support.gangs import REQUESTS, VOLCANO, a_gang, a_pod_group, a_pod_template, a_request, members
 
 WORKER = a_pod_template()
 TWO_NODES = [member("m"), member("n")]
@@ -141,3 +143,25 @@ def test_a_snapshot_keeps_them():
     objects = [WORKER, provisioned(2, 1), *a_gang("a", 2), *a_gang("b", 2, VOLCANO)]
     document = snapshot_document(cluster_from_objects(objects), NOW)
     assert planned([document]).model_dump() == planned(objects).model_dump()
+
+
+def test_nothing_is_bought_for_trough_pods_whose_nodes_would_be_removed_under_them():
+    plan = planned([a_pod_template(priority=-100, priorityClassName="best-effort-evictable"), a_request("train", 2)])
+    assert (added(plan), answer(plan), plan.gangs[0].reason) == ({}, NOT_FOUND, "Trough")
+
+
+def test_a_pod_group_holds_its_nodes_after_its_request_is_deleted():
+    pods = [each for name in "mn" for each in members("train", 1, name=name, node=name, cpu=1)]
+    for each in pods:
+        each["metadata"]["annotations"] = {keys.CONSUMES_REQUEST[0]: "gone"}
+    other = a_request("other", 1, since=NOW, holds=["Failed"])
+    plan = planned([*TWO_NODES, *pods, a_pod_group("train", 2), other])
+    assert kept(plan) == {"m": "GangMember", "n": "GangMember"}
+
+
+@pytest.mark.parametrize(("cpu", "expected"), [(1, FOUND), (3, NOT_FOUND)])
+def test_pods_that_are_to_share_a_claim_need_one_device_and_one_node(cpu, expected):
+    worker = a_pod_template(cpu=cpu, resourceClaims=[{"name": "gpu", "resourceClaimName": "shared"}])
+    devices = [a_device_class(), a_device_claim("shared"), a_slice("m")]
+    plan = planned([member("m"), *devices, worker, a_request("train", 3)])
+    assert (added(plan), answer(plan)) == ({}, expected)

@@ -17,6 +17,9 @@ from poolctl.snapshot.gang_members import VOLCANO
 
 WhyNotBuying = Callable[[Pod, PodClass], Obstacle | None]
 
+# Such pods hold no node, so one that was bought for them would be removed under them, and then bought again.
+_TROUGH = Obstacle("Trough", "it is for trough pods, which only borrow idle room, and there is too little of that")
+
 
 class WaitingGang:
     """Its demands are either placed so that it is whole, or not placed at all. Only a booking may be placed in part."""
@@ -40,6 +43,8 @@ class WaitingGang:
             # Volcano marks as Unschedulable only the members that it found no node for, so one speaks for all.
             obstacles = [why_not_buying(pod, classes.of(pod)) for pod in pods]
             self.not_buying = obstacles[0] if all(obstacles) else self.not_buying
+        if any(each.pod_class.trough for each in self.required):
+            self.not_buying = _TROUGH
         self.refusal = gang.refusal  # why it is not whole, while it is not
         if gang.asks is Asks.BOOKING and self.pods:
             self.refusal = planning.gangs.not_buying[self.pods[0].key]

@@ -140,9 +140,10 @@ def _failing_job(it: Subject) -> Iterable[Obstacle]:
 
 
 def _gang_member(it: Subject) -> Iterator[Obstacle]:
+    """`safe-to-evict` does not lift this: it speaks for one pod, and workers often have it for their /dev/shm."""
     running = it.planning.gangs.running
     for pod in it.evicted if running else ():
-        if (gang := running.get(pod.key)) and it.minds_losing(pod):
+        if (gang := running.get(pod.key)) and not it.planning.classes.of(pod).trough:
             yield _held_by(pod, "GangMember", f"is a member of {gang.name}, whose other pods would stop without it")
 
 

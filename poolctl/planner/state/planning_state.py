@@ -69,6 +69,7 @@ class PlanningState:
             all_owners=any(each.all_owners for each in predicates),
             samples=[*index.samples(), *self.slot_pods.all, *self.gangs.stand_ins],
             capacity_groups=self.capacity_groups.drawn_on_by,
+            stand_ins=[*self.slot_pods.buffers.values(), *(each for gang in self.gangs.all for each in gang.stand_ins)],
         )
         nodes = list(self.snapshot)
         states = [self.snapshot.state_of(node) for node in nodes]

@@ -4,6 +4,7 @@ A bound pod is described as its successor would be: that gets new claims from th
 this pod uses is given up when it ends. A claim that others use as well stays where it is.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -55,8 +56,12 @@ class _Unusable(Exception):
 
 
 class DeviceClaims:
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, stand_ins: Iterable[tuple[Pod, int]] = ()) -> None:
+        """`stand_ins` are pods that do not exist yet, each with its count. They too share the claims that they name."""
         self._state = state
+        self._future_users = Counter[tuple[str, str]]()
+        for pod, count in stand_ins:
+            self._future_users.update({(pod.namespace, each.claim): count for each in pod.device_claims})
         self._claims = {(each.namespace, each.name): each for each in state.resource_claims}
         self._templates = {(each.namespace, each.name): each.spec for each in state.resource_claim_templates}
         self._classes = {each.name: each for each in state.device_classes}
@@ -141,9 +146,10 @@ class DeviceClaims:
         if allocation and not self._will_be_freed(pod, claim):
             return None if allocation.reach is None else Pin(claim.name, allocation.reach)
         wanted = Wanted(self._resolve(claim.spec))
-        if entry.template or allocation or len(users) < 2:
+        count = len(users) + self._future_users[pod.namespace, claim.name]
+        if entry.template or allocation or count < 2:
             return OpenClaim(entry.name, wanted)
-        return OpenClaim(entry.name, wanted, f"{pod.namespace}/{claim.name}", len(users))
+        return OpenClaim(entry.name, wanted, f"{pod.namespace}/{claim.name}", count)
 
     def _will_be_freed(self, pod: Pod, claim: ResourceClaim) -> bool:
         """It is the bound pod's alone, or the waiting pod is the one successor of those that are ending."""
