@@ -162,6 +162,10 @@ class Decoder:
             head = _read_head(item)
         except msgspec.ValidationError as error:
             if isinstance(text := msgspec.json.decode(item), str):
+                if ":\N{NO-BREAK SPACE}" in text:
+                    raise ValueError(
+                        "has a no-break space after a key, as text copied from a page does; retype it"
+                    ) from error
                 start = " ".join(text[:200].split())[:40]
                 raise _NoObject(f"is the text {start!r}, not a Kubernetes object; give kubectl -o json") from error
             raise _NoObject(f"is not a Kubernetes object ({describe_error(error)})") from error
