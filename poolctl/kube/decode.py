@@ -27,6 +27,9 @@ _NOT_DUMPS = {"Status": "v1", "Table": "meta.k8s.io/v1", snapshot.KIND: snapshot
 _OWN_GROUP = snapshot.API_VERSION.partition("/")[0]
 _KIND_NAME = re.compile(r"[A-Za-z][-A-Za-z0-9]{0,62}")
 _MISSPELT = {spelling: kind for kind in KINDS if not kind.custom for spelling in (kind.name.lower(), kind.plural)}
+_MISSPELT_CUSTOM = {
+    (kind.group, spelling): kind for kind in KINDS if kind.custom for spelling in (kind.name.lower(), kind.plural)
+}
 
 
 class NotADump(InputError):
@@ -93,7 +96,11 @@ def _known_kind(name: str, api_version: str | None) -> Kind | None:
     # Other projects' groups have kinds that poolctl does not know.
     if close and near[close[0]].custom and group not in (_OWN_GROUP, RESOURCE_SLICE.group):
         close = []
-    kind = _MISSPELT.get(name.lower()) or (near[close[0]] if close else None)
+    kind = (
+        _MISSPELT_CUSTOM.get((group, name.lower()))
+        or _MISSPELT.get(name.lower())
+        or (near[close[0]] if close else None)
+    )
     if kind is None or ("." in group and group != kind.group):
         return None
     if name != kind.name:

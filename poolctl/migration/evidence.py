@@ -21,9 +21,9 @@ Object = dict[str, Any]
 # A search is far quicker than decoding every pod of a large dump again.
 _TELLING = re.compile(
     rb'cluster-autoscaler[-\w]*[":@ ]|karpenter/controller|'
-    rb'"kind"\s*:\s*"(?:Machine\w*|ConfigMap|NodePool|EC2NodeClass)"'
+    rb'"kind"\s*:\s*"(?:Machine\w*|ConfigMap|(?i:NodePools?|EC2NodeClass(?:es)?))"'
 )
-_KARPENTER = (("karpenter.sh", "nodepools"), ("karpenter.k8s.aws", "ec2nodeclasses"))
+_KARPENTER = (("karpenter.sh", "NodePool", "nodepools"), ("karpenter.k8s.aws", "EC2NodeClass", "ec2nodeclasses"))
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Evidence:
 
 def from_dumps(dumps: Sequence[str]) -> Evidence:
     objects: list[Object] = []
-    state = read_dumps(dumps, on_object=lambda content: objects.extend(_telling(content)))
+    state = read_dumps(dumps, on_object=lambda content: objects.extend(map(_well_spelt, _telling(content))))
     return Evidence(state, objects)
 
 
@@ -65,7 +65,7 @@ def from_cluster(client: KubeClient, notes: Notes) -> Evidence:
                 objects.append(client.get(api_path("v1", "pods", pod.name, namespace=pod.namespace)))
             except ApiError as error:
                 notes.to_do.append(f"The flags of the pod {pod.key} could not be read: {error}")
-    for group, plural in _KARPENTER:
+    for group, _, plural in _KARPENTER:
         objects += _custom_objects(client, group, plural, notes)
     return Evidence(state, objects, client)
 
@@ -84,6 +84,15 @@ def _custom_objects(client: KubeClient, group: str, plural: str, notes: Notes) -
 def _telling(content: Json) -> list[Object]:
     found = msgspec.json.decode(content) if _TELLING.search(memoryview(content)) else None
     return [found] if isinstance(found, dict) and "items" not in found else []
+
+
+def _well_spelt(found: Object) -> Object:
+    """A slip in the case of a kind would otherwise leave a NodePool out of the config without a word."""
+    typed, typed_group = str(found.get("kind")), str(found.get("apiVersion")).partition("/")[0]
+    for group, kind, plural in _KARPENTER:
+        if typed_group == group and typed != kind and typed.lower() in (kind.lower(), plural):
+            raise ValueError(f"kind: {typed!r} is unknown; did you mean {kind}?")
+    return found
 
 
 def _is_config_map(found: Object, namespace: str, name: str) -> bool:

@@ -75,6 +75,20 @@ def test_a_kind_of_the_same_name_in_another_group_is_skipped():
     assert not cluster_from_objects([a_capacity_group() | {"apiVersion": "titus.netflix.com/v1"}]).team_reservations
 
 
+@pytest.mark.parametrize(
+    ("api_version", "typed", "meant"),
+    [
+        ("scheduling.volcano.sh/v1beta1", "PODGROUP", "PodGroup"),
+        ("scheduling.x-k8s.io/v1alpha1", "Podgroup", "PodGroup"),
+        ("autoscaling.x-k8s.io/v1", "provisioningrequests", "ProvisioningRequest"),
+        ("autoscaling.x-k8s.io/v1alpha1", "capacityBuffer", "CapacityBuffer"),
+    ],
+)
+def test_another_projects_kind_in_the_wrong_case_is_named(api_version, typed, meant):
+    with pytest.raises(InputError, match=f"did you mean {meant}"):
+        cluster_from_objects([{"apiVersion": api_version, "kind": typed, "metadata": {"name": "a"}}])
+
+
 def test_a_slip_in_poolctls_own_kind_is_named():
     with pytest.raises(InputError, match="did you mean CapacityGroup"):
         cluster_from_objects([a_capacity_group() | {"kind": "CapacityGroups"}])

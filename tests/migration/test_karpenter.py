@@ -57,6 +57,13 @@ def test_yaml_and_json_give_the_same():
     assert init(*yaml.safe_load_all(SAMPLE.read_text())).text == run("init", "--from", SAMPLE).out
 
 
+@pytest.mark.parametrize(("meant", "typed"), [("NodePool", "Nodepool"), ("EC2NodeClass", "ec2nodeclasses")])
+def test_a_kind_in_the_wrong_case_is_named(tmp_path, meant, typed):
+    path = tmp_path / "typed.yaml"
+    path.write_text(SAMPLE.read_text().replace(f"\nkind: {meant}", f"\nkind: {typed}", 1))
+    assert f"{typed} default: kind: {typed!r} is unknown; did you mean {meant}?" in run("init", "--from", path).err
+
+
 def test_what_is_not_carried_over_is_listed():
     lost = init(*objects()).notes.partition("Not carried over from Karpenter")[2]
     for word in ("minValues", "annotations", "terminationGracePeriod", "capacityReservationSelectorTerms"):
