@@ -147,6 +147,9 @@ class Builder:
                 inherited += value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in inherited):
                     raise _refuse(event, "'<<' merges only mappings")
+            elif value is None and not event.style and ":\N{NO-BREAK SPACE}" in key:
+                # Within braces, YAML takes the whole entry for a key, and its value would be lost.
+                raise _refuse(event, f"{key[:70]!r} has a no-break space after its colon; retype it")
             elif key in entries:
                 raise _refuse(event, f"the key {key[:70]!r} appears twice in one mapping")
             else:

@@ -169,6 +169,7 @@ BAD = {
     "saved-error": ('{"kind": "Status", "apiVersion": "v1", "code": 403}', "an error that was saved"),
     "kubectl-table": ("NAME   READY\nweb-0  1/1\n", "is the text 'NAME READY web-0 1/1', not a Kubernetes object"),
     "no-break-space": ("apiVersion:\u00a0v1\nkind:\u00a0Pod\n", "has a no-break space after a key"),
+    "no-break-space-in-braces": ("kind: Pod\nspec: {overhead: {cpu:\u00a07}}\n", "no-break space after its colon"),
     "markdown-fence": (f"```json\n{AS_JSON}\n```", "begins with ```"),
     "syntax": (with_value('"n1",', '"n1"'), "invalid JSON"),
     "tab": ("kind: Pod\n\tspec: 1\n", "dump0:2: invalid YAML"),
