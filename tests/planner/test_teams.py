@@ -304,3 +304,9 @@ def test_a_pod_that_could_not_run_in_the_pool_uses_up_no_slot(pod, draws):
     config = a_config(other_pools=[other], reservations=[a_reservation(count=4, **EVERY_POD)])
     plan = planned([member("n", "large", pool="other"), a_pod("web", node="n", **pod)], config)
     assert bool(used(plan)) == draws
+
+
+def test_a_waiting_pod_draws_on_a_slot_if_only_a_node_that_exists_suits_it():
+    config = a_config(reservations=[a_reservation(**EVERY_POD)])
+    plan = planned([member("n", labels={"rack": "7"}), a_pod("web", cpu=2, nodeSelector={"rack": "7"})], config)
+    assert added(plan) == {}

@@ -91,11 +91,16 @@ class Charges:
         def find() -> bool:
             backed = planning.classes.devices.backed
             requests = Resources((name, amount) for name, amount in pod.requests.items() if name not in backed)
-            return any(
+            if any(
                 group.spec.choose or (pod.spec.suits(node) and node.allocatable.covers(requests))
                 for group in planning.groups.of_pool(pool)
                 for node in group.variants
-            )
+            ):
+                return True
+            # Nodes may have labels that their group's next one will lack.
+            nodes = planning.cluster.nodes
+            allowed = (planning.fit.static(pod) & planning.cluster.in_pools((pool,)))[: len(nodes)]
+            return any(nodes[row].allocatable.covers(requests) for row in allowed.nonzero()[0].tolist())
 
         return planning.trial.cached((Charges, pod, pool), find)
 
