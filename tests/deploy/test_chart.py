@@ -116,7 +116,8 @@ def test_the_rights_for_gangs_come_only_with_their_values():
             each[2:] for each in rights(render(capacityBuffers=False, **values)) - rights(render(capacityBuffers=False))
         }
 
-    assert added(podGroups=True) == {("podgroups", "list"), ("podgroups", "watch")}
+    by_default = {each[2:] for each in rights(render()) - rights(render(podGroups=False))}
+    assert by_default == {("podgroups", "list"), ("podgroups", "watch")}
     reading = {(kind, verb) for kind in ("provisioningrequests", "podtemplates") for verb in ("list", "watch")}
     assert added(provisioningRequests=True) == {*reading, ("provisioningrequests/status", "patch")}
 
@@ -135,7 +136,8 @@ def test_the_role_names_poolctls_own_objects_and_not_its_config():
 
 
 def test_only_the_simulated_provider_may_create_nodes():
-    assert rights(render(SIMULATED, allowSimulated=True)) - rights(render()) == {("", "", "nodes", "create")}
+    devices = {("", "resource.k8s.io", "resourceslices", verb) for verb in ("create", "delete")}
+    assert rights(render(SIMULATED, allowSimulated=True)) - rights(render()) == {("", "", "nodes", "create"), *devices}
 
 
 def test_cluster_api_rights_follow_the_config():

@@ -20,7 +20,7 @@ allowSimulated: false
 # The rights that the config's settings.successorFirst needs: to read Deployments, and to patch pods.
 successorFirst: false
 # The right to read Coscheduling's and Volcano's PodGroups, so that each gets all of its nodes or none.
-podGroups: false
+podGroups: true
 # The rights to read ProvisioningRequests and PodTemplates, and to answer the requests. Give them to one autoscaler only.
 provisioningRequests: false
 # The CapacityGroup resource, the roles with which teams use it, and poolctl's rights to it. A pool takes such
