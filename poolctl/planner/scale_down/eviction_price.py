@@ -43,7 +43,7 @@ class EvictionPrices:
 
     @classmethod
     def of(cls, planning: PlanningState, pool: str) -> "EvictionPrices":
-        return planning.trial.cached((cls, pool), lambda: cls(planning, pool))
+        return planning.trial.cached((EvictionPrices, pool), lambda: cls(planning, pool))
 
     def weight(self, candidate: Candidate) -> float:
         """How many of the pool's average pods its own count as."""
