@@ -91,14 +91,14 @@ def test_no_role_has_a_wildcard_or_secrets():
 
 
 def test_a_shadow_can_only_read():
-    manifests = render(CLUSTER_API, dryRun=True, allowSimulated=True, provisioningRequests=True)
+    manifests = render(CLUSTER_API, dryRun=True, allowSimulated=True)
     assert {verb for *_, verb in rights(manifests)} == {"get", "list", "watch"}
     assert "--dry-run" in pod_spec(manifests)["containers"][0]["args"]
     assert only("Deployment", manifests)["spec"]["replicas"] == 1
 
 
 def test_the_roles_watch_exactly_the_kinds_that_poolctl_reads():
-    granted = rights(render(successorFirst=True, podGroups=True, provisioningRequests=True))
+    granted = rights(render(successorFirst=True))
     watched = {(group, resource) for _, group, resource, verb in granted if verb == "watch"}
     assert watched == {(kind.group, kind.plural) for kind in KINDS}
 
@@ -110,24 +110,15 @@ def test_the_rights_for_lone_replicas_come_only_with_their_value():
         render(config={"settings": {"successorFirst": True}, "pools": []})
 
 
-def test_the_rights_for_gangs_come_only_with_their_values():
-    def added(**values):
-        return {
-            each[2:] for each in rights(render(capacityBuffers=False, **values)) - rights(render(capacityBuffers=False))
-        }
-
-    by_default = {each[2:] for each in rights(render()) - rights(render(podGroups=False))}
-    assert by_default == {("podgroups", "list"), ("podgroups", "watch")}
-    reading = {(kind, verb) for kind in ("provisioningrequests", "podtemplates") for verb in ("list", "watch")}
-    assert added(provisioningRequests=True) == {*reading, ("provisioningrequests/status", "patch")}
-
-
-def test_the_rights_for_reservations_and_buffers_go_with_their_values():
+def test_the_rights_for_gangs_reservations_and_buffers_go_with_their_values():
     def dropped(**values):
         return {each[2] for each in rights(render()) - rights(render(**values))}
 
+    assert dropped(podGroups=False) == {"podgroups"}
+    assert dropped(provisioningRequests=False) == {"provisioningrequests", "provisioningrequests/status"}
     assert dropped(teamReservations=False) == {"capacitygroups", "capacitygroups/status"}
-    assert dropped(capacityBuffers=False) == {"capacitybuffers", "podtemplates"}
+    assert dropped(capacityBuffers=False) == {"capacitybuffers"}
+    assert "podtemplates" in dropped(capacityBuffers=False, provisioningRequests=False)
 
 
 def test_the_role_names_poolctls_own_objects_and_not_its_config():

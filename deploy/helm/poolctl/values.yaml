@@ -21,8 +21,9 @@ allowSimulated: false
 successorFirst: false
 # The right to read Coscheduling's and Volcano's PodGroups, so that each gets all of its nodes or none.
 podGroups: true
-# The rights to read ProvisioningRequests and PodTemplates, and to answer the requests. Give them to one autoscaler only.
-provisioningRequests: false
+# The rights to read ProvisioningRequests and PodTemplates, and to answer the requests. Turn them off while another
+# autoscaler answers.
+provisioningRequests: true
 # The CapacityGroup resource, the roles with which teams use it, and poolctl's rights to it. A pool takes such
 # reservations only if the config gives it teamReservations.
 teamReservations: true
