@@ -93,9 +93,9 @@ def test_the_page_in_a_browser(folder):
             "CPU, in cores",
             "Memory, in GiB",
         ]
-        # $3.60 an hour, on a scale up to 4 that is 166 high.
+        # $3.60 an hour, on a scale up to 4 that is 100 high.
         heights = page.locator("figure").first.locator("path").evaluate_all("all => all.map(p => p.getBBox().height)")
-        assert heights == pytest.approx([166 * 3.6 / 4] * 2, abs=0.1)
+        assert heights == pytest.approx([100 * 3.6 / 4] * 2, abs=0.1)
         assert "<script>alert(1)</script>" in page.locator(".notice").first.inner_text()
         assert page.locator("script").count() == 0
         assert not spills_sideways(page)
