@@ -77,7 +77,11 @@ class Controller:
         nodes = [NewNode(name=n, node_group="web", zone=w[0].zone) for n, w in wanted.items()]
         bought_for = {n: SimpleNamespace(pattern={n: 1}, offering=w[0], fallbacks=w[1:]) for n, w in wanted.items()}
         plan = SimpleNamespace(
-            new_nodes=nodes, remove_nodes=[], notes=SimpleNamespace(bought_for=bought_for, surge=False)
+            new_nodes=nodes,
+            remove_nodes=[],
+            placements=[],
+            gangs=[],
+            notes=SimpleNamespace(bought_for=bought_for, surge=False),
         )
         self.growth.buy(observed, plan, self.providers, ())
 
