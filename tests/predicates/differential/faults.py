@@ -157,7 +157,7 @@ DEVICE_FAULTS = {
             "return (self.first_available or [])[::-1] or",
         ),
         ("a device that is monitored is held", " if each.admin_access not in YES)", ")"),
-        ("a device's tolerations are ignored", "to_tolerations(option.tolerations)", "()"),
+        ("a device's tolerations are ignored", "tuple(sorted(tolerations))", "()"),
     ],
     "model/devices.py": [
         ("a constraint covers every request", "return not self.requests or", "return True or"),
@@ -216,7 +216,7 @@ DEVICE_FAULTS = {
         ("a deleted device claim is usable", "if claim is None or claim.deleting:", "if claim is None:"),
         ("another pod's device claim is usable", 'claim.owner_uid not in ("", pod.uid)', "False"),
         ("an allocated claim pins nothing", "None if allocation.reach is None else", "None if True else"),
-        ("a shared claim is allocated for each pod", "or len(users) < 2:", "or True:"),
+        ("a shared claim is allocated for each pod", "or count < 2:", "or True:"),
         ("slices meet no extended resource", "for each in ranked if each.extended_resource", "for each in ()"),
     ],
     "snapshot/devices/allocations.py": [
