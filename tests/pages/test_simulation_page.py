@@ -1,7 +1,5 @@
 """The page of `poolctl simulate --demo`, in a real browser."""
 
-import json
-
 import pytest
 
 from poolctl.report.simulation_rows import period
@@ -14,7 +12,7 @@ def demo(tmp_path_factory):
     """The page's address, and the runs that it shows."""
     file = tmp_path_factory.mktemp("replay") / "day.html"
     done = run("simulate", "--demo", "--html", file, "-o", "json")
-    return file.as_uri(), json.loads(done.stdout)["runs"]
+    return file.as_uri(), done.json["runs"]
 
 
 def test_the_waits_of_trough_pods_are_shown_and_the_others_say_that_they_leave_them_out(demo, visit):
