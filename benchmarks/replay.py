@@ -18,7 +18,7 @@ from benchmarks.planned import POOLCTL
 from benchmarks.recorded import changing_load, record_live, replayed
 from benchmarks.rows import Result, Row, Table
 from benchmarks.speed.timing import timed
-from benchmarks.workloads import CPU_TYPES, TRACE, Workload, machines
+from benchmarks.workloads import CPU_TYPES, TRACE, Workload, machines, trace
 from poolctl.model.times import parse_time
 from poolctl.report.simulation_rows import period
 from poolctl.testing import a_deployment
@@ -71,6 +71,15 @@ def _day_of_services(options):
     config = options.scratch / "services.json"
     config.write_text(json.dumps(Workload([], machines(options.data, CPU_TYPES)).config(boot_seconds=90)))
     return _trace(options.data / "day.csv", config=config)
+
+
+def _surge(options):
+    """The reference workload, with each pod a Job of its own."""
+    workload, path, config = trace(options.data), options.scratch / "surge.csv", options.scratch / "surge.json"
+    rows = ("{},0,1h,{}m,{}Mi,{}".format(pod.name, *pod.requests[:3]) for pod in workload.pods)
+    path.write_text("\n".join(["name,start,duration,cpu,memory,gpu", *rows]))
+    config.write_text(json.dumps(workload.config(boot_seconds=15)))
+    return _trace(path, "--for", "20m", config=config)
 
 
 def _trace(path, *flags, config=_TRACE_CONFIG):
@@ -182,7 +191,12 @@ TABLES = [
     Table(
         "Replays",
         ["work", "plans", "CPU", "peak memory"],
-        [Row("replay-services", _day_of_services), Row("replay-day", _busy_day), Row("replay-trace", _whole_trace)],
+        [
+            Row("replay-services", _day_of_services),
+            Row("replay-surge", _surge),
+            Row("replay-day", _busy_day),
+            Row("replay-trace", _whole_trace),
+        ],
     ),
     Table(
         "A replay beside the real control plane",

@@ -63,7 +63,11 @@ class _Pass:
         state = cluster.state()
         index.update(state.pods)
         self._classes = PodClasses(
-            state, settings, all_labels=any(each.all_labels for each in predicates), samples=index.samples()
+            state,
+            settings,
+            all_labels=any(each.all_labels for each in predicates),
+            all_owners=any(each.all_owners for each in predicates),
+            samples=index.samples(),
         )
         self._trial = Trial(state, self._classes, state.nodes, index)
         self._fit = Fit(self._trial, predicates)

@@ -1,5 +1,6 @@
 import pytest
 
+from poolctl.predicates.fit import Fit
 from poolctl.simulation.cloud import BootTime
 from poolctl.simulation.figures import waits
 from tests.simulation.replays import SMALL, a_config, a_group, a_row, bought, placements, replayed
@@ -31,6 +32,24 @@ def test_a_pod_that_finds_room_starts_at_once_and_restarts_the_cool_down():
     run = replayed([a_row(duration=100), a_row(start=500, duration=100)])
     assert (run.waits.p50, run.waits.max, run.nodes.bought) == (0, 70, 1)
     assert run.cost.total == pytest.approx((600 + 600 + 2 - 10) / 1000)
+
+
+def test_waiting_jobs_of_one_size_are_refused_together(monkeypatch):
+    tried, mask = [], Fit.mask
+    monkeypatch.setattr(Fit, "mask", lambda *args, **options: tried.append(args) or mask(*args, **options))
+
+    def tries(jobs):
+        tried.clear()
+        run = replayed([a_row(cpu=3) for _ in range(jobs)], a_config(a_group(maxSize=1)), length=600)
+        assert run.pods.ran == 1
+        return len(tried)
+
+    assert 0 < tries(60) == tries(30)
+
+
+def test_jobs_are_told_apart_for_a_predicate_that_reads_their_owner():
+    config = a_config(a_group(maxSize=1), settings={"predicates": {"enable": ["PodIsADuplicate"]}})
+    assert placements([a_row(name=name, count=2) for name in "ab"], config) == [["a", "b"]]
 
 
 def test_idle_time_takes_no_plans():
