@@ -33,6 +33,12 @@ def visiting(browser, url, width=1280, height=900, **options):
         assert [each for each in complaints if not each.startswith("Failed to load resource")] == []
 
 
+def follow(page, link):
+    """Clicks a link to another page and waits for all of that page. A plain click returns once it begins to arrive."""
+    with page.expect_navigation():
+        page.click(link)
+
+
 def rows(page, section):
     """The cells of the rows that are in view in a section."""
     return page.locator(f"#{section} tbody tr").evaluate_all(

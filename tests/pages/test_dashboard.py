@@ -16,7 +16,7 @@ from poolctl.model.groups import ControllerState, GroupStatus, Order, Pause
 from poolctl.planner.planning import plan
 from poolctl.testing import a_node, a_pod, queued_pods
 from tests.cli.running import run
-from tests.pages.browser import figures, hidden_columns, is_in_view, rows, search, spills_sideways
+from tests.pages.browser import figures, follow, hidden_columns, is_in_view, rows, search, spills_sideways
 from tests.pages.samples import MARKUP, a_config
 from tests.pages.serving import LEADER, Served, a_cycle, refresh
 from tests.support.processes import wait_for
@@ -56,8 +56,7 @@ def test_among_200_nodes_a_node_and_a_waiting_pod_are_found_by_name(serve):
     late = queued_pods(21, "late", cpu=3)
     page, _ = serve(a_cycle(*full_nodes(200), *late, config=a_config(group={"maxSize": 200})))
     assert search(page, "node/Node-11")[0][0] == "node-11"
-    page.click("#found >> text='node-11'")
-    page.wait_for_selector("#subject")
+    follow(page, "#found >> text='node-11'")
     assert [row[0] for row in rows(page, "pods")] == ["default/app-11"]
 
     page.fill("#search input", "late-20")
@@ -66,13 +65,12 @@ def test_among_200_nodes_a_node_and_a_waiting_pod_are_found_by_name(serve):
     assert [(row[0], row[1], row[3].split()[0]) for row in rows(page, "pods")] == [
         ("default/late-20", "Unplaced", "MaxSize")
     ]
-    page.click("#pods >> text=default/late-20")
+    follow(page, "#pods >> text=default/late-20")
     assert "raise the maxSize of node group a from 200 to at least 201" in page.inner_text("#subject")
 
-    page.click("nav >> text=Pods")
+    follow(page, "nav >> text=Pods")
     assert "1 to 200 of 221" in page.inner_text("#pods")
-    with page.expect_navigation():
-        page.click("#pods >> text=Next")
+    follow(page, "#pods >> text=Next")
     assert len(rows(page, "pods")) == 21
 
 
@@ -81,11 +79,11 @@ def test_a_pod_a_node_and_a_workload_say_what_explain_says(serve, cycle):
     node = run("explain", "node", "batch-a-1", "--demo", "-o", "json").json
     page, served = serve(cycle)
     assert pod["changes"][0] in page.inner_text("#waiting")
-    page.click("#waiting >> text='data/warehouse-0'")
+    follow(page, "#waiting >> text='data/warehouse-0'")
     assert all(each in page.inner_text("#subject") for each in (pod["message"], *pod["changes"]))
     assert all(each["message"] in page.inner_text("#existing") for each in pod["existingNodes"]["ruledOut"])
     assert all(each["message"] in page.inner_text("#groups") for group in pod["nodeGroups"] for each in group["causes"])
-    page.click("#subject >> text='data/warehouse'")
+    follow(page, "#subject >> text='data/warehouse'")
     assert pod["changes"][0] in page.inner_text("#why")
 
     holds = [[each["reason"], each["message"], each["change"]] for each in node["holds"]]
@@ -148,8 +146,7 @@ def test_an_order_can_be_found_after_175_nodes_have_been_removed(serve):
     page, served = serve(a_cycle(*full_nodes(1)), order, *later)
     assert rows(page, "decisions")[0][1:4] == ["Removed", "a", "old-174"]
     assert "Evicted · 1,000" in page.inner_text("#decisions")
-    with page.expect_navigation():
-        page.click("#decisions >> text=Ordered · 1")
+    follow(page, "#decisions >> text=Ordered · 1")
     found = [["1970-01-01 00:00:01 UTC", "Ordered", "a", "", f"{order.message} for default/app (175 pods)"]]
     assert rows(page, "decisions") == found
     page.goto(f"{served.url}workload?name=default/app")
@@ -186,8 +183,7 @@ def test_the_reader_keeps_their_place_while_things_are_added_above_it(serve, aga
 
 def test_a_tile_leads_to_the_same_node_after_others_are_added(serve):
     page, served = serve(a_cycle(*full_nodes(60, first=10)))
-    with page.expect_navigation():
-        page.click('.tiles a[title^="node-42:"]')
+    follow(page, '.tiles a[title^="node-42:"]')
     served.status.latest = a_cycle(*full_nodes(90))
     page.reload()
     assert page.inner_text("#subject h2") == "node-42"
@@ -222,8 +218,7 @@ def test_cost_and_size_are_drawn_over_time(serve):
 
     refresh(page)
     assert tops() == ["200", "400", "1"]
-    with page.expect_navigation():
-        page.click("#time >> text=Last hour")
+    follow(page, "#time >> text=Last hour")
     assert tops() == ["4", "8", "1"]
 
 
@@ -237,8 +232,7 @@ def test_markup_stays_text_on_every_page(serve):
     steps = {".tiles a": f"node{MARKUP}", "#pods a": f"{MARKUP}/bare{MARKUP}", ".facts a": f"{MARKUP}/bare{MARKUP}"}
     for link, name in steps.items():
         assert (page.locator("img, [onerror]").count(), page.locator("script").count()) == (0, 1)
-        with page.expect_navigation():
-            page.click(link)
+        follow(page, link)
         assert page.inner_text("#subject h2") == name
     assert MARKUP in page.inner_text("#health")
 
@@ -252,6 +246,15 @@ def test_an_old_plan_is_never_passed_off_as_current(serve):
     assert page.inner_text("#health .bad").startswith("The last cycle failed, so this plan is 10m")
     served.holder = LEADER._replace(is_live=False)
     refresh(page)
+    assert page.inner_text("#health .bad").startswith("Nobody is scaling.")
+    assert page.inner_text("main") == ""
+
+
+def test_a_plan_is_not_shown_if_the_lease_lapses_while_its_page_is_made(serve):
+    page, served = serve(a_cycle(*full_nodes(1)))
+    answers = iter([LEADER])
+    served.status.holder = lambda: next(answers, LEADER._replace(is_live=False))
+    page.reload()
     assert page.inner_text("#health .bad").startswith("Nobody is scaling.")
     assert page.inner_text("main") == ""
 

@@ -89,6 +89,9 @@ def _page(
 ) -> Page:
     """With no content, it has only the notices."""
     holder = status.holder()
+    if not is_planning(status, holder):
+        # The Lease may have lapsed while the content was worked out.
+        content, now = None, None
     state = health(status, holder, time.time(), relay_failure)
     template, values, found = content or Content("dashboard.html", {})
     html = render(
