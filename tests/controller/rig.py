@@ -153,10 +153,13 @@ class Rig:
 
         wanted = {"nodes": nodes, "running": running, "tainted": []}
         deadline = time.monotonic() + timeout
-        while state() != wanted and time.monotonic() < deadline:
+        while self.bought() <= bought and time.monotonic() < deadline:
+            if state() == wanted:
+                self.leader().wait_for_cycles(4)
+                # While pods are preempted or replaced, their count can pass through the one that it ends at.
+                if self.running() == running:
+                    break
             time.sleep(0.3)
-        assert state() == wanted
-        self.leader().wait_for_cycles(4)
         assert (state(), self.bought()) == (wanted, bought)
 
     def _audit(self, request):

@@ -76,6 +76,19 @@ def test_nodes_for_large_pods_are_ordered_once_the_small_ones_are_bound(rig):
     rig.configure(a_group(), scaleDown="never")
     rig.deploy("little", 80, cpu="500m")
     rig.deploy("whole", 4, cpu=4)
+    wait_for(lambda: all(pod["status"].get("conditions") for pod in rig.pods()), "the scheduler to give up")
+    # While nodes join one by one, it is chance which pod is tried next. A scheduler that starts later goes by name.
+    rig.plane.stop("kube-scheduler")
     replica = rig.run()
+    wait_for(lambda: len(rig.nodes()) >= 10, "the first nodes")
+    replica.wait_for_cycles(3)
+    assert rig.bought() == 10
+
+    def boot_slower_than_pods_bind(request):
+        if request.matches(CREATE_NODE):
+            wait_for(lambda: rig.running("little") == 80)
+
+    rig.proxy.before.append(boot_slower_than_pods_bind)
+    rig.plane.start_scheduler()
     rig.settle(nodes=14, running=84, bought=14)
-    assert len(replica.logged(action="Ordered")) > 1
+    assert [each["added"] for each in replica.logged(action="Ordered")] == [10, 4]
