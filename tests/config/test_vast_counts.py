@@ -54,7 +54,7 @@ def test_a_vast_maximum_asks_for_nothing():
 
 @pytest.mark.parametrize(
     ("config", "status"),
-    [(reserving(500), GroupStatus("a", 10)), (a_config(), GroupStatus("a", 10, min_size=VAST))],
+    [(reserving(500), GroupStatus("a", 10)), (a_config(), GroupStatus("a", 10, min_size=2**31 - 1))],
     ids=["slots", "the-providers-minimum"],
 )
 def test_only_so_many_nodes_are_on_order_at_once(monkeypatch, config, status):

@@ -178,8 +178,8 @@ class Growth:
         )
 
     def _fill_groups(self) -> None:
-        for group in self._groups_below_minimum().elements():
-            self._buy_one([group], "MinSize")
+        for group, lacking in self._groups_below_minimum().items():
+            self._buy_some([group], lacking, "MinSize")
 
     def _fill_pools(self) -> None:
         for pool in self._planning.groups.policies:
