@@ -22,13 +22,19 @@ def _no_real_accounts(tmp_path_factory):
         patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("POOLCTL_OFFLINE", "true")
-        patch.setenv("XDG_CACHE_HOME", nothing)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
 
 def pytest_configure():
     # The kubernetes package reads this once, on import, which may be before any fixture runs.
     os.environ["KUBECONFIG"] = os.devnull
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker is left with one of them when the others have finished."""
+    slowest = ("tests/seeded/test_seeds.py", "tests/controller/", "tests/pages/", "tests/providers/", "tests/seeded/")
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, slowest), True].index(True))
 
 
 @pytest.fixture(scope="session")
