@@ -21,7 +21,7 @@ class Scheduler:
     """A bound pod is asked about as if it had been evicted and made again. A daemon is made for the same node."""
 
     def __init__(self, state: ClusterState, settings: Settings, predicates: Sequence[Predicate]) -> None:
-        classes = PodClasses(state, settings, all_labels=any(each.all_labels for each in predicates))
+        classes = PodClasses(state, settings, predicates)
         self.trial = Trial(state, classes, sorted(state.nodes, key=lambda node: node.name))
         self.fit = Fit(self.trial, predicates)
         self._nominees = {pod.key: pod for pod in state.pods if pod.waiting and pod.nominated_node}

@@ -62,13 +62,7 @@ class _Pass:
         self._cluster, self._random, self._own_rule = cluster, random, own_rule
         state = cluster.state()
         index.update(state.pods)
-        self._classes = PodClasses(
-            state,
-            settings,
-            all_labels=any(each.all_labels for each in predicates),
-            all_owners=any(each.all_owners for each in predicates),
-            samples=index.samples(),
-        )
+        self._classes = PodClasses(state, settings, predicates, samples=index.samples())
         self._trial = Trial(state, self._classes, state.nodes, index)
         self._fit = Fit(self._trial, predicates)
         self._lowest = min(each.priority for each in self._classes.all)

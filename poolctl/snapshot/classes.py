@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from poolctl.config.schema import Settings
 from poolctl.model import keys
@@ -82,26 +82,32 @@ class Priorities:
         )
 
 
-class PodClasses:
-    """Every class in a cluster. With `all_labels`, pods that differ in any label or annotation are kept apart.
+class _Predicate(Protocol):
+    all_labels: bool
+    all_owners: bool
 
-    Without `all_owners`, pods of different controllers share a class where no built-in default tells them apart. A
-    queue of one-pod Jobs is then a few classes, and not one for each Job.
+
+class PodClasses:
+    """Every class in a cluster, for the predicates that will be asked about them.
+
+    If one of those reads `all_labels`, pods that differ in any label or annotation are kept apart. Unless one reads
+    `all_owners`, pods of different controllers share a class where no built-in default tells them apart. A queue of
+    one-pod Jobs is then a few classes, and not one for each Job.
     """
 
     def __init__(
         self,
         state: ClusterState,
         settings: Settings,
+        predicates: Sequence[_Predicate],
         *,
-        all_labels: bool = False,
-        all_owners: bool = True,
         samples: Iterable[Pod] | None = None,
         capacity_groups: Callable[[Pod], tuple[str, ...]] = lambda _: (),
         stand_ins: Iterable[tuple[Pod, int]] = (),
     ) -> None:
         """`samples` stand for the state's pods, where a caller has one of each set of replicas at hand."""
-        self._all_owners = all_owners or all_labels
+        all_labels = any(each.all_labels for each in predicates)
+        self._all_owners = all_labels or any(each.all_owners for each in predicates)
         self._capacity_groups = capacity_groups
         self.all: list[PodClass] = []
         self.priorities = Priorities(state, settings)

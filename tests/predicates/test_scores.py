@@ -114,5 +114,5 @@ def test_the_queue_is_by_priority_then_age_then_name():
     ]
     classes = [a_priority_class("high", 100), a_priority_class("usual", 10, globalDefault=True)]
     state = cluster_from_objects([*reversed(pods), *classes])
-    ordered = queue_order(state.pods, PodClasses(state, Settings()))
+    ordered = queue_order(state.pods, PodClasses(state, Settings(), ()))
     assert [pod.name for pod in ordered] == [pod["metadata"]["name"] for pod in pods]

@@ -61,7 +61,7 @@ RELEASED = {
 
 def fingerprint_of(name):
     state = cluster_from_objects(CLUSTERS[name])
-    return PodClasses(state, Settings()).of(state.pods[0]).fingerprint
+    return PodClasses(state, Settings(), ()).of(state.pods[0]).fingerprint
 
 
 @pytest.mark.parametrize("name", CLUSTERS)

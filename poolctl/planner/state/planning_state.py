@@ -65,8 +65,7 @@ class PlanningState:
         self.classes = PodClasses(
             state,
             self.settings,
-            all_labels=any(each.all_labels for each in predicates),
-            all_owners=any(each.all_owners for each in predicates),
+            predicates,
             samples=[*index.samples(), *self.slot_pods.all, *self.gangs.stand_ins],
             capacity_groups=self.capacity_groups.drawn_on_by,
             stand_ins=[*self.slot_pods.buffers.values(), *(each for gang in self.gangs.all for each in gang.stand_ins)],
