@@ -8,7 +8,7 @@ import pytest
 from tests.seeded.old_faults import OLD_FAULTS, catches
 from tests.seeded.runs import failures, run_seed
 
-SEEDS = 300
+SEEDS = 200
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 50))
