@@ -1,7 +1,9 @@
+import logging
 import os
 
 import pytest
 
+from poolctl.cli.logs import configure_logging
 from tests.support.control_plane import ControlPlane
 
 pytest.register_assert_rewrite("tests.controller.rig")
@@ -29,6 +31,8 @@ def _no_real_accounts(tmp_path_factory):
 def pytest_configure():
     # The kubernetes package reads this once, on import, which may be before any fixture runs.
     os.environ["KUBECONFIG"] = os.devnull
+    # By default a server's thread would log to standard output, where a later test may be reading a command's JSON.
+    configure_logging(logging.INFO)
 
 
 def pytest_collection_modifyitems(items):
