@@ -145,6 +145,15 @@ class Rig:
 
         return wait_for(find, "a leader")
 
+    def wait_for_cycles(self, count):
+        """Of whichever replica leads, since a test may kill one meanwhile."""
+
+        def finished():
+            return sum(len(each.logged(event="cycle finished")) for each in list(self.replicas.values()))
+
+        target = finished() + count
+        wait_for(lambda: finished() >= target, f"{count} cycles")
+
     def settle(self, nodes, running, bought, timeout=180):
         """Wait for this many nodes and running pods, and see that it then rests with no taint left."""
 
@@ -155,7 +164,7 @@ class Rig:
         deadline = time.monotonic() + timeout
         while self.bought() <= bought and time.monotonic() < deadline:
             if state() == wanted:
-                self.leader().wait_for_cycles(4)
+                self.wait_for_cycles(4)
                 # While pods are preempted or replaced, their count can pass through the one that it ends at.
                 if self.running() == running:
                     break
